@@ -1,0 +1,24 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: jobkit-cluster
+  namespace: {{ .Release.Namespace }}
+data:
+  cluster.json: {{ merge (dict "version" .Chart.Version) .Values.cluster | toJson | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: jobkit-discovery
+  namespace: {{ .Release.Namespace }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [jobkit-cluster], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: jobkit-discovery
+  namespace: {{ .Release.Namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: jobkit-discovery}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}

@@ -1,0 +1,173 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: trainingjobs.jobkit.dev
+  annotations:
+    # Removing the definition would delete every job.
+    helm.sh/resource-policy: keep
+spec:
+  group: jobkit.dev
+  scope: Namespaced
+  names: {kind: TrainingJob, plural: trainingjobs, singular: trainingjob, shortNames: [tj]}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Phase, type: string, jsonPath: .status.phase}
+        - {name: Reason, type: string, jsonPath: .status.reason}
+        - {name: Attempt, type: integer, jsonPath: .status.attempt}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          type: object
+          required: [spec]
+          x-kubernetes-validations:
+            - rule: self.metadata.name != 'jobkit-files'
+              message: the name jobkit-files is reserved
+          properties:
+            metadata:
+              type: object
+              properties:
+                name: {type: string, maxLength: 52, pattern: "^[a-z]([-a-z0-9]*[a-z0-9])?$"}
+            spec:
+              type: object
+              required: [roles]
+              x-kubernetes-validations:
+                - rule: has(self.code) == has(oldSelf.code) && (!has(self.code) || self.code == oldSelf.code)
+                  message: a job's code cannot change; submit a new job
+              properties:
+                displayName:
+                  description: The name as its author wrote it, where that is not a valid Kubernetes name.
+                  type: string
+                  maxLength: 255
+                suspend:
+                  description: True halts the job. False resumes it, through the queue.
+                  type: boolean
+                  default: false
+                kill:
+                  description: True ends the job for good, with no time to save.
+                  type: boolean
+                  default: false
+                  x-kubernetes-validations:
+                    - {rule: self || !oldSelf, message: a killed job cannot be revived}
+                rerun:
+                  description: Raise it above status.rerun to run a Failed job again from its checkpoint.
+                  type: integer
+                  minimum: 0
+                  default: 0
+                haltGraceSeconds:
+                  description: How long tasks have to save after SIGTERM.
+                  type: integer
+                  minimum: 0
+                  maximum: 86400
+                  default: 60
+                maxRetries:
+                  description: How often the whole job restarts after a failure. Halts and lost hosts cost none.
+                  type: integer
+                  minimum: 0
+                  default: 0
+                timeLimitSeconds:
+                  description: The most time on hardware, over all attempts.
+                  type: integer
+                  minimum: 1
+                  maximum: 315360000
+                virtualCluster: {type: string, maxLength: 63, default: default}
+                priority:
+                  description: Higher starts first.
+                  type: integer
+                  minimum: 0
+                  maximum: 1000
+                  default: 0
+                after:
+                  description: Jobs of the same user that must succeed first.
+                  type: array
+                  maxItems: 256
+                  items: {type: string, maxLength: 52}
+                code:
+                  description: The checksum of an uploaded folder, which becomes the working directory.
+                  type: string
+                  maxLength: 64
+                  pattern: "^[0-9a-f]{64}$"
+                conventions:
+                  description: The frameworks whose usual variables each task gets.
+                  type: array
+                  maxItems: 8
+                  default: [pytorch, tensorflow]
+                  items: {type: string, enum: [pytorch, tensorflow]}
+                roles:
+                  type: array
+                  minItems: 1
+                  maxItems: 32
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: a job's roles cannot change; submit a new job
+                    - rule: self.all(role, self.exists_one(other, other.name == role.name))
+                      message: role names must differ
+                    - rule: self.map(role, role.replicas).sum() <= 4096
+                      message: a job has at most 4096 tasks
+                    - rule: self.exists(role, role.awaited)
+                      message: at least one role must be awaited
+                  items:
+                    type: object
+                    required: [name, template]
+                    x-kubernetes-validations:
+                      - rule: "!has(self.minReplicas) || (self.gang && self.minReplicas <= self.replicas)"
+                        message: minReplicas needs a gang, and must not exceed replicas
+                      - rule: "!has(self.minSucceeded) || self.minSucceeded <= self.replicas"
+                        message: minSucceeded must not exceed replicas
+                    properties:
+                      name: {type: string, maxLength: 40, pattern: "^[a-z]([-a-z0-9]*[a-z0-9])?$"}
+                      replicas: {type: integer, minimum: 1, maximum: 4096, default: 1}
+                      minReplicas:
+                        description: Each attempt runs as many tasks as fit, from this up to replicas.
+                        type: integer
+                        minimum: 1
+                      group:
+                        description: Roles of one group are placed together or not at all.
+                        type: string
+                        maxLength: 63
+                        pattern: "^[^/]+$"
+                        default: main
+                      gang:
+                        description: False places each task by itself, as room comes free.
+                        type: boolean
+                        default: true
+                      restartPolicy:
+                        description: Restarts one task in place. An awaited role with Always is a service.
+                        type: string
+                        enum: [Never, OnFailure, Always]
+                        default: Never
+                      maxRestarts:
+                        description: For each task; unlimited if absent.
+                        type: integer
+                        minimum: 0
+                      awaited:
+                        description: False for helpers, which are stopped when the other roles have finished.
+                        type: boolean
+                        default: true
+                      minSucceeded:
+                        description: The job succeeds as soon as this many of the role's tasks have.
+                        type: integer
+                        minimum: 1
+                      maxFailed:
+                        description: How many of the role's tasks may fail without failing the job.
+                        type: integer
+                        minimum: 0
+                        default: 0
+                      template:
+                        {{- include "scheduler.podTemplateSchema" . | nindent 24 }}
+            status:
+              description: Written by the scheduler alone. docs/training-job.md describes it.
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                phase:
+                  type: string
+                  enum: [Queued, Starting, Running, Halting, Halted, Succeeded, Failed, Killed]
+                reason: {type: string}
+                message: {type: string}
+                attempt: {type: integer}
+                observedGeneration: {type: integer}

@@ -1,0 +1,46 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: jobkit-scheduler
+  namespace: {{ .Release.Namespace }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {app.kubernetes.io/name: jobkit-scheduler}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: jobkit-scheduler}
+      annotations:
+        jobkit.dev/settings: {{ toJson .Values.cluster | sha256sum }}
+    spec:
+      serviceAccountName: jobkit-scheduler
+      priorityClassName: system-cluster-critical
+      tolerations:
+        - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              preference:
+                matchExpressions:
+                  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: scheduler
+          image: {{ .Values.image }}
+          command: [python, -m, jobkit_scheduler, /etc/jobkit/cluster.json]
+          resources:
+            requests: {cpu: 100m, memory: 128Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: settings, mountPath: /etc/jobkit}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: settings, configMap: {name: jobkit-cluster}}
+        - {name: tmp, emptyDir: {}}

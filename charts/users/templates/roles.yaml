@@ -1,0 +1,19 @@
+# Users make jobs, never pods: a pod would skip the queue.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobkit-user
+rules:
+  - {apiGroups: [jobkit.dev], resources: [trainingjobs], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [""], resources: [pods, pods/log, events, services, persistentvolumeclaims], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods/exec, pods/portforward], verbs: [get, create]}
+  - {apiGroups: [""], resources: [configmaps, secrets], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [""], resources: [services/proxy], resourceNames: [jobkit-files], verbs: [get, create, update, delete]}
+---
+# Granted one namespace at a time, so the scheduler cannot read the cluster's own secrets.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobkit-pull-secret-reader
+rules:
+  - {apiGroups: [""], resources: [secrets], verbs: [get]}

@@ -1,0 +1,25 @@
+"""Every failure that jobkit reports. A message names the cause and, where there is one, the fix."""
+
+
+class JobkitError(Exception):
+    pass
+
+
+class InvalidJob(JobkitError):
+    """A job file, flag or name is wrong."""
+
+
+class NotFound(JobkitError):
+    pass
+
+
+class Forbidden(JobkitError):
+    pass
+
+
+class Conflict(JobkitError):
+    """The request does not fit the state that things are in."""
+
+
+class Unavailable(JobkitError):
+    """A server cannot be reached just now. Trying again may work."""

@@ -1,0 +1,35 @@
+"""Kubernetes quantities and timestamps. The client library has these too, but takes half a second to import."""
+
+import re
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from jobkit.model import Json
+
+_SCALES = {
+    **{unit: Decimal(1000) ** power for power, unit in enumerate(["n", "u", "m", "", *"kMGTPE"], start=-3)},
+    **{f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", start=1)},
+}
+_QUANTITY = re.compile(r"\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)([a-zA-Z]*)")
+
+
+def parse_quantity(text: object) -> Decimal:
+    match = _QUANTITY.fullmatch(str(text))
+    if not match or match[2] not in _SCALES:
+        raise ValueError(f"{text!r} is not a Kubernetes quantity")
+    return Decimal(match[1]) * _SCALES[match[2]]
+
+
+def container_requests(container: Json) -> dict[str, Decimal]:
+    """A limit with no request counts as the request, as it does for the API server."""
+    resources = container.get("resources") or {}
+    amounts = {**(resources.get("limits") or {}), **(resources.get("requests") or {})}
+    return {name: parse_quantity(amount) for name, amount in amounts.items()}
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def seconds(stamp: str) -> float:
+    return datetime.fromisoformat(stamp).timestamp()

@@ -1,0 +1,1 @@
+"""Gathers everything that hosts need into one checksummed folder."""

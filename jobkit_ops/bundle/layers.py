@@ -1,0 +1,106 @@
+"""The contents of each image layer. Every function fills an empty root folder."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from jobkit_ops import PROJECT
+from jobkit_ops.bundle import conda, debian, pypi
+from jobkit_ops.system import remove, run
+
+CONDA = "opt/conda"
+SITE_PACKAGES = f"{CONDA}/lib/python3.11/site-packages"
+RUNTIME = "opt/jobkit/runtime"
+PLATFORM_SOURCES = (
+    "jobkit/*.py",
+    "jobkit/model/*.py",
+    "jobkit_scheduler/**/*.py",
+    "jobkit_scheduler/supervisor/start.sh",
+    "jobkit_task.py",
+)
+RUNTIME_LIBRARIES = (
+    "ld-linux-x86-64.so.2",
+    "libc.so.6",
+    "libm.so.6",
+    "libgcc_s.so.1",
+    "libexpat.so.1",
+    "libz.so.1",
+)
+ZIP_STANDARD_LIBRARY = """
+import pathlib, sys, zipfile
+with zipfile.PyZipFile(sys.argv[2], "w", optimize=2) as archive:
+    library = pathlib.Path(sys.argv[1])
+    (library / "sitecustomize.py").unlink()
+    archive.writepy(library)
+    for package in ("collections", "encodings", "importlib", "json", "pathlib", "re"):
+        archive.writepy(library / package)
+"""
+
+
+def _copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, target)
+
+
+def program(root: Path, source: Path) -> None:
+    _copy(source, root / "usr/local/bin" / source.name)
+
+
+def pause(root: Path, gathered: Path) -> None:
+    with tempfile.TemporaryDirectory() as unpacked:
+        debian.unpack(gathered, "supervisor", Path(unpacked))
+        _copy(Path(unpacked, "usr/bin/busybox"), root / "busybox")
+
+
+def iptables(root: Path, gathered: Path) -> None:
+    debian.unpack(gathered, "iptables", root)
+    for family in ("iptables", "ip6tables"):
+        for suffix in ("", "-save", "-restore"):
+            (root / f"usr/sbin/{family}{suffix}").symlink_to("xtables-nft-multi")
+
+
+def python_environment(root: Path, name: str) -> None:
+    prefix = root / CONDA
+    conda.install(name, prefix, runs_at=f"/{CONDA}")
+    if name == "platform":
+        pypi.install(name, root / SITE_PACKAGES)
+    for unneeded in ("conda-meta", "share/man", "share/doc"):
+        remove(prefix / unneeded)
+    # Containers cannot keep bytecode between runs. Hash-based files ignore the layer's fixed timestamps.
+    compile_all = (
+        "import compileall, py_compile, re, sys; compileall.compile_dir(sys.argv[1], force=True, quiet=2, "
+        "workers=0, stripdir=sys.argv[2], prependdir='/', rx=re.compile('/tests?/'), "
+        "invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)"
+    )
+    run(prefix / "bin/python", "-I", "-B", "-c", compile_all, prefix / "lib/python3.11", root)
+
+
+def portable_python(root: Path, gathered: Path) -> None:
+    """An interpreter that brings its own loader and libc, so the supervisor runs in any image."""
+    runtime = root / RUNTIME
+    with tempfile.TemporaryDirectory() as folder:
+        usr = Path(folder, "usr")
+        debian.unpack(gathered, "supervisor", Path(folder))
+        _copy(usr / "bin/busybox", runtime / "bin/busybox")
+        _copy(usr / "bin/python3.13", runtime / "bin/python")
+        libraries = usr / "lib/x86_64-linux-gnu"
+        for library in RUNTIME_LIBRARIES:
+            _copy(libraries / library, runtime / "lib" / library)
+        python = (libraries / RUNTIME_LIBRARIES[0], "--library-path", libraries, usr / "bin/python3.13")
+        run(*python, "-ISc", ZIP_STANDARD_LIBRARY, usr / "lib/python3.13", runtime / "lib/python313.zip")
+    (runtime / "lib/python3.13/lib-dynload").mkdir(parents=True)  # Python warns without it
+
+
+def platform_sources() -> list[Path]:
+    return sorted(path for pattern in PLATFORM_SOURCES for path in PROJECT.glob(pattern))
+
+
+def platform_code(root: Path) -> None:
+    for source in platform_sources():
+        relative = source.relative_to(PROJECT)
+        if relative.name == "jobkit_task.py":
+            _copy(source, root / RUNTIME / "python" / relative)
+        elif relative.parent.name == "supervisor":
+            _copy(source, root / RUNTIME / "supervisor" / relative.name)
+        if relative.suffix == ".py":
+            _copy(source, root / SITE_PACKAGES / relative)

@@ -1,0 +1,44 @@
+"""Small calculations for the roles, which would be unreadable in Jinja."""
+
+import ipaddress
+import json
+from collections.abc import Mapping
+from typing import Any
+
+
+def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(base)
+    for key, value in over.items():
+        both_mappings = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        result[key] = _merged(base[key], value) if both_mappings else value
+    return result
+
+
+def docker_settings(
+    existing: Mapping[str, Any], wanted: Mapping[str, Any], registry: str, plain_http: bool
+) -> dict[str, Any]:
+    """daemon.json with our settings merged in. Of `insecure-registries`, only our own entry is ours to change."""
+    settings = _merged({"live-restore": True}, _merged(existing, wanted))
+    insecure = list(settings.get("insecure-registries", []))
+    if plain_http and registry not in insecure:
+        settings["insecure-registries"] = [*insecure, registry]
+    elif not plain_http and registry in insecure:
+        settings["insecure-registries"] = [other for other in insecure if other != registry]
+    return settings
+
+
+def pod_routes(node_list: str) -> dict[str, dict[str, str]]:
+    """Node -> its pod subnet and its address, from `kubectl get nodes -o json`."""
+    return {
+        node["metadata"]["name"]: {"subnet": node["spec"]["podCIDR"], "address": address["address"]}
+        for node in json.loads(node_list)["items"]
+        for address in node["status"].get("addresses", [])
+        if "podCIDR" in node["spec"] and address["type"] == "InternalIP"
+    }
+
+
+def subject_alt_name(name: str) -> str:
+    try:
+        return f"IP:{ipaddress.ip_address(name)}"
+    except ValueError:
+        return f"DNS:{name}"

@@ -1,0 +1,41 @@
+"""Names, addresses and paths of the lab."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from jobkit_ops import PROJECT
+
+LAB = PROJECT / ".lab"
+SHARED = LAB / "shared"
+PORTS_FILE = LAB / "ports.json"
+SWITCH_FILE = LAB / "switch.json"
+SSH_KEY = LAB / "ssh_key"
+SSH_CONFIG = LAB / "ssh_config"
+RUNC = ("runc", "--root", LAB / "runc")
+# Tells this checkout's cgroups from those of a lab in another checkout.
+CGROUP_PREFIX = f"jobkit-lab-{hashlib.sha256(bytes(LAB)).hexdigest()[:8]}"
+GATEWAY = "10.213.0.1"
+PREFIX_LENGTH = 24
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    address: str
+
+    @property
+    def folder(self) -> Path:
+        return LAB / "hosts" / self.name
+
+
+# inventories/lab/hosts.yml names the same hosts.
+HOSTS = (Host("control1", "10.213.0.10"), Host("worker1", "10.213.0.11"), Host("worker2", "10.213.0.12"))
+CONTROL = HOSTS[0]
+# What can be reached from this machine, each through a port on 127.0.0.1.
+FORWARDS = {
+    "api": (CONTROL.address, 6443),
+    "registry": (CONTROL.address, 5000),
+    "registry_token": (CONTROL.address, 5001),
+    **{host.name: (host.address, 22) for host in HOSTS},
+}

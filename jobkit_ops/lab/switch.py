@@ -1,0 +1,105 @@
+"""The process that owns the lab's network and mounts, boots the hosts, and forwards ports to them.
+
+Both live in namespaces of its own, so the machine's are never touched and nothing is left if it is killed.
+"""
+
+import ctypes
+import json
+import os
+import socket
+import subprocess
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from jobkit_ops.lab import container
+from jobkit_ops.lab.layout import FORWARDS, GATEWAY, HOSTS, LAB, PORTS_FILE, PREFIX_LENGTH, RUNC, Host
+from jobkit_ops.system import OpsError, exit_on_error, run
+
+CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
+READY = "ready"
+
+
+def listen() -> dict[str, socket.socket]:
+    """Open the forwarded ports, the same ones as last time where they are still free."""
+    earlier = json.loads(PORTS_FILE.read_text()) if PORTS_FILE.exists() else {}
+    listeners = {}
+    for name in FORWARDS:
+        try:
+            listeners[name] = socket.create_server(("127.0.0.1", earlier.get(name, 0)))
+        except OSError:
+            listeners[name] = socket.create_server(("127.0.0.1", 0))
+    scratch = PORTS_FILE.with_suffix(".new")
+    scratch.write_text(json.dumps({name: server.getsockname()[1] for name, server in listeners.items()}))
+    scratch.replace(PORTS_FILE)
+    return listeners
+
+
+def isolate() -> None:
+    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNS | CLONE_NEWNET):
+        raise OpsError(f"Cannot create namespaces: {os.strerror(ctypes.get_errno())}")
+    run("mount", "--make-rprivate", "/")
+    run("ip", "link", "add", "lab0", "type", "bridge")
+    run("ip", "address", "add", f"{GATEWAY}/{PREFIX_LENGTH}", "dev", "lab0")
+    run("ip", "link", "set", "lab0", "up")
+
+
+def boot(host: Host) -> None:
+    folder = host.folder
+    layers = f"lowerdir={(folder / 'lower').resolve()},upperdir={folder}/upper,workdir={folder}/work"
+    run("mount", "-t", "overlay", "overlay", "-o", layers, folder / "rootfs")
+    (folder / "config.json").write_text(json.dumps(container.config(host)))
+    with (folder / "console.log").open("w") as console:
+        create = [*RUNC, "create", "--bundle", folder, "--pid-file", folder / "pid", host.name]
+        if subprocess.run(create, stdin=subprocess.DEVNULL, stdout=console, stderr=console).returncode:
+            raise OpsError(f"{host.name} did not boot: {(folder / 'console.log').read_text()}")
+    pid = (folder / "pid").read_text()
+    run("ip", "link", "add", host.name, "type", "veth", "peer", "name", "eth0", "netns", pid)
+    run("ip", "link", "set", host.name, "master", "lab0", "up")
+    ip = ("nsenter", "--target", pid, "--net", "ip")
+    run(*ip, "address", "add", f"{host.address}/{PREFIX_LENGTH}", "dev", "eth0")
+    run(*ip, "link", "set", "eth0", "up")
+    run(*ip, "route", "add", "default", "via", GATEWAY)
+    run(*RUNC, "exec", host.name, "sh", "-c", container.finishing_script())
+    run(*RUNC, "start", host.name)
+    docker = folder / "docker.sock"
+    docker.unlink(missing_ok=True)
+    docker.symlink_to(Path("/proc", pid, "root/run/docker.sock"))
+
+
+def _pump(source: socket.socket, sink: socket.socket) -> None:
+    source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with suppress(OSError):
+        while data := source.recv(1 << 18):
+            sink.sendall(data)
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)
+
+
+def _relay(client: socket.socket, target: tuple[str, int]) -> None:
+    with suppress(OSError), client, socket.create_connection(target) as server:
+        replies = threading.Thread(target=_pump, args=(server, client))
+        replies.start()
+        _pump(client, server)
+        replies.join()
+
+
+def forward(listener: socket.socket, target: tuple[str, int]) -> None:
+    while True:
+        client, _ = listener.accept()
+        threading.Thread(target=_relay, args=(client, target)).start()
+
+
+def main() -> None:
+    os.chdir(LAB)
+    listeners = listen()
+    isolate()
+    for host in HOSTS:
+        boot(host)
+    for name, listener in listeners.items():
+        threading.Thread(target=forward, args=(listener, FORWARDS[name])).start()
+    print(READY, flush=True)
+
+
+if __name__ == "__main__":
+    exit_on_error(main)

@@ -1,0 +1,54 @@
+"""Stops a lab in any state, including one that was killed while it started."""
+
+import json
+import os
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from jobkit_ops.lab.layout import CGROUP_PREFIX, LAB, SWITCH_FILE
+from jobkit_ops.system import OpsError, remove
+
+STOP_SECONDS = 60
+
+
+def start_time(pid: int) -> str | None:
+    """With the pid, this identifies a live process: pids alone are reused."""
+    try:
+        state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return None
+    return None if state == "Z" else fields[18]
+
+
+def switch_pid() -> int | None:
+    with suppress(OSError, ValueError):
+        pid, started = json.loads(SWITCH_FILE.read_text())
+        if start_time(pid) == started:
+            return int(pid)
+    return None
+
+
+def cgroups() -> list[Path]:
+    """The hosts' cgroups and all below them, children first."""
+    return [Path(path) for path, _, _ in os.walk("/sys/fs/cgroup", topdown=False) if CGROUP_PREFIX in path]
+
+
+def stop() -> None:
+    if pid := switch_pid():
+        os.killpg(pid, signal.SIGKILL)
+    deadline = time.monotonic() + STOP_SECONDS
+    while (remaining := cgroups()) or switch_pid():
+        if time.monotonic() > deadline:
+            raise OpsError(f"Processes of the lab will not exit. See {remaining[0] if remaining else SWITCH_FILE}.")
+        for cgroup in remaining:
+            with suppress(OSError):
+                (cgroup / "freezer.state").open("r+").write("THAWED")
+            with suppress(OSError):
+                for member in (cgroup / "cgroup.procs").read_text().split():
+                    os.kill(int(member), signal.SIGKILL)
+                cgroup.rmdir()
+        time.sleep(0.05)
+    remove(LAB / "runc")
+    remove(SWITCH_FILE)

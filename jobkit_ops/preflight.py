@@ -1,0 +1,171 @@
+"""Turns the inventory and the hosts' surveys into one report of everything that would break an install."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from ipaddress import IPv4Address, IPv4Network
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from jobkit_ops.bundle import manifest
+from jobkit_ops.system import OpsError
+
+Facts = Mapping[str, Any]
+NODE_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
+USER_NAME = re.compile(r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?")
+DOCKER_BRIDGE = IPv4Network("172.17.0.0/16")
+NODE_PREFIX_LENGTH = 24
+# Port -> how the name of the program that may hold it begins. The kernel cuts names at 15 characters.
+NODE_PORTS = {10248: "kubelet", 10250: "kubelet", 10249: "kube-proxy", 10256: "kube-proxy"}
+CONTROL_PORTS = {6443: "kube-apiserver", 2379: "etcd", 2380: "etcd", 10257: "kube-controller", 10259: "kube-scheduler"}
+REGISTRY_PROGRAMS = ("docker-registry", "jobkit-registry-token")
+
+
+def report(hosts: Mapping[str, Facts], cluster: Facts) -> str:
+    """Empty if all is well."""
+    try:
+        bundle, sections = manifest.verify(Path(cluster["bundle_dir"])), {}
+    except OpsError as error:
+        bundle, sections = None, {"bundle": str(error).splitlines()}
+    sections["inventory"] = [
+        *_group_problems(hosts, cluster),
+        *_subnet_problems(cluster),
+        *_user_problems(cluster["users"]),
+        *_misspelt_variables(cluster),
+    ]
+    for name, host in hosts.items():
+        if name in (*cluster["control"], *cluster["workers"]):
+            sections[f"host {name}"] = list(_host_problems(name, host, cluster, bundle))
+    count = sum(map(len, sections.values()))
+    lines = [f"Preflight found {count} problem(s). Nothing was changed."]
+    for title, problems in sections.items():
+        lines += [f"{title}:", *(f"  - {problem}" for problem in problems)] if problems else []
+    return "\n".join(lines) if count else ""
+
+
+def _group_problems(hosts: Mapping[str, Facts], cluster: Facts) -> Iterator[str]:
+    control, workers = cluster["control_group"], cluster["worker_group"]
+    if len(cluster["control"]) != 1:
+        yield f"The group '{control}' must have exactly one host, and has {len(cluster['control'])}."
+    if not cluster["workers"]:
+        yield f"The group '{workers}' is empty. Add the hosts that run jobs; the control host may be one of them."
+    for name in hosts:
+        if name not in (*cluster["control"], *cluster["workers"]):
+            yield f"{name} is in neither '{control}' nor '{workers}'. Add it to one, or leave it out with --limit."
+        elif not NODE_NAME.fullmatch(name):
+            yield f"{name} cannot be a node's name. Use lower-case letters, digits, hyphens and dots."
+    for address, count in Counter(host["address"] for host in hosts.values()).items():
+        if count > 1:
+            sharing = " and ".join(name for name, host in hosts.items() if host["address"] == address)
+            yield f"{sharing} have the same address, {address}. Each host needs its own."
+
+
+def _subnets(cluster: Facts) -> dict[str, IPv4Network | None]:
+    subnets: dict[str, IPv4Network | None] = {}
+    for key in ("pod_subnet", "service_subnet"):
+        try:
+            subnets[f"cluster_{key}"] = IPv4Network(cluster[key])
+        except ValueError:
+            subnets[f"cluster_{key}"] = None
+    return subnets
+
+
+def _subnet_problems(cluster: Facts) -> Iterator[str]:
+    subnets = _subnets(cluster)
+    for name, subnet in subnets.items():
+        if not subnet:
+            yield f"{name} is not an IPv4 network. Write it like 10.244.0.0/16."
+        elif subnet.overlaps(DOCKER_BRIDGE):
+            yield f"{name} {subnet} overlaps Docker's own network, {DOCKER_BRIDGE}. Choose another."
+    pods, services = subnets.values()
+    if pods and services and pods.overlaps(services):
+        yield f"cluster_pod_subnet {pods} overlaps cluster_service_subnet {services}. Change one."
+    nodes = len({*cluster["control"], *cluster["workers"]})
+    if pods and 2 ** (NODE_PREFIX_LENGTH - pods.prefixlen) < nodes:
+        yield f"cluster_pod_subnet {pods} is too small for {nodes} hosts, which take a /{NODE_PREFIX_LENGTH} each."
+
+
+def _user_problems(users: list[Facts]) -> Iterator[str]:
+    names = [user.get("name") for user in users]
+    for name, count in Counter(map(str, names)).items():
+        if name not in names or not USER_NAME.fullmatch(name):
+            yield f"cluster_users has the name {name}. Each needs a `name` of lower-case letters, digits and hyphens."
+        if count > 1:
+            yield f"cluster_users has {name} {count} times. Keep one."
+
+
+def _misspelt_variables(cluster: Facts) -> Iterator[str]:
+    """Only near misses: an inventory may hold variables for other roles than ours."""
+    defaults = Path(cluster["roles_dir"]).glob("*/defaults/main.yml")
+    known = [name for file in defaults for name in yaml.safe_load(file.read_text())]
+    for name in sorted(set(cluster["variables"]) - set(known)):
+        if not name.startswith(("_", "ansible_")) and (close := difflib.get_close_matches(name, known, 1, 0.9)):
+            yield f"{name} is not a setting. Did you mean {close[0]}?"
+
+
+def _host_problems(name: str, host: Facts, cluster: Facts, bundle: Facts | None) -> Iterator[str]:
+    survey = host["survey"]
+    if not survey:
+        yield f"It cannot be examined: {' '.join(host['error'].split())[-300:]} It needs SSH, root or sudo, and Python 3."
+        return
+    if bundle and survey["release"] not in bundle["packages"]:
+        yield f"It runs {survey['release']}, and the bundle has packages for {', '.join(bundle['packages'])} only."
+    if survey["architecture"] != "x86_64":
+        yield f"It is {survey['architecture']}, and the bundle is for x86_64."
+    if not survey["systemd"]:
+        yield "It does not run systemd, which the roles need."
+    if survey["swap"] and not host["swap_allowed"]:
+        yield f"Swap is on ({', '.join(survey['swap'])}). Run `swapoff -a` and remove it from /etc/fstab."
+    # An installed host has already spent that space.
+    if survey["free_gib"] < host["free_gib"] and not survey["api_server"]:
+        yield f"/var/lib has {survey['free_gib']:.0f} GiB free and needs {host['free_gib']}. Free some space."
+    if abs(survey["clock_offset"]) > host["clock_skew_seconds"]:
+        yield f"Its clock is {survey['clock_offset']:+.0f} s from this machine's. Turn on NTP on both."
+    if survey["docker_settings_error"]:
+        yield f"/etc/docker/daemon.json is not a JSON object ({survey['docker_settings_error']}). Mend or remove it."
+    alone = {*cluster["control"], *cluster["workers"]} == {name}
+    if cluster["shared_mount"] and not survey["shared_mounted"] and not alone:
+        yield f"Nothing is mounted at {cluster['shared_mount']}. Mount the shared file system, or set cluster_shared_mount."
+    yield from _network_problems(host["address"], survey, cluster)
+    yield from _port_problems(survey["listeners"], cluster, is_control=name in cluster["control"])
+    yield from _installed_problems(survey, cluster, bundle)
+
+
+def _network_problems(address: str, survey: Facts, cluster: Facts) -> Iterator[str]:
+    if address not in survey["addresses"]:
+        own = ", ".join(a for a in survey["addresses"] if not IPv4Address(a).is_loopback)
+        yield f"{address} is not one of its addresses ({own}). Set cluster_address to the one that other hosts reach."
+    for variable, subnet in _subnets(cluster).items():
+        for route in survey["routes"]:
+            network = IPv4Network(route["network"])
+            is_pod_route = route["device"] == "cni0" or (route["gateway"] and network.prefixlen == NODE_PREFIX_LENGTH)
+            if subnet and subnet.overlaps(network) and not (survey["api_server"] and is_pod_route):
+                yield f"{variable} {subnet} overlaps its route to {network} on {route['device']}. Choose another subnet."
+
+
+def _port_problems(listeners: list[Facts], cluster: Facts, is_control: bool) -> Iterator[str]:
+    ports = dict(NODE_PORTS)
+    if is_control:
+        ports |= CONTROL_PORTS | dict(zip(cluster["registry_ports"], REGISTRY_PROGRAMS, strict=True))
+    for listener in listeners:
+        ours = ports.get(listener["port"])
+        if ours and not listener["program"].startswith(ours) and listener["unit"] != f"{ours}.service":
+            yield f"Port {listener['port']} is taken by {listener['program']}, and {ours} needs it. Stop or move that."
+
+
+def _installed_problems(survey: Facts, cluster: Facts, bundle: Facts | None) -> Iterator[str]:
+    if survey["api_server"] not in ("", cluster["api_name"], *survey["addresses"]):
+        yield f"It belongs to the cluster at {survey['api_server']}. Run `kubeadm reset` on it, or restore cluster_api_name."
+    wanted = {
+        "podSubnet": cluster["pod_subnet"],
+        "serviceSubnet": cluster["service_subnet"],
+        "controlPlaneEndpoint": f"{cluster['api_name']}:6443",
+        "kubernetesVersion": bundle and bundle["kubernetes"],
+    }
+    for key, value in wanted.items():
+        installed = survey["control_plane"].get(key, value)
+        if value and installed != value:
+            yield f"Its control plane has {key} {installed}, and site.yml cannot change that to {value}. Set it back."

@@ -1,0 +1,13 @@
+"""python -m jobkit_scheduler CONFIG"""
+
+import socket
+import sys
+from pathlib import Path
+
+from jobkit_scheduler.config import Config
+from jobkit_scheduler.controller import Controller
+from jobkit_scheduler.kube import serve
+from jobkit_scheduler.leadership import lead
+
+config = Config.read(Path(sys.argv[1]))
+serve(lambda api: lead(api, socket.gethostname(), lambda: Controller(api, config).run()))

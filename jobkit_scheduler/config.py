@@ -1,0 +1,29 @@
+"""The scheduler's settings: the document that its chart also publishes for jobkit to discover."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jobkit.model import Json
+
+
+@dataclass(frozen=True)
+class Config:
+    default_image: str
+    registry: Json = field(default_factory=dict)
+    virtual_clusters: tuple[str, ...] = ("default",)
+    lease_seconds: int = 60
+    node_lost_seconds: int = 60
+    start_timeout_seconds: int = 600
+
+    @classmethod
+    def read(cls, path: Path) -> "Config":
+        document = json.loads(path.read_text())
+        return cls(
+            default_image=document["defaultImage"],
+            registry=document["registry"],
+            virtual_clusters=tuple(document["virtualClusters"]),
+            lease_seconds=document["leaseSeconds"],
+            node_lost_seconds=document["nodeLostSeconds"],
+            start_timeout_seconds=document["startTimeoutSeconds"],
+        )

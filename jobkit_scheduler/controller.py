@@ -1,0 +1,184 @@
+"""One turn for one job: observe, decide, ask for room, record, and only then act."""
+
+import asyncio
+import logging
+import time
+
+from jobkit.errors import JobkitError, NotFound, Unavailable
+from jobkit.model import Json, jobs_path
+from jobkit.model.job import PLACED, Job, Phase
+from jobkit_scheduler.cluster import Cluster
+from jobkit_scheduler.config import Config
+from jobkit_scheduler.images import Images
+from jobkit_scheduler.kube import Api
+from jobkit_scheduler.lifecycle.attempt import Facts
+from jobkit_scheduler.lifecycle.progress import Progress
+from jobkit_scheduler.placement.queue import Request
+from jobkit_scheduler.pod_control import MALFORMED, PodControl, live_tasks
+from jobkit_scheduler.work import WorkQueue
+
+log = logging.getLogger(__name__)
+WORKERS = 16
+REGISTRY_RETRY_SECONDS = 10
+
+
+class Controller:
+    def __init__(self, api: Api, config: Config) -> None:
+        self._api, self._config = api, config
+        self._work = WorkQueue(self._reconcile)
+        self._cluster = Cluster(api, self._work.add)
+        self._pods = PodControl(api, self._cluster, config)
+        self._images = Images(api, config)
+        self._lookups: dict[str, asyncio.Task[Json]] = {}
+        # Breaks ties between jobs queued in the same second.
+        self._arrivals: dict[str, int] = {}
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for mirror in self._cluster.mirrors:
+                tasks.create_task(mirror.run())
+            for mirror in self._cluster.mirrors:
+                await mirror.loaded.wait()
+            # Every waiting job takes its old place before any is admitted.
+            for job in list(self._cluster.jobs.values()):
+                if job.status.get("images"):
+                    self._decide(job, admit=False)
+            log.info("scheduling %d jobs on %d nodes", len(self._cluster.jobs), len(self._cluster.pool.nodes))
+            await self._work.run(WORKERS)
+
+    async def _reconcile(self, uid: str) -> None:
+        if job := self._cluster.jobs.get(uid):
+            await self._pods.confirm_absences(job)
+        job = self._cluster.jobs.get(uid)
+        if job is None or "deletionTimestamp" in job.resource["metadata"]:
+            return await self._clean_up(uid)
+        progress, granted = self._decide(job)
+        if progress.status != job.status:
+            job = await self._record(job, progress.status)
+        if granted:
+            # The recorded status now holds the room. Whatever is still waiting keeps its place.
+            self._cluster.queue.withdraw(uid)
+            self._decide(self._cluster.jobs.get(uid, job), admit=False)
+            self._cluster.admit_soon()
+        await self._pods.remove_unwanted(uid, job, self._lost_nodes(uid))
+        for deadline in filter(None, [*progress.deadlines, await self._pods.create_missing(job)]):
+            self._work.add_after(uid, deadline - time.time())
+        return None
+
+    def _decide(self, job: Job, admit: bool = True) -> tuple[Progress, bool]:
+        """Returns the next status, and whether it takes up a grant of room."""
+        queue = self._cluster.queue
+        progress = Progress(job, self._facts(job))
+        progress.advance()
+        request = self._request(job, progress) if progress.wants_room and self._ready(job, progress) else None
+        if not request:
+            if job.uid in queue.tickets:
+                queue.withdraw(job.uid)
+                self._cluster.admit_soon()
+            return progress, False
+        queue.offer(request)
+        if admit:
+            self._cluster.admit()
+        ticket = queue.tickets[job.uid]
+        if ticket.grant:
+            progress.start(ticket.grant)
+        elif progress.phase == Phase.QUEUED:
+            progress.enter(Phase.QUEUED, ticket.wait.reason, ticket.wait.message)
+        return progress, bool(ticket.grant)
+
+    def _facts(self, job: Job) -> Facts:
+        return Facts(
+            now=time.time(),
+            pods=dict(self._cluster.pods_of[job.uid]),
+            lost_nodes=self._lost_nodes(job.uid),
+            refusals=self._pods.refusals.get(job.uid, {}),
+            predecessors=self._cluster.predecessors(job),
+            start_timeout=self._config.start_timeout_seconds,
+        )
+
+    def _lost_nodes(self, uid: str) -> frozenset[str]:
+        """Those of the job's nodes that were deleted, or have been silent for too long."""
+        job = self._cluster.jobs.get(uid)
+        names = {task["node"] for task in live_tasks(job).values()} if job else set()
+        names |= {pod["spec"]["nodeName"] for pod in self._cluster.pods_of[uid].values() if "nodeName" in pod["spec"]}
+        lost = names - self._cluster.pool.nodes.keys()
+        for name in names & self._cluster.silent_since.keys():
+            left = self._cluster.silent_since[name] + self._config.node_lost_seconds - time.time()
+            if left > 0:
+                self._work.add_after(uid, left)
+            else:
+                lost.add(name)
+        return frozenset(lost)
+
+    def _ready(self, job: Job, progress: Progress) -> bool:
+        """Check what can be checked before the job takes a place in the queue."""
+        if progress.phase in PLACED:
+            return True
+        if job.spec["virtualCluster"] not in self._config.virtual_clusters:
+            known = ", ".join(self._config.virtual_clusters)
+            message = f"There is no virtual cluster {job.spec['virtualCluster']!r}. Choose from: {known}."
+            progress.enter(Phase.FAILED, "UnknownVirtualCluster", message)
+            return False
+        try:
+            if images := progress.status.get("images") or self._images.settle_at_once(job) or self._looked_up(job):
+                progress.status["images"] = images
+                return True
+            if progress.status["reason"] != "RegistryUnavailable":
+                progress.enter(Phase.QUEUED, "LookingUpImage", "Looking up the image in its registry.")
+        except Unavailable as error:
+            progress.enter(Phase.QUEUED, "RegistryUnavailable", str(error))
+        except JobkitError as error:
+            progress.enter(Phase.FAILED, "ImagePull" if isinstance(error, NotFound) else "InvalidTemplate", str(error))
+        except MALFORMED as error:
+            progress.enter(Phase.FAILED, "InvalidTemplate", f"A template is malformed: {error!r}")
+        return False
+
+    def _looked_up(self, job: Job) -> Json | None:
+        """Registries are asked in the background, so that a slow one holds up no other job."""
+        lookup = self._lookups.get(job.uid)
+        if lookup is None:
+            lookup = self._lookups[job.uid] = asyncio.create_task(self._images.look_up(job))
+            lookup.add_done_callback(lambda _: self._lookup_ended(job.uid, lookup))
+        return lookup.result() if lookup.done() else None
+
+    def _lookup_ended(self, uid: str, lookup: asyncio.Task[Json]) -> None:
+        def expire() -> None:
+            self._lookups.pop(uid, None)
+            self._work.add(uid)
+
+        lookup.exception()  # marks it as seen, in case the job is gone
+        self._work.add(uid)
+        asyncio.get_running_loop().call_later(REGISTRY_RETRY_SECONDS, expire)
+
+    def _request(self, job: Job, progress: Progress) -> Request | None:
+        try:
+            groups = progress.groups()
+        except MALFORMED as error:
+            progress.enter(Phase.FAILED, "InvalidTemplate", f"A template is malformed: {error!r}")
+            return None
+        if job.uid not in self._cluster.queue.tickets:
+            self._arrivals[job.uid] = int(job.resource["metadata"]["resourceVersion"])
+        return Request(job.uid, (-job.spec["priority"], progress.status["queuedAt"], self._arrivals[job.uid]), groups)
+
+    async def _record(self, job: Job, status: Json) -> Job:
+        """Fails with a conflict if the job has changed since it was read, so no decision rests on old news."""
+        path = f"{jobs_path(job.namespace)}/{job.name}/status"
+        written = await self._api.call("PUT", path, {**job.resource, "status": status})
+        self._cluster.job_mirror.remember(written)
+        if status["phase"] != job.status.get("phase"):
+            log.info("%s/%s: %s. %s", job.namespace, job.name, status["phase"], status["message"])
+        if status["phase"] not in PLACED:
+            self._pods.forget(job.uid)
+        if status["phase"] == Phase.FAILED:
+            self._lookups.pop(job.uid, None)
+        return Job(written)
+
+    async def _clean_up(self, uid: str) -> None:
+        self._cluster.queue.withdraw(uid)
+        self._pods.forget(uid)
+        self._arrivals.pop(uid, None)
+        await self._pods.remove_unwanted(uid, None, self._lost_nodes(uid))
+        if not self._cluster.pods_of[uid]:
+            del self._cluster.pods_of[uid]
+            self._cluster.pool.hold(uid, [])
+        self._cluster.admit_soon()

@@ -1,0 +1,72 @@
+"""The variables by which a task knows itself and finds the others."""
+
+import json
+import math
+
+from jobkit.model import VOLUME, Json
+from jobkit.model.job import Job, gpus_per_task, main_container, task_name
+from jobkit.model.quantities import container_requests
+
+TORCH_PORT = 29500
+TENSORFLOW_PORT = 2222
+TENSORFLOW_ROLES = ("chief", "master", "worker", "ps", "evaluator")
+# Linux refuses to start a program with a variable above 128 KiB.
+MAX_VARIABLE_BYTES = 120_000
+
+
+def variables(job: Job, task: Json) -> dict[str, str]:
+    role, folder = job.roles[task["role"]], f"{VOLUME}/{job.folder}"
+    result = {
+        "JOBKIT_JOB": job.name,
+        "JOBKIT_ATTEMPT": job.status["attempt"],
+        "JOBKIT_ROLE": task["role"],
+        "JOBKIT_INDEX": task["index"],
+        "JOBKIT_REPLICAS": sum(other["role"] == task["role"] for other in job.status["tasks"]),
+        "JOBKIT_VOLUME": VOLUME,
+        "JOBKIT_CHECKPOINT_DIR": f"{folder}/checkpoints",
+        "JOBKIT_OUTPUT_DIR": f"{folder}/output",
+        "PYTHONUNBUFFERED": 1,
+    }
+    if cpus := container_requests(main_container(role)).get("cpu"):
+        # Libraries would otherwise start a thread for every core of the host.
+        result["OMP_NUM_THREADS"] = math.ceil(cpus / max(1, gpus_per_task(role)))
+    if "pytorch" in job.spec["conventions"] and role["awaited"]:
+        result |= _pytorch(job, task)
+    if "tensorflow" in job.spec["conventions"] and task["role"] in TENSORFLOW_ROLES:
+        result |= _tensorflow(job, task)
+    return {name: str(value) for name, value in result.items()}
+
+
+def _address(job: Job, task: Json) -> str:
+    """The same in every attempt. A lone task uses its host name, and so does not wait for DNS."""
+    return task_name(task) if len(job.status["tasks"]) == 1 else f"{task_name(task)}.{job.name}"
+
+
+def _pytorch(job: Job, task: Json) -> Json:
+    roles = job.roles
+    ranks = [other for other in job.status["tasks"] if roles[other["role"]]["awaited"]]
+    rank, master, gpus = ranks.index(task), _address(job, ranks[0]), gpus_per_task(roles[task["role"]])
+    return {
+        "MASTER_ADDR": master,
+        "MASTER_PORT": TORCH_PORT,
+        "RANK": rank,
+        "NODE_RANK": rank,
+        "WORLD_SIZE": len(ranks),
+        # With several GPUs a launcher is needed, and Lightning takes this variable to mean that one has run.
+        **({"LOCAL_RANK": 0} if gpus <= 1 else {}),
+        # torchrun reads the defaults of its flags from these.
+        "PET_MASTER_ADDR": master,
+        "PET_MASTER_PORT": TORCH_PORT,
+        "PET_NODE_RANK": rank,
+        "PET_NNODES": len(ranks),
+        "PET_NPROC_PER_NODE": max(1, gpus),
+    }
+
+
+def _tensorflow(job: Job, task: Json) -> Json:
+    cluster: dict[str, list[str]] = {}
+    for other in job.status["tasks"]:
+        if other["role"] in TENSORFLOW_ROLES and (other["role"] != "evaluator" or task["role"] == "evaluator"):
+            cluster.setdefault(other["role"], []).append(f"{_address(job, other)}:{TENSORFLOW_PORT}")
+    config = json.dumps({"cluster": cluster, "task": {"type": task["role"], "index": task["index"]}})
+    return {"TF_CONFIG": config} if len(config) <= MAX_VARIABLE_BYTES else {}

@@ -1,0 +1,117 @@
+"""The file service's HTTP interface. It uses no framework: every user has a copy, so it must be small."""
+
+import errno
+import hmac
+import json
+import os
+from collections.abc import Iterator
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+from jobkit.model import TOKEN_HEADER
+from jobkit_scheduler.files.volume import Volume
+
+CHUNK_BYTES = 1 << 20
+# Before each blob in an upload: its checksum and its size, in hexadecimal.
+CHECKSUM_DIGITS, SIZE_DIGITS = 64, 16
+
+
+class FileServer(ThreadingHTTPServer):
+    request_queue_size = 64
+
+    def __init__(self, address: tuple[str, int], volume: Volume, token: str) -> None:
+        super().__init__(address, Handler)
+        self.volume, self.token = volume, token
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: FileServer
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    timeout = 600
+
+    def _handle(self) -> None:
+        url = urlsplit(self.path)
+        self._query = dict(parse_qsl(url.query))
+        self._unread = int(self.headers.get("Content-Length", 0))
+        # RBAC guards the proxy, but other users' pods can reach this port directly.
+        if not hmac.compare_digest(self.headers.get(TOKEN_HEADER, "").encode(), self.server.token.encode()):
+            self.close_connection = True
+            return self._reply({"message": "the file service's token is wrong"}, HTTPStatus.FORBIDDEN)
+        try:
+            return self._route(f"{self.command} {url.path}")
+        except FileNotFoundError:
+            status, message = HTTPStatus.NOT_FOUND, f"{self._query.get('path')} does not exist on your volume"
+        except OSError as error:
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            status = HTTPStatus.FORBIDDEN if isinstance(error, PermissionError) else HTTPStatus.CONFLICT
+            message = "your volume is full; delete some files" if full else error.strerror or str(error)
+        except (ValueError, KeyError, TypeError) as error:
+            status, message = HTTPStatus.BAD_REQUEST, str(error)
+        # A client that is still sending would see a broken connection instead of the reason.
+        while self._unread and (skipped := len(self.rfile.read(min(self._unread, CHUNK_BYTES)))):
+            self._unread -= skipped
+        return self._reply({"message": message}, status)
+
+    do_GET = do_POST = do_PUT = do_DELETE = _handle
+
+    def _route(self, route: str) -> None:
+        volume, query = self.server.volume, self._query
+        result: object = {}
+        match route:
+            case "POST /blobs/missing":
+                result = volume.missing_blobs(json.loads(self._read_all(self._unread)))
+            case "POST /blobs":
+                while self._unread:
+                    checksum = self._read_all(CHECKSUM_DIGITS).decode()
+                    volume.store_blob(checksum, self._read(int(self._read_all(SIZE_DIGITS), 16)))
+            case "GET /listing":
+                result = volume.listing(query["path"], "recursive" in query)
+            case "GET /file":
+                return self._send_file(query["path"])
+            case "PUT /file":
+                volume.store(query["path"], self._read(self._unread), "executable" in query)
+            case "PUT /folder":
+                volume.path(query["path"]).mkdir(parents=True, exist_ok=True)
+            case "DELETE /file":
+                volume.delete(query["path"])
+            case "POST /logs":
+                result = volume.read_logs(**json.loads(self._read_all(self._unread)))
+            case _:
+                raise ValueError(f"the file service has no {route}; jobkit may be newer than the cluster")
+        return self._reply(result)
+
+    def _read(self, size: int) -> Iterator[bytes]:
+        while size:
+            chunk = self.rfile.read(min(size, self._unread, CHUNK_BYTES))
+            if not chunk:
+                raise ValueError("the upload ended early")
+            size -= len(chunk)
+            self._unread -= len(chunk)
+            yield chunk
+
+    def _read_all(self, size: int) -> bytes:
+        return b"".join(self._read(size))
+
+    def _send_file(self, name: str) -> None:
+        with self.server.volume.path(name).open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            self._begin(HTTPStatus.OK, "application/octet-stream", size)
+            # Exactly the promised bytes, though a running job may be adding to the file or cutting it short.
+            if size and self.connection.sendfile(file, count=size) != size:
+                self.close_connection = True
+
+    def _reply(self, document: object, status: HTTPStatus = HTTPStatus.OK) -> None:
+        body = json.dumps(document).encode()
+        self._begin(status, "application/json", len(body))
+        self.wfile.write(body)
+
+    def _begin(self, status: HTTPStatus, content_type: str, size: int) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(size))
+        self.end_headers()
+
+    def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
+        """Following a log would fill this service's own."""

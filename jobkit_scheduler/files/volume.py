@@ -1,0 +1,140 @@
+"""A user's volume, as the file service sees it."""
+
+import hashlib
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from jobkit_scheduler.supervisor.code import blob_path
+
+MAX_LOG_BYTES = 4 << 20
+INTERNAL = ".jobkit"
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[Path]:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".partial-{uuid.uuid4().hex}")
+    try:
+        yield scratch
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def _write(path: Path, chunks: Iterable[bytes]) -> str:
+    checksum = hashlib.sha256()
+    with path.open("wb") as file:
+        for chunk in chunks:
+            file.write(chunk)
+            checksum.update(chunk)
+        file.flush()
+        os.fsync(file.fileno())
+    return checksum.hexdigest()
+
+
+class Volume:
+    def __init__(self, root: Path) -> None:
+        self._root = root.resolve()
+
+    def path(self, name: str) -> Path:
+        path = (self._root / name.lstrip("/")).resolve()
+        if not path.is_relative_to(self._root):
+            raise PermissionError(f"{name} leads out of your volume")
+        if path.is_relative_to(self._root / INTERNAL):
+            raise PermissionError(f"{INTERNAL} belongs to jobkit")
+        return path
+
+    def install_runtime(self, source: Path) -> None:
+        """Put the supervisor where tasks start it from. Running tasks keep the version that they have."""
+        contents = hashlib.sha256()
+        for path in sorted(source.rglob("*")):
+            contents.update(path.read_bytes() if path.is_file() else b"")
+        version = self._root / INTERNAL / "runtime" / contents.hexdigest()[:12]
+        if not version.exists():
+            scratch = version.with_name(f".partial-{uuid.uuid4().hex}")
+            shutil.copytree(source, scratch)
+            scratch.rename(version)
+        with _replacing(version.with_name("current")) as link:
+            link.symlink_to(version.name)
+
+    def missing_blobs(self, checksums: list[str]) -> list[str]:
+        return [checksum for checksum in checksums if not self._blob(checksum).exists()]
+
+    def store_blob(self, checksum: str, chunks: Iterable[bytes]) -> None:
+        with _replacing(self._blob(checksum)) as scratch:
+            if _write(scratch, chunks) != checksum:
+                raise ValueError("a file changed while it was being uploaded; try again")
+
+    def _blob(self, checksum: str) -> Path:
+        if not re.fullmatch("[0-9a-f]{64}", checksum):
+            raise ValueError(f"{checksum!r} is not a SHA-256 checksum")
+        return blob_path(self._root, checksum)
+
+    def store(self, name: str, chunks: Iterable[bytes], executable: bool) -> None:
+        with _replacing(self.path(name)) as scratch:
+            _write(scratch, chunks)
+            scratch.chmod(0o777 if executable else 0o666)
+
+    def delete(self, name: str) -> None:
+        self.path(name)
+        # The last part is not resolved: deleting a link must not delete what it points to.
+        path = self.path(str(Path(name).parent)) / Path(name).name
+        if path.resolve() == self._root or path.name == "..":
+            raise PermissionError("name a file or a folder, not the whole volume")
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+    def listing(self, name: str, recursive: bool) -> list[dict[str, Any]]:
+        """The path itself, named ".", then what is below it. Links are followed only to files on the volume."""
+        top = self.path(name)
+        top.stat()
+        entries = []
+        for path in [top, *sorted(top.glob("**/*" if recursive else "*"))]:
+            target = path.resolve()
+            inside = target.is_relative_to(self._root) and not target.is_relative_to(self._root / INTERNAL)
+            if inside and (target.is_file() or target.is_dir()):
+                stat = target.stat()
+                entries.append(
+                    {
+                        "name": str(path.relative_to(top)),
+                        "folder": target.is_dir(),
+                        "size": stat.st_size,
+                        "executable": bool(stat.st_mode & 0o100),
+                    }
+                )
+        return entries
+
+    def read_logs(self, folder: str, offsets: dict[str, int], pattern: str, tail: int | None) -> dict[str, Any]:
+        """What was added to each log, oldest attempt first. `tail` applies to logs with no offset yet."""
+        logs = self.path(f"{folder}/logs")
+        files = [path for path in logs.glob(pattern) if path.parent.name.isdigit()]
+        chunks, budget = [], MAX_LOG_BYTES
+        for path in sorted(files, key=lambda path: (int(path.parent.name), len(path.name), path.name)):
+            key = str(path.relative_to(logs))
+            with self.path(f"{folder}/logs/{key}").open("rb") as file:
+                start = offsets[key] if key in offsets else _start_of_tail(file, tail)
+                file.seek(start)
+                data = file.read(budget)
+            # Latin-1 carries any bytes through JSON unchanged.
+            chunks.append({"log": key, "offset": start + len(data), "data": data.decode("latin-1")})
+            budget -= len(data)
+            if not budget:
+                break
+        return {"chunks": chunks, "more": not budget}
+
+
+def _start_of_tail(file: Any, lines: int | None) -> int:
+    if lines is None:
+        return 0
+    size: int = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - MAX_LOG_BYTES))
+    kept = file.read(min(size, MAX_LOG_BYTES)).splitlines(keepends=True)[-lines:] if lines else []
+    return size - sum(map(len, kept))

@@ -1,0 +1,246 @@
+"""One attempt: from the first placed task until the last pod is gone."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from jobkit.model import Json
+from jobkit.model.job import Job, Phase, gpus_per_task, task_name
+from jobkit.model.quantities import seconds, timestamp
+from jobkit_scheduler.lifecycle import verdict
+from jobkit_scheduler.lifecycle.tasks import LIVE, Sighting, State, main_status, pod_name, sight
+from jobkit_scheduler.placement.pool import Placement
+
+MAX_ATTEMPTS_KEPT = 50
+MAX_MESSAGE = 500
+MAX_RESTART_DELAY = 60
+# Keeps the status small when thousands of tasks fail.
+MAX_TASKS_WITH_LAST_LINES = 8
+# A registry's ways of saying that waiting will not help.
+NO_SUCH_IMAGE = ("not found", "manifest unknown", "invalid reference", "repository does not exist")
+
+
+@dataclass(frozen=True)
+class Facts:
+    """All that the next status depends on, beside the job itself."""
+
+    now: float
+    pods: dict[str, Json] = field(default_factory=dict)
+    lost_nodes: frozenset[str] = frozenset()
+    # Pod name -> why the API server would not create it.
+    refusals: dict[str, str] = field(default_factory=dict)
+    # The jobs named in spec.after that exist.
+    predecessors: dict[str, Job] = field(default_factory=dict)
+    start_timeout: float = 600
+
+
+class Attempt:
+    """Edits `status` in place."""
+
+    def __init__(self, job: Job, status: Json, facts: Facts) -> None:
+        self._job, self._status, self._facts = job, status, facts
+        self._roles = job.roles
+        # Times at which the status changes with no event.
+        self.deadlines: list[float] = []
+
+    @property
+    def tasks(self) -> list[Json]:
+        tasks: list[Json] = self._status["tasks"]
+        return tasks
+
+    @property
+    def record(self) -> Json:
+        record: Json = self._status["attempts"][-1]
+        return record
+
+    def open(self) -> None:
+        status = self._status
+        status["attempt"] += 1
+        record = {"number": status["attempt"], "startedAt": timestamp(self._facts.now)}
+        status["attempts"] = [*status.get("attempts", []), record][-MAX_ATTEMPTS_KEPT:]
+        status["tasks"] = [
+            {"role": name, "index": index, "state": State.WAITING}
+            for name, role in self._roles.items()
+            for index in range(role["replicas"])
+        ]
+        status.pop("warnings", None)
+
+    def place(self, placement: Placement) -> None:
+        nodes = {role: iter(names) for role, names in placement.items()}
+        kept = []
+        for task in self.tasks:
+            if task["state"] == State.WAITING and task["role"] in nodes:
+                if node := next(nodes[task["role"]], None):
+                    task.update(state=State.PENDING, node=node, placedAt=timestamp(self._facts.now))
+                elif self._roles[task["role"]]["gang"]:
+                    continue  # the role runs at a size between its bounds
+            kept.append(task)
+        self._status["tasks"] = kept
+
+    def observe(self) -> None:
+        for task in self.tasks:
+            if task["state"] in LIVE:
+                self._apply(task, self._sight(task))
+            if not self._status.get("stopping"):
+                self._restart_if_due(task)
+
+    def _sight(self, task: Json) -> Sighting:
+        name = pod_name(self._job, self._status["attempt"], task)
+        pod = self._facts.pods.get(name)
+        sighting = sight(pod) if pod else Sighting(State.PENDING)
+        if sighting.state not in LIVE:
+            return sighting
+        if task["node"] in self._facts.lost_nodes:
+            return Sighting(State.LOST, message=f"its host {task['node']} stopped answering")
+        if pod:
+            self._pin_image(task, pod)
+        elif task["state"] == State.RUNNING:
+            return Sighting(State.LOST, message="its pod was removed by force")
+        elif self._status.get("stopping"):
+            return Sighting(State.STOPPED)
+        elif name in self._facts.refusals:
+            return Sighting(State.FAILED, "InvalidTemplate", f"was refused: {self._facts.refusals[name]}")
+        return self._give_up_if_stuck(task, sighting)
+
+    def _give_up_if_stuck(self, task: Json, sighting: Sighting) -> Sighting:
+        if sighting.state != State.PENDING or not sighting.reason or self._status.get("stopping"):
+            return sighting
+        deadline = seconds(task["placedAt"]) + self._facts.start_timeout
+        hopeless = sighting.reason == "ImagePull" and any(text in sighting.message for text in NO_SUCH_IMAGE)
+        if hopeless or self._facts.now >= deadline:
+            return Sighting(State.FAILED, sighting.reason, f"could not start: {sighting.message}")
+        self.deadlines.append(deadline)
+        return sighting
+
+    def _pin_image(self, task: Json, pod: Json) -> None:
+        """An image that was not looked up in its registry is pinned to what the first node pulled."""
+        pulled = main_status(pod).get("imageID", "")
+        image = self._status["images"][task["role"]]
+        if "@" not in image["image"] and "@" in pulled and "/import-" not in pulled:
+            image["image"] = pulled.removeprefix("docker-pullable://")
+
+    def _apply(self, task: Json, sighting: Sighting) -> None:
+        report = sighting.report or {}
+        details = {
+            "reason": sighting.reason,
+            "message": sighting.message[:MAX_MESSAGE].rstrip("."),
+            "exitCode": sighting.exit_code,
+        }
+        task["state"] = sighting.state
+        for key, value in details.items():
+            task.pop(key, None)
+            if value not in ("", None):
+                task[key] = value
+        if sighting.state in LIVE:
+            return
+        task["endedAt"] = timestamp(self._facts.now)
+        held = max(0, int(self._facts.now - seconds(task["placedAt"])))
+        self._status["gpuSeconds"] += held * gpus_per_task(self._roles[task["role"]])
+        with_last_lines = (other for other in self.tasks if "lastLines" in other)
+        if sighting.state == State.FAILED and sum(1 for _ in with_last_lines) < MAX_TASKS_WITH_LAST_LINES:
+            task["lastLines"] = report.get("lastLines", "")
+        if sighting.state == State.LOST and self._status["attempt"] not in self._status.get("lostAttempts", []):
+            self._status.setdefault("lostAttempts", []).append(self._status["attempt"])
+        self.record.update({flag: True for flag in ("ran", "graceExpired") if report.get(flag)})
+        if 0 < report.get("checkpointTime", 0) < 2 * self._facts.now:
+            saved = timestamp(report["checkpointTime"])
+            self.record["checkpointTime"] = max(saved, self.record.get("checkpointTime", ""))
+
+    def _restart_if_due(self, task: Json) -> None:
+        role, restarts = self._roles[task["role"]], task.get("restarts", 0)
+        if task["state"] in (State.STOPPED, State.LOST) and not role["gang"]:
+            kept, fresh = ("role", "index", "failures"), {"state": State.WAITING}
+        elif self._may_restart(task, role):
+            failures = task.get("failures", 0) + 1
+            delay = min(2 ** min(failures - 1, 8) - 1, MAX_RESTART_DELAY)
+            kept = ("role", "index", "node")
+            fresh = {
+                "state": State.PENDING,
+                "failures": failures,
+                "placedAt": timestamp(self._facts.now),
+                "notBefore": timestamp(self._facts.now + delay),
+            }
+        else:
+            return
+        carried = {key: task[key] for key in kept if key in task}
+        task.clear()
+        task.update(carried, restarts=restarts + 1, **fresh)
+
+    @staticmethod
+    def _may_restart(task: Json, role: Json) -> bool:
+        restarted = {"OnFailure": [State.FAILED], "Always": [State.FAILED, State.SUCCEEDED]}
+        return (
+            task["state"] in restarted.get(role["restartPolicy"], [])
+            and task.get("reason") not in ("InvalidTemplate", "ImagePull")
+            and task.get("failures", 0) < role.get("maxRestarts", float("inf"))
+        )
+
+    def reason_to_stop(self) -> Json | None:
+        job, spec = self._job, self._job.spec
+        if finished := verdict.success(job, self.tasks):
+            return finished
+        if spec["kill"]:
+            return KILLED
+        # An interruption comes first: the peers of an interrupted task fail through no fault of their own.
+        interrupted = verdict.interruption(self.tasks) or self._pod_being_removed()
+        if not interrupted and (failed := verdict.failure(job, self.tasks)):
+            return failed
+        if spec["suspend"]:
+            return HALTED
+        return interrupted or self._over_time_limit()
+
+    def _pod_being_removed(self) -> Json | None:
+        """The rest of a gang must hear of a drain at once, to save together with the evicted task."""
+        for task in self.tasks:
+            pod = self._facts.pods.get(pod_name(self._job, self._status["attempt"], task))
+            in_gang = task["state"] in LIVE and self._roles[task["role"]]["gang"]
+            if pod and in_gang and "deletionTimestamp" in pod["metadata"]:
+                return verdict.interruption([{**task, "state": State.STOPPED, "message": ""}])
+        return None
+
+    def _over_time_limit(self) -> Json | None:
+        if limit := self._job.spec.get("timeLimitSeconds"):
+            deadline = seconds(self.record["startedAt"]) + limit - self._status["runSeconds"]
+            if self._facts.now >= deadline:
+                return verdict.stop(Phase.FAILED, "TimeLimit", f"The job used up its time limit of {limit} s.")
+            self.deadlines.append(deadline)
+        return None
+
+    def progress(self) -> tuple[Phase, str, str]:
+        states = Counter(task["state"] for task in self.tasks)
+        if not states[State.PENDING] and not states[State.WAITING]:
+            return Phase.RUNNING, "Running", f"{states[State.RUNNING]} of {len(self.tasks)} tasks are running."
+        if stuck := next((task for task in self.tasks if task["state"] == State.PENDING and "reason" in task), None):
+            return Phase.STARTING, stuck["reason"], f"Task {task_name(stuck)}: {stuck.get('message', '')}."
+        if states[State.WAITING]:
+            return Phase.STARTING, "NoRoom", f"{states[State.WAITING]} tasks are still waiting for room."
+        return Phase.STARTING, "Starting", "The tasks are placed, and their containers are starting."
+
+    def close(self, stopping: Json) -> None:
+        for task in self.tasks:
+            if task["state"] == State.WAITING:
+                task["state"] = State.STOPPED
+        self.record.update(stopping, endedAt=timestamp(self._facts.now))
+        self._status["runSeconds"] += max(0, int(self._facts.now - seconds(self.record["startedAt"])))
+        if stopping["outcome"] in (Phase.HALTED, Phase.QUEUED) and (warnings := self._warnings()):
+            self._status["warnings"] = warnings
+
+    def _warnings(self) -> list[Json]:
+        warnings = []
+        if self.record.get("graceExpired"):
+            grace = self._job.spec["haltGraceSeconds"]
+            message = (
+                f"The grace time of {grace} s ran out, and tasks were killed before they had stopped. "
+                "Work since the last checkpoint is lost. Allow longer with --grace."
+            )
+            warnings.append({"reason": "GraceExpired", "message": message})
+        if self.record.get("ran") and "checkpointTime" not in self.record:
+            message = (
+                "There is no checkpoint in JOBKIT_CHECKPOINT_DIR. Unless the program saved elsewhere on "
+                "the volume, it will start from the beginning."
+            )
+            warnings.append({"reason": "NoCheckpoint", "message": message})
+        return warnings
+
+
+KILLED = verdict.stop(Phase.KILLED, "Killed", "Killed on request.")
+HALTED = verdict.stop(Phase.HALTED, "Halted", "Halted on request.")

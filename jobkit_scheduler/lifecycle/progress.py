@@ -1,0 +1,142 @@
+"""The job's phases, across its attempts."""
+
+from copy import deepcopy
+
+from jobkit.model import Json
+from jobkit.model.job import FINISHED, PLACED, Job, Phase
+from jobkit.model.quantities import timestamp
+from jobkit_scheduler.lifecycle import verdict
+from jobkit_scheduler.lifecycle.attempt import HALTED, KILLED, Attempt, Facts
+from jobkit_scheduler.lifecycle.tasks import State
+from jobkit_scheduler.placement.needs import Demand, Group, pod_amounts
+from jobkit_scheduler.placement.pool import Placement
+
+MAX_HISTORY_KEPT = 100
+FIRST_STATUS = {"attempt": 0, "retries": 0, "rerun": 0, "gpuSeconds": 0, "runSeconds": 0}
+
+
+class Progress:
+    """Builds the next status, to be written once."""
+
+    def __init__(self, job: Job, facts: Facts) -> None:
+        self._job, self._facts = job, facts
+        self.status: Json = {**FIRST_STATUS, **deepcopy(job.status), "folder": job.folder}
+        self.status["observedGeneration"] = job.resource["metadata"]["generation"]
+        self._attempt = Attempt(job, self.status, facts)
+        self.deadlines = self._attempt.deadlines
+        # Whether the job is held back by nothing but a lack of room.
+        self.wants_room = False
+
+    @property
+    def phase(self) -> Phase:
+        return Phase(self.status["phase"])
+
+    def advance(self) -> None:
+        if "phase" not in self.status:
+            self._enqueue("Submitted", "Submitted.")
+        if self.phase in PLACED:
+            self._run()
+        if self.phase not in PLACED:
+            self._idle()
+
+    def groups(self) -> list[Group]:
+        """What has to be placed."""
+        groups: dict[str, Group] = {}
+        for name, role in self._job.roles.items():
+            count = role["replicas"]
+            if self.phase in PLACED:
+                count = sum(task["role"] == name and task["state"] == State.WAITING for task in self.status["tasks"])
+            if count:
+                pod = role["template"]["spec"]
+                least = role.get("minReplicas", count) if role["gang"] else 1
+                demand = Demand(name, least, count, pod_amounts(pod), pod, one_by_one=not role["gang"])
+                groups.setdefault(role["group"] if role["gang"] else f"/{name}", []).append(demand)
+        return list(groups.values())
+
+    def start(self, placement: Placement) -> None:
+        if self.phase == Phase.QUEUED:
+            self._attempt.open()
+        self._attempt.place(placement)
+        self.enter(*self._attempt.progress())
+        self.wants_room = bool(self.groups())
+
+    def enter(self, phase: Phase, reason: str, message: str) -> None:
+        if phase != self.status.get("phase"):
+            now = timestamp(self._facts.now)
+            entry = {"phase": phase, "reason": reason, "time": now}
+            self.status["history"] = [*self.status.get("history", []), entry][-MAX_HISTORY_KEPT:]
+            if phase in FINISHED:
+                self.status["finishedAt"] = now
+        self.status.update(phase=phase, reason=reason, message=message)
+
+    def _enqueue(self, reason: str, message: str) -> None:
+        self.status["queuedAt"] = timestamp(self._facts.now)
+        self.enter(Phase.QUEUED, reason, message)
+
+    def _run(self) -> None:
+        attempt = self._attempt
+        attempt.observe()
+        stopping = self.status.get("stopping") or attempt.reason_to_stop()
+        if not stopping:
+            self.enter(*attempt.progress())
+            self.wants_room = any(task["state"] == State.WAITING for task in attempt.tasks)
+            return
+        self.status["stopping"] = stopping = self._revised(stopping)
+        attempt.observe()
+        if self._facts.pods:
+            ending = stopping["outcome"] in (Phase.SUCCEEDED, Phase.FAILED)
+            phase = self.phase if ending else Phase.HALTING
+            self.enter(phase, stopping["reason"], f"{stopping['message']} Waiting for the tasks to stop.")
+            return
+        del self.status["stopping"]
+        attempt.close(stopping)
+        if stopping["outcome"] == Phase.FAILED and self._may_retry(stopping):
+            self.status["retries"] += 1
+            self._enqueue("Retrying", stopping["message"])
+        else:
+            self.enter(Phase(stopping["outcome"]), stopping["reason"], stopping["message"])
+
+    def _revised(self, stopping: Json) -> Json:
+        if stopping["outcome"] in (Phase.SUCCEEDED, Phase.FAILED):
+            return stopping
+        # The tasks may turn out to have finished before the signal reached them.
+        finished = verdict.success(self._job, self._attempt.tasks)
+        return finished or (KILLED if self._job.spec["kill"] else stopping)
+
+    def _may_retry(self, stopping: Json) -> bool:
+        incurable = stopping["reason"] in ("InvalidTemplate", "ImagePull", "TimeLimit")
+        return not incurable and self.status["retries"] < self._job.spec["maxRetries"]
+
+    def _idle(self) -> None:
+        spec, status = self._job.spec, self.status
+        if self.phase == Phase.FAILED and spec["rerun"] > status["rerun"]:
+            status.update(retries=0, runSeconds=0)
+            del status["finishedAt"]
+            self._enqueue("Rerun", "Running again, from the last checkpoint.")
+        status["rerun"] = spec["rerun"]
+        if self.phase in FINISHED:
+            return
+        if spec["kill"] or spec["suspend"]:
+            wish = KILLED if spec["kill"] else HALTED
+            self.enter(wish["outcome"], wish["reason"], wish["message"])
+            return
+        if self.phase == Phase.HALTED:
+            self._enqueue("Resumed", "Resumed.")
+        if self._facts.pods:
+            self.enter(Phase.QUEUED, "OldPodsRemain", "Waiting for the last attempt's pods to go.")
+            return
+        # Once it has started, a job no longer depends on its predecessors being kept.
+        self.wants_room = status["attempt"] > 0 or self._predecessors_succeeded()
+
+    def _predecessors_succeeded(self) -> bool:
+        waiting_for = []
+        for name in self._job.spec.get("after", []):
+            other = self._facts.predecessors.get(name)
+            if other and other.finished and other.phase != Phase.SUCCEEDED:
+                self.enter(Phase.FAILED, "DependencyFailed", f"It comes after {name}, which is {other.phase}.")
+                return False
+            if not other or other.phase != Phase.SUCCEEDED:
+                waiting_for.append(name if other else f"{name} (which does not exist)")
+        if waiting_for:
+            self.enter(Phase.QUEUED, "WaitingForJobs", f"Waiting for {', '.join(waiting_for)} to succeed.")
+        return not waiting_for

@@ -1,0 +1,100 @@
+"""The state of each task in status.tasks, and how a pod changes it."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
+
+from jobkit.model import Json
+from jobkit.model.job import Job, task_name
+
+
+class State(StrEnum):
+    WAITING = "Waiting"  # for room
+    PENDING = "Pending"
+    RUNNING = "Running"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+    STOPPED = "Stopped"  # ended from outside, whatever its exit code
+    LOST = "Lost"  # may still be running, on a host that does not answer
+
+
+LIVE = (State.PENDING, State.RUNNING)
+# What a container waits for when nothing is wrong.
+ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
+IMAGE_PULL_WAITS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What a pod says about its task."""
+
+    state: State
+    reason: str = ""
+    message: str = ""
+    exit_code: int | None = None
+    report: Json | None = None
+
+
+def pod_name(job: Job, attempt: int, task: Json) -> str:
+    """Fixed by the status, so creating a pod twice is harmless."""
+    identity = f"{job.uid}/{attempt}/{task_name(task)}/{task.get('restarts', 0)}"
+    return f"{job.name}-{task_name(task)}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+
+
+def main_status(pod: Json) -> Json:
+    name = pod["spec"]["containers"][0]["name"]
+    return next((c for c in pod.get("status", {}).get("containerStatuses", []) if c["name"] == name), {})
+
+
+def sight(pod: Json) -> Sighting:
+    status, state = pod.get("status", {}), main_status(pod).get("state", {})
+    conditions = {condition["type"]: condition for condition in status.get("conditions", [])}
+    removed = "deletionTimestamp" in pod["metadata"] or "DisruptionTarget" in conditions
+    if status.get("reason") in ("Evicted", "DeadlineExceeded") and not removed:  # by a limit of its own
+        return Sighting(State.FAILED, status["reason"], f"was ended by its node: {status.get('message', '')}")
+    if "terminated" in state:
+        return _sight_ended(state["terminated"], removed or "reason" in status)
+    if status.get("phase") in ("Failed", "Succeeded") or (removed and "nodeName" not in pod["spec"]):
+        if removed or "reason" in status:  # deleted, or turned away by its node
+            return Sighting(State.STOPPED, status.get("reason", ""), status.get("message", ""))
+        return Sighting(State.FAILED, "InitFailed", "an init container failed")
+    if "running" in state:
+        return Sighting(State.RUNNING)
+    for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
+        waiting = container["state"].get("waiting")
+        if waiting and waiting.get("reason") not in ORDINARY_WAITS:
+            reason = "ImagePull" if waiting.get("reason") in IMAGE_PULL_WAITS else waiting.get("reason", "")
+            return Sighting(State.PENDING, reason, waiting.get("message", ""))
+    if conditions.get("PodScheduled", {}).get("status") == "False":
+        return Sighting(State.PENDING, "Unschedulable", conditions["PodScheduled"].get("message", ""))
+    return Sighting(State.PENDING)
+
+
+def _sight_ended(end: Json, removed: bool) -> Sighting:
+    report, code = _read_report(end.get("message", "")), end["exitCode"]
+    if report.get("stopped") or (removed and not report.get("ran")):
+        return Sighting(State.STOPPED, "", report.get("fenced", ""), code, report)
+    if code == 0:
+        return Sighting(State.SUCCEEDED, exit_code=0, report=report)
+    if end.get("reason") == "OOMKilled":
+        return Sighting(State.FAILED, "OutOfMemory", "ran out of memory", code, report)
+    if end.get("reason") in ("Unknown", "ContainerStatusUnknown"):
+        return Sighting(State.STOPPED, "", "its host restarted", code, report)
+    return Sighting(State.FAILED, "Error", f"exited with code {code}", code, report)
+
+
+def _read_report(message: str) -> Json:
+    """The supervisor's report. Users' programs can write there too, so nothing in it is trusted."""
+    kinds = {
+        "ran": bool,
+        "stopped": bool,
+        "graceExpired": bool,
+        "fenced": str,
+        "lastLines": str,
+        "checkpointTime": float,
+    }
+    with suppress(ValueError, AttributeError, RecursionError):
+        return {key: value for key, value in json.loads(message).items() if type(value) is kinds.get(key)}
+    return {"lastLines": message}

@@ -1,0 +1,51 @@
+"""Whether the tasks' states decide the attempt."""
+
+from collections import Counter
+
+from jobkit.model import Json
+from jobkit.model.job import Job, Phase, task_name
+from jobkit_scheduler.lifecycle.tasks import State
+
+
+def stop(outcome: Phase, reason: str, message: str) -> Json:
+    """status.stopping: the phase that the job takes once its pods are gone."""
+    return {"outcome": outcome, "reason": reason, "message": message}
+
+
+def success(job: Job, tasks: list[Json]) -> Json | None:
+    roles = job.roles
+    succeeded = Counter(task["role"] for task in tasks if task["state"] == State.SUCCEEDED)
+    for name, role in roles.items():
+        if succeeded[name] >= role.get("minSucceeded", float("inf")):
+            return stop(Phase.SUCCEEDED, "Completed", f"{succeeded[name]} {name} task(s) succeeded.")
+    awaited = [task for task in tasks if roles[task["role"]]["awaited"]]
+    states = {task["state"] for task in awaited}
+    if State.SUCCEEDED in states and states <= {State.SUCCEEDED, State.FAILED} and not failure(job, tasks):
+        return stop(Phase.SUCCEEDED, "Completed", "All awaited tasks finished.")
+    return None
+
+
+def failure(job: Job, tasks: list[Json]) -> Json | None:
+    roles = job.roles
+    failed = [task for task in tasks if task["state"] == State.FAILED]
+    counts = Counter(task["role"] for task in failed)
+    fatal = [task for task in failed if counts[task["role"]] > roles[task["role"]]["maxFailed"]]
+    awaited = [task for task in tasks if roles[task["role"]]["awaited"]]
+    if not fatal and awaited and all(task["state"] == State.FAILED for task in awaited):
+        fatal = awaited
+    if not fatal:
+        return None
+    # The others usually fail because the first one did.
+    first = min(fatal, key=lambda task: (task["reason"] != "OutOfMemory", task.get("endedAt", "")))
+    verdict = stop(Phase.FAILED, first["reason"], f"Task {task_name(first)} {first['message']}.")
+    return {**verdict, "task": task_name(first)}
+
+
+def interruption(tasks: list[Json]) -> Json | None:
+    """A task that was stopped from outside sends the job back to the queue, at no cost in retries."""
+    for task in tasks:
+        if task["state"] in (State.STOPPED, State.LOST):
+            reason = "NodeLost" if task["state"] == State.LOST else "Interrupted"
+            cause = task.get("message") or "its pod was deleted or evicted"
+            return stop(Phase.QUEUED, reason, f"Task {task_name(task)} was interrupted: {cause}.")
+    return None

@@ -1,0 +1,109 @@
+"""What tasks need and what nodes have, read from their Kubernetes forms."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from jobkit.model import Json
+from jobkit.model.quantities import container_requests, parse_quantity
+
+# Thousandths of each resource's unit, so that fractions of a CPU stay exact.
+Amounts = dict[str, int]
+UNIT = 1000
+
+
+def pod_amounts(pod_spec: Json) -> Amounts:
+    """What kube-scheduler will charge a node for the pod."""
+
+    def amounts(container: Json) -> Counter[str]:
+        return Counter({name: int(amount * UNIT) for name, amount in container_requests(container).items()})
+
+    running: Counter[str] = Counter()
+    peak: Counter[str] = Counter()
+    for container in pod_spec.get("initContainers") or []:
+        if container.get("restartPolicy") == "Always":
+            running += amounts(container)
+        else:
+            peak |= running + amounts(container)
+    for container in pod_spec["containers"]:
+        running += amounts(container)
+    return {**(running | peak), "pods": UNIT}
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    capacity: Amounts
+    labels: dict[str, str] = field(default_factory=dict)
+    taints: list[Json] = field(default_factory=list)
+    usable: bool = True
+
+    @classmethod
+    def from_resource(cls, node: Json) -> "Node":
+        spec, status = node.get("spec", {}), node.get("status", {})
+        ready = any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", []))
+        return cls(
+            name=node["metadata"]["name"],
+            capacity={k: int(parse_quantity(v) * UNIT) for k, v in status.get("allocatable", {}).items()},
+            labels=node["metadata"].get("labels", {}),
+            taints=[taint for taint in spec.get("taints", []) if taint["effect"] != "PreferNoSchedule"],
+            usable=ready and not spec.get("unschedulable"),
+        )
+
+
+@dataclass(frozen=True)
+class Demand:
+    """Between `least` and `most` tasks of one role."""
+
+    role: str
+    least: int
+    most: int
+    amounts: Amounts
+    pod_spec: Json = field(default_factory=dict)
+    # The tasks that do not fit now are still wanted. Otherwise the role runs at the size that it got.
+    one_by_one: bool = False
+
+    def accepts(self, node: Node) -> bool:
+        tolerations = self.pod_spec.get("tolerations") or []
+        terms = _required_node_terms(self.pod_spec)
+        return (
+            node.usable
+            and (self.pod_spec.get("nodeSelector") or {}).items() <= node.labels.items()
+            and all(any(_tolerates(toleration, taint) for toleration in tolerations) for taint in node.taints)
+            and (not terms or any(_term_matches(term, node) for term in terms))
+        )
+
+
+# Demands that are met together or not at all.
+Group = list[Demand]
+REQUIRED_AFFINITY = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+def _required_node_terms(pod_spec: Json) -> list[Json]:
+    affinity = (pod_spec.get("affinity") or {}).get("nodeAffinity") or {}
+    return (affinity.get(REQUIRED_AFFINITY) or {}).get("nodeSelectorTerms") or []
+
+
+def _tolerates(toleration: Json, taint: Json) -> bool:
+    return (
+        toleration.get("key") in (None, "", taint["key"])
+        and toleration.get("effect") in (None, "", taint["effect"])
+        and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", ""))
+    )
+
+
+def _term_matches(term: Json, node: Node) -> bool:
+    return all(_rule_matches(rule, node.labels) for rule in term.get("matchExpressions") or []) and all(
+        _rule_matches(rule, {"metadata.name": node.name}) for rule in term.get("matchFields") or []
+    )
+
+
+def _rule_matches(rule: Json, labels: dict[str, str]) -> bool:
+    value, values = labels.get(rule["key"]), rule.get("values") or []
+    match rule["operator"]:
+        case "In" | "NotIn":
+            return bool((value in values) == (rule["operator"] == "In"))
+        case "Exists" | "DoesNotExist":
+            return bool((value is not None) == (rule["operator"] == "Exists"))
+        case "Gt" | "Lt" if value and len(values) == 1 and value.isdecimal() and values[0].isdecimal():
+            return bool(int(value) > int(values[0]) if rule["operator"] == "Gt" else int(value) < int(values[0]))
+    return False

@@ -1,0 +1,128 @@
+"""Makes a job's pods match its recorded status. Nothing here decides anything."""
+
+import asyncio
+import time
+from collections.abc import Awaitable
+from contextlib import suppress
+
+from jobkit.errors import Conflict, Forbidden, InvalidJob, NotFound, Unavailable
+from jobkit.model import UID_LABEL, Json
+from jobkit.model.job import PLACED, Job, Phase, task_name
+from jobkit.model.quantities import seconds
+from jobkit_scheduler import manifests
+from jobkit_scheduler.cluster import Cluster
+from jobkit_scheduler.config import Config
+from jobkit_scheduler.kube import Api
+from jobkit_scheduler.lifecycle.tasks import LIVE, State, pod_name
+
+KILL_GRACE_SECONDS = 2
+# Per job and turn, so that a huge job shares the connection with the others.
+MAX_CREATIONS = 50
+MALFORMED = (TypeError, KeyError, ValueError, AttributeError, IndexError)
+
+
+def live_tasks(job: Job) -> dict[str, Json]:
+    """By pod name."""
+    tasks = job.status.get("tasks", []) if job.phase in PLACED else []
+    return {pod_name(job, job.status["attempt"], task): task for task in tasks if task["state"] in LIVE}
+
+
+async def _all(steps: list[Awaitable[None]]) -> None:
+    """No step is still in flight when this returns or raises."""
+    for result in await asyncio.gather(*steps, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+
+
+class PodControl:
+    def __init__(self, api: Api, cluster: Cluster, config: Config) -> None:
+        self._api, self._cluster, self._config = api, cluster, config
+        # Job uid -> pod name -> the API server's reason.
+        self.refusals: dict[str, dict[str, str]] = {}
+        self._with_service: set[str] = set()
+
+    def forget(self, uid: str) -> None:
+        self.refusals.pop(uid, None)
+        self._with_service.discard(uid)
+
+    async def confirm_absences(self, job: Job) -> None:
+        """A pod that the watch has not shown yet must not be taken for gone."""
+        pods, stopping = self._cluster.pods_of[job.uid], job.spec["suspend"] or job.spec["kill"]
+        doubtful = (task for name, task in live_tasks(job).items() if name not in pods)
+        if any(stopping or "stopping" in job.status or task["state"] == State.RUNNING for task in doubtful):
+            path = f"/api/v1/namespaces/{job.namespace}/pods"
+            for pod in (await self._api.call("GET", path, labelSelector=f"{UID_LABEL}={job.uid}"))["items"]:
+                self._cluster.pod_mirror.remember(pod)
+
+    async def remove_unwanted(self, uid: str, job: Job | None, lost_nodes: frozenset[str]) -> None:
+        live = live_tasks(job) if job else {}
+        stopping = job is None or "stopping" in job.status
+        killed = job is None or job.spec["kill"]
+        grace = KILL_GRACE_SECONDS if job is None or killed else job.spec["haltGraceSeconds"]
+        steps: list[Awaitable[None]] = []
+        for name, pod in list(self._cluster.pods_of[uid].items()):
+            if stopping or name not in live:
+                # A silent node will never confirm that its pod has stopped. The task's lease covers that.
+                lost = pod["spec"].get("nodeName") in lost_nodes and name not in live
+                steps.append(self._remove(pod, 0 if lost else max(1, grace), recorded=name not in live))
+        await _all(steps)
+
+    async def _remove(self, pod: Json, grace: int, recorded: bool) -> None:
+        metadata = pod["metadata"]
+        path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+        with suppress(NotFound):
+            if grace < metadata.get("deletionGracePeriodSeconds", float("inf")):
+                pod = await self._api.call("DELETE", path, {"gracePeriodSeconds": grace})
+                self._cluster.pod_mirror.remember(pod)
+            if recorded and manifests.FINALIZER in (finalizers := pod["metadata"].get("finalizers", [])):
+                rest = [finalizer for finalizer in finalizers if finalizer != manifests.FINALIZER]
+                await self._api.call("PATCH", path, {"metadata": {"finalizers": rest}})
+
+    async def create_missing(self, job: Job) -> float | None:
+        """Returns when to come back, if something is left."""
+        if job.phase not in (Phase.STARTING, Phase.RUNNING) or "stopping" in job.status:
+            return None
+        pods, now = self._cluster.pods_of[job.uid], time.time()
+        live = live_tasks(job)
+        # A restarted task waits until its last pod has gone.
+        leaving = {pod["spec"]["hostname"] for name, pod in pods.items() if name not in live}
+        missing = {
+            name: task
+            for name, task in live.items()
+            if name not in pods and task["state"] == State.PENDING and task_name(task) not in leaving
+        }
+        times = {name: seconds(task["notBefore"]) if "notBefore" in task else now for name, task in missing.items()}
+        due = [name for name in missing if times[name] <= now][:MAX_CREATIONS]
+        steps = [self._create_pod(job, name, missing[name]) for name in due]
+        await _all([*steps, self._create_service(job)])
+        refused = self.refusals.get(job.uid, {})
+        return min((when for name, when in times.items() if name not in due or name in refused), default=None)
+
+    async def _create_pod(self, job: Job, name: str, task: Json) -> None:
+        path = f"/api/v1/namespaces/{job.namespace}/pods"
+        try:
+            pod = await self._api.call("POST", path, manifests.pod(job, task, self._config))
+        except Conflict:
+            pod = await self._api.call("GET", f"{path}/{name}")
+        except (InvalidJob, Forbidden, *MALFORMED) as error:
+            if "error looking up service account" in str(error):  # a new namespace gets one in a moment
+                raise Unavailable(str(error)) from error
+            problem = f"its template is malformed ({error!r})" if isinstance(error, MALFORMED) else str(error)
+            self.refusals.setdefault(job.uid, {})[name] = problem
+            return
+        self._cluster.pod_mirror.remember(pod)
+
+    async def _create_service(self, job: Job) -> None:
+        if job.uid in self._with_service:
+            return
+        path, service = f"/api/v1/namespaces/{job.namespace}/services", manifests.service(job)
+        try:
+            await self._api.call("POST", path, service)
+        except Conflict:
+            # It is ours already, or a removed job of the same name left it and it is about to be collected.
+            labels = (await self._api.call("GET", f"{path}/{job.name}"))["metadata"].get("labels", {})
+            if labels.get(UID_LABEL) != job.uid:
+                if UID_LABEL in labels:
+                    await self._api.call("DELETE", f"{path}/{job.name}")
+                raise
+        self._with_service.add(job.uid)

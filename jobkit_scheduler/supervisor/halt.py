@@ -1,0 +1,110 @@
+"""Delivers SIGTERM to the training processes and to nothing that they still need.
+
+Signalling only the first process misses the trainer under a shell. Signalling the whole group, as torchrun
+does, kills the DataLoader workers, and PyTorch then raises before the trainer can save.
+"""
+
+import os
+import select
+import signal
+import time
+from contextlib import suppress
+
+from . import processes
+from .processes import Process
+
+SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish", "busybox"}
+# These signal a whole group, or start the next command, when they are signalled.
+WRAPPERS = {"timeout", "time", "tini", "dumb-init", "docker-init", "make", "xargs", "uv", "sudo", "su", "runuser"}
+# `train | tee log`: these end with their input. Ending them early would break the trainer's output.
+FILTERS = {"tee", "cat", "grep", "sed", "awk", "gawk", "mawk", "ts", "tr", "cut", "gzip", "logger", "pv"}
+# Set for each rank by torchrun and accelerate, Open MPI, MPICH, Horovod and DeepSpeed.
+RANK_VARIABLES = {"TORCHELASTIC_RUN_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "HOROVOD_RANK", "CROSS_RANK"}
+POLL_SECONDS = 0.05
+FLUSH_SECONDS = 2
+
+
+def _is_launcher(process: Process) -> bool:
+    below = process.descendants()
+    if not below:
+        return False
+    if process.name in WRAPPERS:
+        return True
+    own_variables = process.variables
+    if any(other.variables & RANK_VARIABLES - own_variables for other in below):
+        return True
+    # It would die unsaved, but has started something that listens: torch.multiprocessing.spawn, `conda run`.
+    return not process.catches_sigterm and any(
+        other.catches_sigterm and other.name != "pt_data_worker" and other.command_line != process.command_line
+        for other in below
+    )
+
+
+class Halt:
+    def __init__(self) -> None:
+        self._shells: set[int] = set()
+        self._trainers: set[int] = set()
+        self._launchers: set[int] = set()
+        self._filters: set[int] = set()
+
+    def begin(self) -> None:
+        # Shells are frozen until the tree stands still, so that none starts a command unseen.
+        frozen: set[int] | None = None
+        while frozen != self._shells:
+            frozen = set(self._shells)
+            self._trainers.clear()
+            for process in processes.own_tree().children:
+                self._classify(process)
+            processes.send(self._shells - frozen, signal.SIGSTOP)
+        # A shell is signalled too: it must not go on to its next command, and may have a trap.
+        processes.send(self._shells | self._trainers, signal.SIGTERM)
+        processes.send(self._shells, signal.SIGCONT)
+
+    def _classify(self, process: Process) -> None:
+        if process.reads_a_pipe and (process.name in FILTERS or process.name in SHELLS):
+            self._filters.add(process.pid)
+            return
+        if process.program in SHELLS:
+            self._shells.add(process.pid)
+        elif _is_launcher(process):
+            self._launchers.add(process.pid)
+        else:
+            self._trainers.add(process.pid)
+            return
+        for child in process.children:
+            self._classify(child)
+
+    def wait(self, seconds: float = POLL_SECONDS) -> bool:
+        """True once everything that was signalled has ended."""
+        _wait_for_any(self._trainers, seconds)
+        running = _still_running(self._trainers)
+        if running != self._trainers:
+            # A launcher answers one rank's exit by killing the others, which may still be saving. It had to
+            # run until now, because it can host the store that the ranks' collectives use.
+            processes.send(self._launchers, signal.SIGSTOP)
+        self._trainers = running
+        if running:
+            return False
+        processes.send(self._launchers, signal.SIGKILL)
+        self._launchers.clear()
+        return not _still_running(self._shells)
+
+    def let_filters_finish(self) -> None:
+        deadline = time.monotonic() + FLUSH_SECONDS
+        while (running := _still_running(self._filters)) and time.monotonic() < deadline:
+            _wait_for_any(running, POLL_SECONDS)
+
+
+def _still_running(pids: set[int]) -> set[int]:
+    return {pid for pid in pids if processes.find(pid)}
+
+
+def _wait_for_any(pids: set[int], seconds: float) -> None:
+    handles = []
+    # Before Linux 5.3 there are no process handles, and this is a plain pause.
+    with suppress(OSError, AttributeError):
+        for pid in pids:
+            handles.append(os.pidfd_open(pid))
+    select.select(handles, [], [], seconds)
+    for handle in handles:
+        os.close(handle)

@@ -1,0 +1,108 @@
+"""Fencing, through files on the shared volume, so that it works without the API server.
+
+A dead host and a cut-off one look the same to the scheduler. So each task renews a lease and dies when it is
+superseded or cannot renew, and the successor of a lost task waits until that task's lease has run out.
+"""
+
+import os
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from .settings import Settings
+
+RENEWALS_PER_LEASE = 12
+# How much longer than a lease its successor waits, so that the holder has time to die.
+MARGIN = 1.25
+
+
+class Holder(NamedTuple):
+    """All of this is in the file's name: one listing, which NFS keeps fresh, then tells of every task."""
+
+    attempt: int
+    restart: int
+    task: str
+    address: str
+    state: str
+
+    @property
+    def file_name(self) -> str:
+        return "_".join(map(str, self))
+
+    def follows(self, other: "Holder") -> bool:
+        if self.attempt != other.attempt:
+            return self.attempt > other.attempt
+        return self.task == other.task and self.restart > other.restart
+
+
+class Lease:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._folder = settings.folder / ".leases"
+        self._own = Holder(settings.attempt, settings.restart, settings.task, settings.address, "held")
+        self._halt_notice = self._folder / f"halting-{settings.attempt}"
+        self._renewed = time.monotonic()
+        self._superseded = False
+
+    def take(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._path(self._own).touch()
+        self._renew()
+        threading.Thread(target=self._keep_renewing, daemon=True).start()
+
+    def release(self) -> None:
+        self._path(self._own).rename(self._path(self._own._replace(state="ended")))
+
+    def loss(self) -> str | None:
+        """Why the task must die now, if it must."""
+        if self._superseded:
+            return "a newer attempt has taken over"
+        if time.monotonic() - self._renewed > self._settings.lease_seconds:
+            return f"the shared volume has not answered for {self._settings.lease_seconds:g} s"
+        return None
+
+    def holders(self) -> list[Holder]:
+        names = (name.split("_") for name in os.listdir(self._folder))
+        return [Holder(int(name[0]), int(name[1]), *name[2:]) for name in names if len(name) == 5]
+
+    def lost_predecessors(self) -> list[Holder]:
+        lost = self._settings.lost_attempts
+        return [h for h in self.holders() if h.state == "held" and h.attempt in lost and self._own.follows(h)]
+
+    def wait_out_predecessors(self) -> None:
+        """Only this host's clock is used: a lease has run out when its file has not changed for long enough."""
+        unchanged_since: dict[tuple[Holder, int], float] = {}
+        while lost := self.lost_predecessors():
+            for holder in lost:
+                with suppress(FileNotFoundError), self._path(holder).open() as file:
+                    version = holder, os.fstat(file.fileno()).st_mtime_ns
+                    age = time.monotonic() - unchanged_since.setdefault(version, time.monotonic())
+                    if age > self._settings.lease_seconds * MARGIN:
+                        self._path(holder).unlink()
+            time.sleep(0.2)
+        for holder in self.holders():
+            if holder.task == self._own.task and self._own.follows(holder):
+                self._path(holder).unlink(missing_ok=True)
+
+    def announce_halt(self) -> None:
+        self._halt_notice.touch()
+
+    def halt_announced(self) -> bool:
+        return self._halt_notice.name in os.listdir(self._folder)
+
+    def _path(self, holder: Holder) -> Path:
+        return self._folder / holder.file_name
+
+    def _renew(self) -> None:
+        began = time.monotonic()
+        os.utime(self._path(self._own))
+        self._superseded |= any(holder.follows(self._own) for holder in self.holders())
+        self._renewed = began
+
+    def _keep_renewing(self) -> None:
+        while True:
+            time.sleep(self._settings.lease_seconds / RENEWALS_PER_LEASE)
+            with suppress(OSError):
+                self._renew()

@@ -1,0 +1,71 @@
+"""A snapshot of the processes below the supervisor."""
+
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+
+class Process:
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self._folder = Path(f"/proc/{pid}")
+        status = dict(line.partition(":")[::2] for line in self._read("status").splitlines())
+        self.name = status["Name"].strip()
+        self.parent = int(status["PPid"])
+        # A main thread can be a zombie while other threads still write.
+        self.ended = status["State"].split()[0] in "ZX" and int(status["Threads"]) <= 1
+        self.catches_sigterm = bool(int(status["SigCgt"], 16) >> (signal.SIGTERM - 1) & 1)
+        self.children: list[Process] = []
+
+    @property
+    def program(self) -> str:
+        """The executable, where `name` would be a script's."""
+        return Path(self._link("exe")).name or self.name
+
+    @property
+    def command_line(self) -> str:
+        return self._read("cmdline")
+
+    @property
+    def variables(self) -> set[str]:
+        return {entry.partition("=")[0] for entry in self._read("environ").split("\0")}
+
+    @property
+    def reads_a_pipe(self) -> bool:
+        return self._link("fd/0").startswith("pipe:")
+
+    def descendants(self) -> list["Process"]:
+        return [process for child in self.children for process in (child, *child.descendants())]
+
+    def _read(self, name: str) -> str:
+        with suppress(OSError):
+            return os.fsdecode((self._folder / name).read_bytes())
+        return ""
+
+    def _link(self, name: str) -> str:
+        with suppress(OSError):
+            return os.readlink(self._folder / name)
+        return ""
+
+
+def find(pid: int) -> Process | None:
+    """None once it has ended."""
+    with suppress(KeyError):
+        process = Process(pid)
+        return None if process.ended else process
+    return None
+
+
+def own_tree() -> Process:
+    found = {int(name): process for name in os.listdir("/proc") if name.isdigit() and (process := find(int(name)))}
+    for process in found.values():
+        if process.parent in found:
+            found[process.parent].children.append(process)
+    return found[os.getpid()]
+
+
+def send(pids: set[int], number: int) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)

@@ -1,0 +1,193 @@
+"""One task from start to end. The scheduler reads the outcome from the container's termination message."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from . import code, peers, processes
+from .halt import Halt
+from .lease import Lease
+from .log import Log
+from .settings import Settings, task_environment
+
+STOPPED_EXIT_CODE = 128 + signal.SIGTERM
+# Kubernetes cuts a termination message at 4,096 bytes.
+MAX_REPORT_BYTES = 4000
+VOLUME_SECONDS = 5
+MAX_CHECKPOINT_FILES = 2000
+
+
+class StoppedWhileWaiting(Exception):
+    pass
+
+
+def _on_volume(action: Callable[[], object]) -> None:
+    """Give up on the volume if it hangs."""
+
+    def attempt() -> None:
+        with suppress(OSError):
+            action()
+
+    thread = threading.Thread(target=attempt, daemon=True)
+    thread.start()
+    thread.join(VOLUME_SECONDS)
+
+
+class Task:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._lease = Lease(settings)
+        self._log = Log()
+        self._report: dict[str, Any] = {}
+        self._waiting = True
+        self._signalled = False
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def run(self, command: list[str]) -> int:
+        wakeups, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        try:
+            signal.signal(signal.SIGTERM, self._on_sigterm)
+            self._prepare()
+            self._waiting = False
+            exit_code = self._start(command) or self._supervise(wakeups)
+        except StoppedWhileWaiting:
+            self._report["stopped"] = True
+            exit_code = STOPPED_EXIT_CODE
+        except OSError as error:
+            self._waiting = False
+            self._log.note(f"cannot start the task: {error}")
+            exit_code = 1
+        self._finish()
+        return exit_code
+
+    def _on_sigterm(self, *_: object) -> None:
+        self._signalled = True
+        if self._waiting:
+            self._waiting = False
+            raise StoppedWhileWaiting
+
+    def _prepare(self) -> None:
+        settings = self._settings
+        self._log.keep_in(settings.folder / "logs" / str(settings.attempt) / f"{settings.task}.log")
+        for name in ("checkpoints", "output"):
+            (settings.folder / name).mkdir(exist_ok=True)
+        if settings.restart:
+            self._log.note(f"restart {settings.restart}")
+        self._lease.take()
+        if self._lease.lost_predecessors():
+            self._log.note("waiting for the lease of a task on a lost host to run out")
+        self._lease.wait_out_predecessors()
+        if settings.code:
+            code.unpack_once(settings.volume, settings.code, settings.folder / "code")
+        peers.wait_for_gang(settings, self._lease, self._log.note)
+        if self._lease.loss():
+            raise StoppedWhileWaiting
+
+    def _start(self, command: list[str]) -> int | None:
+        """Returns a shell's exit code if the command cannot be run."""
+        environment = task_environment()
+        if self._settings.working_dir:
+            environment["PWD"] = str(self._settings.working_dir)
+        try:
+            self._child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=self._log.writer,
+                stderr=self._log.writer,
+                cwd=self._settings.working_dir,
+                env=environment,
+                start_new_session=True,
+            )
+        except OSError as error:
+            self._log.note(f"cannot run {command[0]!r}: {error.strerror}. Check the command and the image.")
+            return 127 if isinstance(error, FileNotFoundError) else 126
+        self._report["ran"] = True
+        return None
+
+    def _supervise(self, wakeups: int) -> int:
+        # The exit is looked at before the signal: a task that had already finished was not stopped.
+        while (exit_code := self._reap()) is None:
+            if self._fenced():
+                return STOPPED_EXIT_CODE
+            if self._signalled:
+                return self._halt()
+            if select.select([wakeups], [], [], min(1, self._settings.lease_seconds / 20))[0]:
+                os.read(wakeups, 4096)
+        if self._settings.peers:
+            _on_volume(self._check_for_halted_peers)
+        return exit_code
+
+    def _check_for_halted_peers(self) -> None:
+        """Ranks that agree to stop can exit before this pod gets its own signal. They have not finished."""
+        if self._lease.halt_announced():
+            self._report["stopped"] = True
+
+    def _halt(self) -> int:
+        if self._settings.peers:
+            _on_volume(self._lease.announce_halt)
+        halt = Halt()
+        halt.begin()
+        self._log.note("asked the task to stop (SIGTERM)")
+        # kubelet enforces the grace time. If it kills this process, this report is the one that stands.
+        self._report.update(stopped=True, graceExpired=True)
+        _on_volume(self._find_checkpoint)
+        self._write_report()
+        while not halt.wait() and not self._fenced():
+            self._reap()
+        halt.let_filters_finish()
+        del self._report["graceExpired"]
+        exit_code = self._reap()
+        return STOPPED_EXIT_CODE if exit_code is None else exit_code
+
+    def _fenced(self) -> bool:
+        if reason := self._lease.loss():
+            self._kill_all()
+            self._log.note(f"killed the task, because {reason}")
+            self._report.update(stopped=True, fenced=reason)
+        return bool(reason)
+
+    def _reap(self) -> int | None:
+        """Collect ended processes, orphans included. Returns the command's exit code once it has one."""
+        assert self._child
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self._child.pid:
+                    status = os.waitstatus_to_exitcode(ended[1])
+                    self._child.returncode = status if status >= 0 else 128 - status
+        return self._child.returncode
+
+    def _kill_all(self) -> None:
+        processes.send({process.pid for process in processes.own_tree().descendants()}, signal.SIGKILL)
+
+    def _find_checkpoint(self) -> None:
+        entries = islice((self._settings.folder / "checkpoints").rglob("*"), MAX_CHECKPOINT_FILES)
+        times = []
+        for path in entries:
+            with suppress(FileNotFoundError):
+                if path.is_file() and not path.name.startswith(".partial-"):
+                    times.append(path.stat().st_mtime)
+        if times:
+            self._report["checkpointTime"] = max(times)
+
+    def _finish(self) -> None:
+        self._kill_all()
+        self._report["lastLines"] = self._log.close(VOLUME_SECONDS)
+        self._write_report()
+        _on_volume(self._find_checkpoint)
+        _on_volume(self._lease.release)
+        self._write_report()
+
+    def _write_report(self) -> None:
+        report = dict(self._report)
+        while len(text := json.dumps(report)) > MAX_REPORT_BYTES:
+            report["lastLines"] = report["lastLines"][200:]
+        self._settings.report_file.write_text(text)

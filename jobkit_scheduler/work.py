@@ -1,0 +1,58 @@
+"""A queue of keys to reconcile: never one key twice at once, with back-off after a failure."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+from jobkit.errors import Conflict, JobkitError
+
+log = logging.getLogger(__name__)
+FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.05, 10
+
+
+class WorkQueue:
+    def __init__(self, reconcile: Callable[[str], Awaitable[None]]) -> None:
+        self._reconcile = reconcile
+        self._ready: asyncio.Queue[str] = asyncio.Queue()
+        self._wanted: set[str] = set()
+        self._busy: set[str] = set()
+        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._delays: dict[str, float] = {}
+
+    def add(self, key: str) -> None:
+        if key not in self._wanted:
+            self._wanted.add(key)
+            if key not in self._busy:
+                self._ready.put_nowait(key)
+
+    def add_after(self, key: str, seconds: float) -> None:
+        """Only the earliest timer is kept, and only until the key's next turn."""
+        loop, earlier = asyncio.get_running_loop(), self._timers.get(key)
+        if earlier and earlier.when() <= loop.time() + seconds:
+            return
+        if earlier:
+            earlier.cancel()
+        self._timers[key] = loop.call_later(seconds, self.add, key)
+
+    async def run(self, workers: int) -> None:
+        await asyncio.gather(*(self._work() for _ in range(workers)))
+
+    async def _work(self) -> None:
+        while True:
+            key = await self._ready.get()
+            self._wanted.remove(key)
+            self._busy.add(key)
+            if timer := self._timers.pop(key, None):
+                timer.cancel()
+            try:
+                await self._reconcile(key)
+                self._delays.pop(key, None)
+            except Exception as error:
+                if not isinstance(error, Conflict):
+                    log.warning("%s: %r", key, error, exc_info=not isinstance(error, JobkitError))
+                delay = self._delays.get(key, FIRST_RETRY_SECONDS)
+                self._delays[key] = min(2 * delay, LAST_RETRY_SECONDS)
+                self.add_after(key, delay)
+            self._busy.remove(key)
+            if key in self._wanted:
+                self._ready.put_nowait(key)

@@ -1,0 +1,59 @@
+"""The apt module can use only the host's own sources, which a firewalled host cannot reach and we must not edit."""
+
+import tempfile
+from pathlib import Path
+
+from ansible.module_utils.basic import AnsibleModule
+
+DOCUMENTATION = """
+module: bundled_packages
+short_description: Install missing packages from the bundle's repository alone
+options:
+  names: {description: "Packages. With A|B, A is installed unless either is there.", type: list, elements: str, required: true}
+  repository: {description: A flat apt repository on the host., type: path, required: true}
+"""
+
+
+def installed(module: AnsibleModule, names: list[str]) -> set[str]:
+    output = module.run_command(["dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\n", *names],
+                                expand_user_and_vars=False)[1]
+    return {line.split()[0] for line in output.splitlines() if line.endswith(" installed")}
+
+
+def install(module: AnsibleModule, names: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "lists", "partial").mkdir(parents=True)
+        Path(folder, "bundle.list").write_text(f"deb [trusted=yes] file:{module.params['repository']} ./\n")
+        options = {
+            "Dir::Etc::SourceList": f"{folder}/bundle.list",
+            "Dir::Etc::SourceParts": "/dev/null",
+            "Dir::State::Lists": f"{folder}/lists",
+            "Dir::Cache": folder,
+            "APT::Sandbox::User": "root",
+            "DPkg::Lock::Timeout": "120",
+            "DPkg::Options::": "--force-confold",
+        }
+        apt = ["apt-get", "--yes", *(f"-o{name}={value}" for name, value in options.items())]
+        quiet = {"DEBIAN_FRONTEND": "noninteractive"}
+        # Finishes what an interrupted run left. If that fails, apt says why.
+        module.run_command(["dpkg", "--configure", "--pending", "--force-confold"], environ_update=quiet)
+        module.run_command([*apt, "update"], check_rc=True)
+        command = [*apt, "install", "--fix-broken", "--no-install-recommends", "--no-remove", *names]
+        module.run_command(command, check_rc=True, environ_update=quiet)
+
+
+def main() -> None:
+    module = AnsibleModule(
+        {"names": {"type": "list", "elements": "str", "required": True}, "repository": {"type": "path", "required": True}},
+        supports_check_mode=True,
+    )
+    choices = [name.split("|") for name in module.params["names"]]
+    present = installed(module, [name for names in choices for name in names])
+    missing = [names[0] for names in choices if present.isdisjoint(names)]
+    if missing and not module.check_mode:
+        install(module, missing)
+    module.exit_json(changed=bool(missing), installed=missing)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+---
+# Which of the bundle's package repositories the host uses.
+bundle_release: debian-13

@@ -1,0 +1,12 @@
+---
+- name: Look for this bundle's package repository
+  ansible.builtin.stat:
+    path: "{{ __bundle_stamp }}"
+    get_checksum: false
+    get_mime: false
+    get_attributes: false
+  register: __bundle_repository
+
+- name: Deliver the package repository
+  ansible.builtin.include_tasks: deliver.yml
+  when: not __bundle_repository.stat.exists

@@ -1,0 +1,19 @@
+---
+__kubernetes_control_config: /etc/jobkit/kubeadm.yaml
+__kubernetes_control_probe: cmp "$0" "$0.applied" && ls "$@"
+__kubernetes_control_files:
+  - /etc/kubernetes/admin.conf
+  - /etc/kubernetes/kubelet.conf
+  - /etc/kubernetes/scheduler.conf
+  - /etc/kubernetes/controller-manager.conf
+  - /etc/kubernetes/manifests/etcd.yaml
+  - /etc/kubernetes/manifests/kube-apiserver.yaml
+  - /etc/kubernetes/manifests/kube-scheduler.yaml
+  - /etc/kubernetes/manifests/kube-controller-manager.yaml
+  - /etc/kubernetes/pki/apiserver.crt
+  - /var/lib/kubelet/config.yaml
+__kubernetes_control_corefile:
+  resource: configmap/coredns
+  patch:
+    data:
+      Corefile: "{{ lookup('ansible.builtin.template', 'Corefile.j2') }}"

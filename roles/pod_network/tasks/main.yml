@@ -1,0 +1,32 @@
+---
+- name: Read each node's pod subnet # noqa: run-once[task]
+  ansible.builtin.command: "{{ __cluster_kubectl }} get nodes --output json"
+  delegate_to: "{{ __cluster_control_host }}"
+  run_once: true
+  register: __pod_network_nodes
+  until: __pod_network_nodes.rc == 0 and ansible_play_hosts is subset(__pod_network_nodes.stdout | pod_routes | list)
+  retries: 60
+  delay: 1
+  changed_when: false
+  check_mode: false
+
+- name: Describe the pod network
+  ansible.builtin.template:
+    src: "{{ item.name }}"
+    dest: "{{ item.folder }}/"
+    mode: "0644"
+    directory_mode: "0755"
+  loop:
+    - {name: 10-jobkit.conflist, folder: /etc/cni/net.d}
+    - {name: pod-network.sh, folder: /etc/jobkit}
+    - {name: jobkit-pod-network.service, folder: /etc/systemd/system}
+
+- name: Set up routes and forwarding now and at every boot
+  current_service:
+    name: jobkit-pod-network
+    reads: [/etc/jobkit/pod-network.sh]
+
+- name: Restore routes and rules that something has removed
+  ansible.builtin.command: sh /etc/jobkit/pod-network.sh
+  register: __pod_network_repair
+  changed_when: __pod_network_repair.stdout | length > 0

@@ -1,0 +1,2 @@
+---
+__pod_network_routes: "{{ __pod_network_nodes.stdout | pod_routes }}"

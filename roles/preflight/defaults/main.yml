@@ -1,0 +1,7 @@
+---
+# The least free space under /var/lib.
+preflight_free_gib: 20
+# How far a host's clock may be from that of the machine that runs Ansible.
+preflight_clock_skew_seconds: 30
+# Accept hosts with swap. The kubelet then needs failSwapOn set to false.
+preflight_swap_allowed: false

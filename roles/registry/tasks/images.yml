@@ -1,0 +1,12 @@
+---
+- name: Find the images that the registry lacks
+  registry_images:
+    images: "{{ __cluster_bundle.images }}"
+    url: "{{ __cluster_registry_scheme }}://{{ __registry_host }}"
+    ca_file: "{{ __cluster_pki_dir }}/ca.crt"
+    token_url: "{{ __cluster_registry_scheme }}://{{ cluster_address }}:{{ cluster_registry_token_port }}/token"
+  register: __registry_lacks
+
+- name: Push the missing images
+  ansible.builtin.include_tasks: push.yml
+  when: __registry_lacks.missing | length > 0

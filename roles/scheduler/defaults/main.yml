@@ -1,0 +1,11 @@
+---
+# The image of jobs that name none.
+scheduler_default_image: "{{ __cluster_images.pytorch }}"
+# How many schedulers run. One leads and the others stand by.
+scheduler_replicas: 1
+# How long after Kubernetes marks a node unreachable its jobs move elsewhere.
+scheduler_node_lost_seconds: 60
+# How long a task runs on when it cannot reach the shared volume.
+scheduler_lease_seconds: 120
+# How long a placed task may keep failing to start, for example to pull its image.
+scheduler_start_timeout_seconds: 600

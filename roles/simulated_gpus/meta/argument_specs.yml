@@ -1,0 +1,8 @@
+---
+argument_specs:
+  main:
+    short_description: Make a node advertise GPUs that it does not have, for trying the scheduler
+    options:
+      simulated_gpus_count:
+        description: How many to advertise. With 0 the node is left alone.
+        type: int

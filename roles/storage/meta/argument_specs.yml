@@ -1,0 +1,12 @@
+---
+argument_specs:
+  main:
+    short_description: Install the default ReadWriteMany StorageClass
+    options:
+      storage_default_class:
+        description: Make it the cluster's default StorageClass.
+        type: bool
+      storage_on_delete:
+        description: What deleting a claim does with its folder.
+        type: str
+        choices: [archive, delete]

@@ -1,0 +1,2 @@
+---
+__users_names: "{{ cluster_users | map(attribute='name') }}"

@@ -1,0 +1,15 @@
+---
+- name: Check the inventory and every host
+  ansible.builtin.import_playbook: playbooks/preflight.yml
+
+- name: Install the container engines
+  ansible.builtin.import_playbook: playbooks/engines.yml
+
+- name: Set up the private registry
+  ansible.builtin.import_playbook: playbooks/registry.yml
+
+- name: Set up Kubernetes
+  ansible.builtin.import_playbook: playbooks/kubernetes.yml
+
+- name: Set up storage, the scheduler and users
+  ansible.builtin.import_playbook: playbooks/platform.yml
