@@ -23,3 +23,7 @@ class Conflict(JobkitError):
 
 class Unavailable(JobkitError):
     """A server cannot be reached just now. Trying again may work."""
+
+
+class TimedOut(JobkitError):
+    pass

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 import requests
@@ -89,7 +89,7 @@ class Repository:
         settings = self._request("GET", f"blobs/{manifest['config']['digest']}").json()
         return digest_of(reply.content), settings.get("config") or {}
 
-    def push_blob(self, digest: str, open_blob: Callable[[], IO[bytes]], borrow_from: str) -> bool:
+    def push_blob(self, digest: str, open_blob: Callable[[], object], borrow_from: str) -> bool:
         """Returns whether it had to be sent: this repository or `borrow_from` may have it already."""
         try:
             self._request("HEAD", f"blobs/{digest}")

@@ -32,6 +32,10 @@ spec:
         - name: scheduler
           image: {{ .Values.image }}
           command: [python, -m, jobkit_scheduler, /etc/jobkit/cluster.json]
+          startupProbe:
+            exec: {command: [test, -e, /tmp/jobkit-scheduler-ready]}
+            periodSeconds: 1
+            failureThreshold: 300
           resources:
             requests: {cpu: 100m, memory: 128Mi}
           securityContext:

@@ -1,6 +1,7 @@
 ---
 argument_specs:
-  main:
+  # Not `main`, which would be checked again for every role that depends on this one. Preflight runs it.
+  check:
     short_description: Settings that several roles share
     options:
       cluster_bundle_dir:

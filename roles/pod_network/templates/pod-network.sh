@@ -17,3 +17,5 @@ rule nat POSTROUTING -s $pods ! -d $pods -j MASQUERADE
 {% for name, route in __pod_network_routes | dictsort if name != inventory_hostname %}
 route {{ route.subnet }} {{ route.address }}
 {% endfor %}
+# containerd overlooks a description that is moved into its folder, but rereads the folder after a removal.
+touch /etc/cni/net.d/.reread && rm -f /etc/cni/net.d/.reread

@@ -1,4 +1,9 @@
 ---
+- name: Check the types of the shared settings
+  ansible.builtin.import_role:
+    name: cluster
+    tasks_from: check
+
 # Apart from the survey, so that the time taken to connect is not mistaken for a wrong clock.
 - name: Connect to the host
   ansible.builtin.ping:

@@ -22,6 +22,7 @@
     path: "{{ __registry_dir }}/tls.crt"
     csr_content: "{{ __registry_request.csr }}"
     provider: ownca
+    force: true
     ownca_path: "{{ __cluster_pki_dir }}/ca.crt"
     ownca_privatekey_path: "{{ __cluster_pki_dir }}/ca.key"
     ownca_not_before: -1d

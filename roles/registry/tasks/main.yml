@@ -1,7 +1,7 @@
 ---
 - name: Install the registry
   bundled_packages:
-    names: [docker-registry, skopeo, python3-jwt]
+    names: [docker-registry, skopeo, openssl, python3-cryptography, python3-jwt]
     repository: "{{ __cluster_package_repository }}"
 
 - name: Make the registry's folders
@@ -15,8 +15,23 @@
     - {path: "{{ __registry_dir }}", owner: root}
     - {path: "{{ registry_data_dir }}", owner: docker-registry}
 
+- name: Check that the certificate has its key, is ours, and lasts 90 more days
+  ansible.builtin.shell:
+    cmd: >-
+      test -s tls.key
+      && openssl verify -CAfile {{ __cluster_pki_dir }}/ca.crt tls.crt
+      && openssl x509 -in tls.crt -noout -ext subjectAltName -checkend {{ 90 * 86400 }}
+    chdir: "{{ __registry_dir }}"
+  register: __registry_certificate
+  changed_when: false
+  failed_when: false
+  check_mode: false
+
 - name: Issue the registry's certificate
-  ansible.builtin.import_tasks: certificate.yml
+  ansible.builtin.include_tasks: certificate.yml
+  when: >-
+    __registry_certificate.rc != 0
+    or __registry_names is not subset(__registry_certificate.stdout | regex_findall('(?:DNS|Address):([^,\s]+)'))
 
 - name: Start the registry and its login service
   ansible.builtin.import_tasks: services.yml

@@ -1,0 +1,99 @@
+"""What the commands share: options, the client, and how results and progress are shown."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jobkit.errors import InvalidJob, JobkitError
+
+if TYPE_CHECKING:
+    from jobkit.client import Client
+
+
+@dataclass
+class Invocation:
+    command: list[str] = field(default_factory=list)
+    """The words after `--`."""
+    kubeconfig: str | None = None
+    namespace: str | None = None
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    YAML = "yaml"
+
+
+def _job_names(incomplete: str) -> list[str]:
+    from jobkit.client import Client
+
+    with suppress(JobkitError):
+        return [job.name for job in Client().jobs() if job.name.startswith(incomplete)]
+    return []
+
+
+JobName = Annotated[str, typer.Argument(metavar="JOB", autocompletion=_job_names)]
+JobNames = Annotated[list[str], typer.Argument(metavar="JOB...", autocompletion=_job_names)]
+Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
+Wait = Annotated[bool, typer.Option(help="Return only when the pods are gone.")]
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def print_data(data: object, output: Format) -> None:
+    if output == Format.JSON:
+        print(json.dumps(data, indent=2))
+        return
+    import yaml
+
+    print(yaml.safe_dump(json.loads(json.dumps(data)), sort_keys=False, allow_unicode=True), end="")
+
+
+def seconds_in(flag: str, text: str | None) -> int | None:
+    from jobkit.formats.units import duration
+
+    try:
+        return None if text is None else duration(text)
+    except ValueError as error:
+        raise InvalidJob(f"{flag}: {error}.") from error
+
+
+def connect(context: typer.Context) -> "Client":
+    from jobkit.client import Client, Progress
+
+    class OnStderr(Progress):
+        def note(self, message: str) -> None:
+            say(message)
+
+        @contextmanager
+        def step(self, description: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
+            with _progress_bar(description, total_bytes) as advance:
+                yield advance
+
+    return Client(context.obj.kubeconfig, context.obj.namespace, OnStderr())
+
+
+@contextmanager
+def _progress_bar(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    from rich import filesize
+
+    say(description + ("" if total is None else f" ({filesize.decimal(total)})"))
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich import console, progress
+
+    columns = [progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn()] if total else []
+    with progress.Progress(
+        *columns, progress.TimeElapsedColumn(), console=console.Console(stderr=True), transient=True
+    ) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda done: bar.advance(task, done)

@@ -1,0 +1,75 @@
+"""The commands that look at jobs: ls, status, logs and exec."""
+
+import json
+import sys
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from jobkit.cli import display
+from jobkit.cli.common import Format, JobName, Output, connect, print_data, say
+from jobkit.errors import InvalidJob
+from jobkit.model.job import Phase
+
+
+def ls(
+    context: typer.Context,
+    place: Annotated[str | None, Argument(metavar="[JOB:PATH | :PATH]", help="List files instead.")] = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """List your jobs, or files on your volume."""
+    from jobkit.cli.files import list_files
+
+    client = connect(context)
+    if place is not None:
+        return list_files(client, place, output)
+    jobs = client.jobs()
+    if output != Format.TEXT:
+        return print_data({"apiVersion": "v1", "kind": "List", "items": [job.resource for job in jobs]}, output)
+    return print(display.job_list(jobs))
+
+
+def status(context: typer.Context, job: JobName, output: Output = Format.TEXT) -> None:
+    """Show a job's phase, why it waits or failed, its tasks and its attempts."""
+    client = connect(context)
+    found = client.get(job)
+    if output != Format.TEXT:
+        return print_data(found.resource, output)
+    return print(display.job_status(found, client.start_notices(found) if found.phase == Phase.STARTING else {}))
+
+
+def logs(
+    context: typer.Context,
+    job: JobName,
+    follow: Annotated[
+        bool | None, Option("--follow/--no-follow", "-f", help="Until it halts or ends. [default: on a terminal]")
+    ] = None,
+    task: Annotated[str | None, Option(help="One role or task, such as worker-0.")] = None,
+    attempt: Annotated[int | None, Option(min=1, help="One attempt. [default: all]")] = None,
+    tail: Annotated[int | None, Option(min=0, help="Only this many last lines of each log.")] = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Print the output of every task, also after a halt, a failure or the end."""
+    last_attempt = 1
+    for line in connect(context).logs(job, task, attempt, tail, sys.stdout.isatty() if follow is None else follow):
+        if output != Format.TEXT:
+            print(("- " if output == Format.YAML else "") + json.dumps(asdict(line)), flush=True)
+            continue
+        if line.attempt != last_attempt:
+            say(f"--- attempt {(last_attempt := line.attempt)} ---")
+        print(f"[{line.task}] {line.text}", flush=True)
+
+
+def execute(
+    context: typer.Context,
+    job: JobName,
+    words: Annotated[list[str] | None, Argument(metavar="[-- COMMAND]", help="[default: a shell]")] = None,
+    task: Annotated[str | None, Option(help="Such as worker-1. [default: the first]")] = None,
+) -> None:
+    """Run a command in a running task, and exit with its code."""
+    if words and context.obj.command:
+        raise InvalidJob(f"{words[0]!r} stands before --. Name a task with --task, and put the command after --.")
+    shell = ["sh", "-c", "command -v bash >/dev/null && exec bash || exec sh"]
+    raise typer.Exit(connect(context).execute(job, context.obj.command or words or shell, task))

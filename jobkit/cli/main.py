@@ -1,0 +1,54 @@
+"""Assembles the commands, and turns every expected failure into one message and an exit code."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from jobkit import __version__
+from jobkit.cli import control, files, inspect, submit
+from jobkit.cli.common import Invocation, say
+from jobkit.errors import JobkitError
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (submit.submit, inspect.ls, inspect.status, inspect.logs, control.halt, control.resume):
+    app.command()(command)
+for command in (control.wait, control.kill, control.rm, files.cp):
+    app.command()(command)
+app.command("exec")(inspect.execute)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"jobkit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    context: typer.Context,
+    kubeconfig: Annotated[str | None, typer.Option(metavar="FILE", help="In place of $KUBECONFIG.")] = None,
+    namespace: Annotated[str | None, typer.Option(help="Another user's, for administrators.")] = None,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True)] = False,
+) -> None:
+    """Submit, halt and resume training jobs."""
+    invocation = context.ensure_object(Invocation)
+    invocation.kubeconfig, invocation.namespace = kubeconfig, namespace
+
+
+def main() -> None:
+    words, invocation = sys.argv[1:], Invocation()
+    # Split here, since the parser cannot tell a command after `--` from an optional PATH before it.
+    if "--" in words and {"submit", "exec"} & set(words[: (cut := words.index("--"))]):
+        words, invocation.command = words[:cut], words[cut + 1 :]
+    try:
+        app(words, prog_name="jobkit", obj=invocation)
+    except JobkitError as error:
+        say(f"error: {error}")
+        sys.exit(1)
+    except BrokenPipeError:
+        os._exit(1)
+    except OSError as error:
+        say(f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}")
+        sys.exit(1)

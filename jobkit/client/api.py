@@ -1,0 +1,118 @@
+"""The API server as raw JSON, with its failures turned into ours."""
+
+import base64
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import urlencode
+
+import urllib3
+from kubernetes import config
+from kubernetes.client import Configuration
+from kubernetes.client.rest import RESTClientObject
+
+from jobkit.errors import Conflict, Forbidden, InvalidJob, JobkitError, NotFound, Unavailable
+from jobkit.model import Json
+
+CONNECT_SECONDS, READ_SECONDS, WATCH_SECONDS = 5, 120, 60
+ERRORS: dict[int, type[JobkitError]] = {
+    HTTPStatus.NOT_FOUND: NotFound,
+    HTTPStatus.CONFLICT: Conflict,
+    HTTPStatus.FORBIDDEN: Forbidden,
+    HTTPStatus.BAD_REQUEST: InvalidJob,
+    HTTPStatus.UNPROCESSABLE_ENTITY: InvalidJob,
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: InvalidJob,
+}
+
+
+class Api:
+    def __init__(self, kubeconfig: str | None = None, namespace: str | None = None) -> None:
+        path = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+        self.configuration = Configuration()
+        try:
+            config.load_kube_config(path, client_configuration=self.configuration, persist_config=False)
+            context = config.list_kube_config_contexts(path)[1]["context"]
+        except Exception as error:  # the loader passes on whatever a damaged file causes
+            raise JobkitError(
+                f"There is no usable kubeconfig at {path}. Set KUBECONFIG to the file that your operator gave you."
+            ) from error
+        self.namespace: str = namespace or context.get("namespace", "default")
+        self._pool = RESTClientObject(self.configuration).pool_manager
+
+    def authorization(self) -> dict[str, str]:
+        token = self.configuration.get_api_key_with_prefix("BearerToken", alias="authorization")
+        return {"authorization": token} if token else {}
+
+    def send(
+        self, method: str, path: str, query: Json | None = None, body: Any = None, headers: dict[str, str] | None = None
+    ) -> urllib3.BaseHTTPResponse:
+        """The reply's body is left unread."""
+        try:
+            reply = self._pool.request(
+                method,
+                f"{self.configuration.host}{path}?{urlencode(query or {})}",
+                body=body,
+                headers={**self.authorization(), **(headers or {})},
+                preload_content=False,
+                timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=READ_SECONDS),
+                retries=urllib3.Retry(2, read=1 if method == "GET" else 0, other=0, respect_retry_after_header=False),
+            )
+        except urllib3.exceptions.HTTPError as error:
+            raise self._unreachable(error) from error
+        if reply.status >= HTTPStatus.BAD_REQUEST:
+            raise _error(reply)
+        return reply
+
+    def chunks(self, reply: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
+        try:
+            yield from reply.stream(1 << 20)
+        except urllib3.exceptions.HTTPError as error:
+            raise self._unreachable(error) from error
+        finally:
+            reply.close()
+
+    def json(self, reply: urllib3.BaseHTTPResponse) -> Any:
+        try:
+            return json.loads(b"".join(self.chunks(reply)))
+        except ValueError as error:
+            raise JobkitError(f"{self.configuration.host} is not a Kubernetes API server. Check your kubeconfig.") from error
+
+    def call(self, method: str, path: str, body: Json | None = None, **query: str) -> Json:
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        result: Json = self.json(self.send(method, path, query, body and json.dumps(body), {"Content-Type": kind}))
+        return result
+
+    def watch(self, path: str, seconds: float = WATCH_SECONDS, **query: str) -> Iterator[Json]:
+        options = {"watch": 1, "timeoutSeconds": max(1, round(min(seconds, WATCH_SECONDS))), **query}
+        rest = b""
+        for chunk in self.chunks(self.send("GET", path, options)):
+            *lines, rest = (rest + chunk).split(b"\n")
+            yield from map(json.loads, lines)
+
+    def secret(self, name: str, key: str) -> str:
+        try:
+            secret = self.call("GET", f"/api/v1/namespaces/{self.namespace}/secrets/{name}")
+        except NotFound as error:
+            raise NotFound(
+                f"{self.namespace!r} is not a user's namespace. Use a user's kubeconfig, or --namespace user-NAME."
+            ) from error
+        return base64.b64decode(secret["data"][key]).decode()
+
+    def _unreachable(self, error: Exception) -> Unavailable:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return Unavailable(f"The certificate of {self.configuration.host} does not match your kubeconfig. Ask for a new one.")
+        return Unavailable(
+            f"Cannot reach the cluster at {self.configuration.host}. Check your network or VPN, and that it is up."
+        )
+
+
+def _error(reply: urllib3.BaseHTTPResponse) -> JobkitError:
+    if reply.status == HTTPStatus.UNAUTHORIZED:
+        return Forbidden("The cluster does not accept your kubeconfig. Ask your operator for a new one.")
+    message = f"The cluster answered {reply.status} {reply.reason}."
+    with suppress(ValueError, LookupError, TypeError, urllib3.exceptions.HTTPError):
+        message = json.loads(reply.read())["message"]
+    return ERRORS.get(reply.status, Unavailable)(message)

@@ -1,0 +1,98 @@
+"""Builds with the user's Docker, then pushes the image itself: that Docker never has to trust the registry."""
+
+import hashlib
+import io
+import json
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from jobkit.client.api import Api
+from jobkit.client.progress import Progress
+from jobkit.errors import JobkitError
+from jobkit.model import REGISTRY_SECRET, Json
+from jobkit.registry import OCI, Reference, Repository, login_for
+
+LAYER_TYPES = {b"\x1f\x8b": "tar+gzip", b"\x28\xb5": "tar+zstd"}
+SHOWN_LINES = 15
+
+
+class _Member(io.RawIOBase):
+    """A file in the saved image, with the length that an upload must declare."""
+
+    def __init__(self, saved: tarfile.TarFile, name: str, advance: Callable[[int], None] = lambda _: None) -> None:
+        file = saved.extractfile(name)
+        assert file
+        self._file, self._advance = file, advance
+        self.len = file.seek(0, io.SEEK_END)
+        file.seek(0)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: bytearray) -> int:  # type: ignore[override]
+        data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        self._advance(len(data))
+        return len(data)
+
+
+def _docker(progress: Progress, *arguments: str) -> None:
+    last_lines: deque[str] = deque(maxlen=SHOWN_LINES)
+    with subprocess.Popen(
+        ["docker", *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+    ) as docker:
+        for line in docker.stdout or []:
+            last_lines.append(line.rstrip())
+            progress.note(f"  {line.rstrip()}")
+    if docker.returncode:
+        cause = next((line for line in reversed(last_lines) if line), "")
+        raise JobkitError(f"`docker {arguments[0]}` failed: {cause}\nMend that, or use --image, which needs no Docker.")
+
+
+def build_and_push(api: Api, cluster: Json, folder: Path, name: str, progress: Progress) -> str:
+    """Returns the image's reference, pinned by digest."""
+    registry = cluster["registry"]
+    if not shutil.which("docker"):
+        raise JobkitError(f"{folder} has a Dockerfile, and docker is not installed. Install it, or name an --image.")
+    login = login_for(json.loads(api.secret(REGISTRY_SECRET, ".dockerconfigjson")), registry.get("host"))
+    if not login:
+        raise JobkitError("This cluster gives you no registry. Push the image yourself, and name it with --image.")
+    path = f"users/{login[0]}/{name}"
+    with tempfile.TemporaryDirectory() as scratch:
+        image_id, archive, authority = (Path(scratch, file) for file in ("id", "image.tar", "ca.crt"))
+        with progress.step(f"Building {folder / 'Dockerfile'}"):
+            _docker(progress, "build", "--platform=linux/amd64", f"--iidfile={image_id}", str(folder.resolve()))
+        with progress.step("Exporting the image"):
+            _docker(progress, "save", f"--output={archive}", image_id.read_text().strip())
+        authority.write_text(registry["ca"])
+        repository = Repository(registry["pushUrl"], path, login, str(authority), registry["tokenUrl"])
+        with tarfile.open(archive) as saved:
+            digest = _push(saved, repository, Reference.parse(cluster["defaultImage"]).repository, progress)
+    return f"{registry['host']}/{path}@{digest}"
+
+
+def _describe(saved: tarfile.TarFile, name: str, kind: str) -> Json:
+    if kind == "layer":
+        kind = f"layer.v1.{LAYER_TYPES.get(_Member(saved, name).read(2), 'tar')}"
+    member = _Member(saved, name)
+    # Docker 25 and later name each file by its checksum.
+    checksum = Path(name).name if name.startswith("blobs/sha256/") else hashlib.file_digest(member, "sha256").hexdigest()
+    return {"mediaType": f"{OCI}.{kind}", "digest": f"sha256:{checksum}", "size": member.len}
+
+
+def _push(saved: tarfile.TarFile, repository: Repository, base_repository: str, progress: Progress) -> str:
+    contents = json.load(_Member(saved, "manifest.json"))[0]
+    config = _describe(saved, contents["Config"], "config.v1+json")
+    layers = [_describe(saved, name, "layer") for name in contents["Layers"]]
+    with progress.step("Pushing the image", sum(part["size"] for part in [config, *layers])) as advance:
+        for name, part in zip([contents["Config"], *contents["Layers"]], [config, *layers], strict=True):
+            if not repository.push_blob(part["digest"], partial(_Member, saved, name, advance), base_repository):
+                advance(part["size"])
+        manifest = {"schemaVersion": 2, "mediaType": f"{OCI}.manifest.v1+json", "config": config, "layers": layers}
+        return repository.push_manifest(config["digest"].removeprefix("sha256:")[:12], manifest)

@@ -1,0 +1,224 @@
+"""A user's jobs."""
+
+import difflib
+import json
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from copy import deepcopy
+from itertools import count
+
+from jobkit.client.api import Api
+from jobkit.client.logs import LogLine, read_logs
+from jobkit.client.progress import Progress
+from jobkit.client.volume import Volume
+from jobkit.errors import Conflict, InvalidJob, JobkitError, NotFound, TimedOut, Unavailable
+from jobkit.model import CLUSTER_INFO, SUPERVISOR, SYSTEM_NAMESPACE, UID_LABEL, Json, jobs_path
+from jobkit.model.job import MAX_NAME_LENGTH, PLACED, Job, Phase, main_container, task_name, to_name
+from jobkit.model.submission import Submission
+
+# How long a wait rides out an API server that has stopped answering.
+OUTAGE_SECONDS = 300
+SILENT_SCHEDULER_SECONDS = 15
+
+
+class Client:
+    """Every method raises a `jobkit.errors.JobkitError` on failure."""
+
+    def __init__(self, kubeconfig: str | None = None, namespace: str | None = None, progress: Progress | None = None) -> None:
+        self._api = Api(kubeconfig, namespace)
+        self._jobs = jobs_path(self._api.namespace)
+        self._progress = progress or Progress()
+        self.volume = Volume(self._api, self._progress)
+
+    def cluster(self) -> Json:
+        """What the cluster publishes about itself: version, defaultImage, registry, storageClass and more."""
+        try:
+            found = self._api.call("GET", f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps/{CLUSTER_INFO}")
+        except NotFound as error:
+            raise NotFound("jobkit is not installed on this cluster. Check KUBECONFIG, or run site.yml.") from error
+        settings: Json = json.loads(found["data"]["cluster.json"])
+        return settings
+
+    def submit(self, submission: Submission) -> Job:
+        """Takes the result of `jobkit.formats.load`. The job is created last, so a failure leaves none."""
+        resource, cluster = deepcopy(submission.resource), self.cluster()
+        spec = resource["spec"]
+        if spec.get("virtualCluster", "default") not in cluster["virtualClusters"]:
+            known = ", ".join(cluster["virtualClusters"])
+            raise InvalidJob(f"There is no virtual cluster {spec['virtualCluster']!r}. Choose from: {known}.")
+        for name in spec.get("after", []):
+            self.get(name)
+        if submission.build or submission.code:
+            self._create(resource, submission.exact_name, dryRun="All")
+        if submission.build:
+            from jobkit.client.images import build_and_push
+
+            image = build_and_push(self._api, cluster, submission.build, resource["metadata"]["name"], self._progress)
+            for role in spec["roles"]:
+                main_container(role).setdefault("image", image)
+        if submission.code:
+            spec["code"] = self.volume.upload_code(submission.code)
+        return self._create(resource, submission.exact_name)
+
+    def _create(self, resource: Json, exact_name: bool, **query: str) -> Job:
+        wanted = resource["metadata"]["name"]
+        try:
+            return Job(self._api.call("POST", self._jobs, resource, fieldValidation="Strict", **query))
+        except Conflict as error:
+            if exact_name:
+                raise Conflict(f"There is already a job {wanted}. Choose another name, or `jobkit rm {wanted}`.") from error
+        while True:
+            taken = {job.name for job in self.jobs()}
+            numbered = (f"{to_name(wanted, MAX_NAME_LENGTH - 7)}-{number}" for number in count(2))
+            metadata = {**resource["metadata"], "name": next(name for name in numbered if name not in taken)}
+            with suppress(Conflict):
+                return self._create({**resource, "metadata": metadata}, True, **query)
+
+    def jobs(self) -> list[Job]:
+        """Oldest first."""
+        try:
+            items = self._api.call("GET", self._jobs)["items"]
+        except NotFound:
+            self.cluster()
+            raise
+        return [Job(item) for item in sorted(items, key=lambda item: item["metadata"]["creationTimestamp"])]
+
+    def get(self, name: str) -> Job:
+        with suppress(NotFound):
+            if name and name.isascii() and name.replace("-", "").isalnum():
+                return Job(self._api.call("GET", f"{self._jobs}/{name}"))
+        close = difflib.get_close_matches(name, [job.name for job in self.jobs()], 1)
+        raise NotFound(f"There is no job {name!r}. " + (f"Did you mean {close[0]}?" if close else "See `jobkit ls`."))
+
+    def halt(self, name: str, grace: int | None = None, wait: bool = True) -> Job:
+        """Returns once the pods are gone. A job that finishes first is returned as it ended."""
+        change: Json = {"suspend": True} | ({} if grace is None else {"haltGraceSeconds": grace})
+        job = self._change(name, lambda job: None if job.finished else change)
+        if not wait or job.finished:
+            return job
+        job = self._until(job, lambda job: not job.spec["suspend"] or (job.up_to_date and _is_at_rest(job)))
+        if not _is_at_rest(job):
+            raise Conflict(f"{name} was resumed by someone else before it had halted.")
+        return job
+
+    def resume(self, name: str) -> Job:
+        """Returns once the job is back in the queue. A Failed job runs again from its checkpoint."""
+
+        def change(job: Job) -> Json:
+            if job.phase in (Phase.SUCCEEDED, Phase.KILLED) or job.spec["kill"]:
+                ending = "has succeeded" if job.phase == Phase.SUCCEEDED else "was killed"
+                raise Conflict(f"{name} {ending}, so it cannot be resumed. Submit it again as a new job.")
+            return {"suspend": False} | ({"rerun": job.status["rerun"] + 1} if job.phase == Phase.FAILED else {})
+
+        return self._until(self._change(name, change), lambda job: job.up_to_date and job.phase != Phase.HALTING)
+
+    def kill(self, name: str, wait: bool = True) -> Job:
+        job = self._change(name, lambda job: None if job.finished else {"kill": True})
+        return self._until(job, lambda job: job.finished) if wait else job
+
+    def wait(self, name: str, phase: Phase | None = None, timeout: float | None = None) -> Job:
+        """Until the job has finished, or reaches `phase` before that. A halted job has not finished."""
+        return self._until(self.get(name), lambda job: job.finished or (job.up_to_date and job.phase == phase), timeout)
+
+    def remove(self, name: str, force: bool = False, purge: bool = False) -> Job:
+        """`force` kills a job that holds hardware. Its files stay on the volume unless `purge` is set."""
+        job = self.get(name)
+        if job.phase in PLACED and not force:
+            raise Conflict(f"{name} is {job.phase}. Halt or kill it first, or add --force.")
+        if job.phase in PLACED or (purge and job.phase == Phase.QUEUED):
+            self.kill(name)
+        if purge:
+            with suppress(NotFound):
+                self.volume.delete(job.folder)
+        self._api.call("DELETE", f"{self._jobs}/{name}", {"preconditions": {"uid": job.uid}})
+        return job
+
+    def logs(
+        self, name: str, task: str | None = None, attempt: int | None = None, tail: int | None = None, follow: bool = False
+    ) -> Iterator[LogLine]:
+        """`task` is a role or one task, such as worker-0. `follow` goes on until the job halts or finishes."""
+        job = self.get(name)
+        if attempt is not None and not follow and not 0 < attempt <= job.status.get("attempt", 0):
+            raise NotFound(f"{name} has had {job.status.get('attempt', 0)} attempt(s), counted from 1.")
+        tasks = {f"{role}-{index}" for role, spec in job.roles.items() for index in range(spec["replicas"])}
+        if task and task not in tasks | job.roles.keys():
+            raise NotFound(f"{name} has no task {task!r}. Name a role ({', '.join(job.roles)}) or a task, like {min(tasks)}.")
+        pattern = f"{attempt or '*'}/{task if task in tasks else f'{task}-[0-9]*' if task else '*'}.log"
+        return read_logs(self.volume, job.folder, pattern, tail, lambda: follow and not _is_at_rest(self.get(name)))
+
+    def execute(self, name: str, command: list[str], task: str | None = None) -> int:
+        """Run a command beside a task, on this process's standard streams. Returns its exit code."""
+        from jobkit.client.terminal import run_in_pod
+
+        job = self.get(name)
+        running = [task_name(each) for each in job.status.get("tasks", []) if each["state"] == "Running"]
+        pods = {pod["spec"]["hostname"]: pod for pod in self._pods(job)}
+        chosen = task or next(iter(running), None)
+        if chosen not in running or chosen not in pods:
+            state = f"Its running tasks are {', '.join(running[:8])}" if running else f"It is {job.phase}"
+            raise Conflict(f"{name} has no running task{f' {task}' if task else ''}. {state}.")
+        pod = pods[chosen]
+        return run_in_pod(self._api, pod["metadata"]["name"], pod["spec"]["containers"][0]["name"], [*SUPERVISOR, "enter", *command])
+
+    def start_notices(self, job: Job) -> dict[str, str]:
+        """What the hosts last said of tasks that have not started: pulling an image, a missing mount."""
+        pending = {p["metadata"]["name"]: p["spec"]["hostname"] for p in self._pods(job) if p["status"]["phase"] == "Pending"}
+        events = self._api.call("GET", f"/api/v1/namespaces/{job.namespace}/events")["items"] if pending else []
+        ordered = sorted(events, key=lambda event: int(event["metadata"]["resourceVersion"]))
+        return {pending[name]: event["message"] for event in ordered if (name := event["involvedObject"].get("name")) in pending}
+
+    def _pods(self, job: Job) -> list[Json]:
+        path = f"/api/v1/namespaces/{job.namespace}/pods"
+        return list(self._api.call("GET", path, labelSelector=f"{UID_LABEL}={job.uid}")["items"])
+
+    def _change(self, name: str, decide: Callable[[Job], Json | None]) -> Job:
+        """Patch the spec, provided that the job is still as `decide` saw it."""
+        while True:
+            job = self.get(name)
+            change = decide(job)
+            if not change or change.items() <= job.spec.items():
+                return job
+            patch = {"metadata": {"resourceVersion": job.resource["metadata"]["resourceVersion"]}, "spec": change}
+            with suppress(Conflict):
+                return Job(self._api.call("PATCH", f"{self._jobs}/{name}", patch))
+
+    def _until(self, job: Job, reached: Callable[[Job], bool], timeout: float | None = None) -> Job:
+        began = heard = time.monotonic()
+        deadline, shown = began + (math.inf if timeout is None else timeout), ""
+        while not reached(job):
+            if not job.up_to_date:
+                silent = time.monotonic() - began > SILENT_SCHEDULER_SECONDS
+                news = "The scheduler has not answered yet. The request stands; Ctrl-C only stops waiting." * silent
+            else:
+                news = f"{job.phase}: {job.status['message']}"
+            if news and news != shown:
+                self._progress.note(shown := news)
+            if time.monotonic() >= deadline:
+                raise TimedOut(f"{job.name} is still {job.phase} after {timeout:g} s.")
+            try:
+                job = self._next_version(job, min(deadline - time.monotonic(), SILENT_SCHEDULER_SECONDS + 1))
+                heard = time.monotonic()
+            except Unavailable:
+                if time.monotonic() - heard > OUTAGE_SECONDS:
+                    raise
+                time.sleep(1)
+        return job
+
+    def _next_version(self, job: Job, seconds: float) -> Job:
+        version, selector = job.resource["metadata"]["resourceVersion"], f"metadata.name={job.name}"
+        for event in self._api.watch(self._jobs, seconds, fieldSelector=selector, resourceVersion=version):
+            if event["type"] == "MODIFIED":
+                return Job(event["object"])
+            if event["type"] == "ERROR":  # that version is too old to watch from
+                time.sleep(1)
+            break
+        with suppress(NotFound):
+            if (latest := self.get(job.name)).uid == job.uid:
+                return latest
+        raise JobkitError(f"{job.name} was removed.")
+
+
+def _is_at_rest(job: Job) -> bool:
+    return job.finished or (job.phase == Phase.HALTED and job.spec["suspend"])

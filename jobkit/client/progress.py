@@ -1,0 +1,14 @@
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class Progress:
+    """Hears what a client is doing. This one is silent; subclass it to show something."""
+
+    def note(self, message: str) -> None:
+        pass
+
+    @contextmanager
+    def step(self, description: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
+        """Yields a function that takes the number of bytes newly done."""
+        yield lambda _: None

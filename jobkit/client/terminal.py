@@ -1,0 +1,73 @@
+"""Connects this process's standard streams to a command in a pod."""
+
+import json
+import os
+import shutil
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from urllib.parse import urlencode
+
+from kubernetes.stream import ws_client
+from websocket import WebSocketException
+
+from jobkit.client.api import Api
+from jobkit.errors import JobkitError, Unavailable
+
+
+@contextmanager
+def _raw_terminal(session: ws_client.WSClient) -> Iterator[None]:
+    import termios  # not on Windows
+    import tty
+
+    def resize(*_: object) -> None:
+        width, height = shutil.get_terminal_size()
+        session.write_channel(ws_client.RESIZE_CHANNEL, json.dumps({"Width": width, "Height": height}).encode())
+
+    settings, handler = termios.tcgetattr(0), signal.signal(signal.SIGWINCH, resize)
+    try:
+        tty.setraw(0)
+        resize()
+        yield
+    finally:
+        termios.tcsetattr(0, termios.TCSADRAIN, settings)
+        signal.signal(signal.SIGWINCH, handler)
+
+
+def _forward_input(session: ws_client.WSClient) -> None:
+    with suppress(OSError, WebSocketException):
+        while data := os.read(0, 1 << 15):
+            session.write_stdin(data)
+        session.close_channel(ws_client.STDIN_CHANNEL)
+
+
+def run_in_pod(api: Api, pod: str, container: str, command: list[str]) -> int:
+    on_terminal = os.name == "posix" and os.isatty(0) and os.isatty(1)
+    options = {"container": container, "command": command, "stdin": 1, "stdout": 1, "stderr": int(not on_terminal)}
+    query = urlencode({**options, "tty": int(on_terminal)}, doseq=True)
+    url = ws_client.get_websocket_url(f"{api.configuration.host}/api/v1/namespaces/{api.namespace}/pods/{pod}/exec?{query}")
+    try:
+        session = ws_client.WSClient(api.configuration, url, api.authorization(), capture_all=False, binary=True)
+        threading.Thread(target=_forward_input, args=(session,), daemon=True).start()
+        with _raw_terminal(session) if on_terminal else nullcontext():
+            ending = b""
+            while session.is_open():
+                session.update(timeout=None)
+                for channel, stream in ((ws_client.STDOUT_CHANNEL, sys.stdout), (ws_client.STDERR_CHANNEL, sys.stderr)):
+                    stream.buffer.write(session.read_channel(channel) or b"")
+                    stream.flush()
+                ending += session.read_channel(ws_client.ERROR_CHANNEL) or b""
+    except (WebSocketException, ConnectionError, TimeoutError) as error:
+        raise Unavailable(f"The connection to {pod} failed: {str(error)[:200]}") from error
+    return _exit_code(json.loads(ending or '{"message": "the connection was lost"}'))
+
+
+def _exit_code(status: dict[str, object]) -> int:
+    match status:
+        case {"status": "Success"}:
+            return 0
+        case {"reason": "NonZeroExitCode", "details": {"causes": [{"message": str(code)}, *_]}}:
+            return int(code)
+    raise JobkitError(f"The command did not finish: {status.get('message')}")

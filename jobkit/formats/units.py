@@ -1,0 +1,37 @@
+"""Sizes and times as people write them."""
+
+import re
+from contextlib import suppress
+from decimal import Decimal
+
+from jobkit.model.quantities import parse_quantity
+
+LEAST_MEMORY = 32 << 20
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def memory(text: object) -> str:
+    """A Kubernetes quantity. There, `4096m` would be four bytes and `4g` an error."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i?)b?)?", str(text).strip(), re.IGNORECASE)
+    if not match:
+        raise ValueError(f"{text!r} is not an amount of memory. Write it like 512Mi or 16Gi")
+    unit = (match[2] or "").upper() + (match[3] or "").lower()
+    quantity = match[1] + ("k" if unit == "K" else unit)
+    if parse_quantity(quantity) < LEAST_MEMORY:
+        raise ValueError(f"{text!r} is under the {LEAST_MEMORY >> 20}Mi that a task needs. Give a unit, as in 16Gi")
+    return quantity
+
+
+def cpus(text: object) -> str:
+    with suppress(ValueError):
+        if re.fullmatch(r"[\d.]+m?", str(text)) and (amount := parse_quantity(text)) >= Decimal("0.001"):
+            return str(int(amount)) if amount == int(amount) else f"{int(amount * 1000)}m"
+    raise ValueError(f"{text!r} is not a number of CPUs. Write it like 4 or 0.5")
+
+
+def duration(text: object) -> int:
+    """In seconds."""
+    spelt = str(text).lower().replace(" ", "")
+    if not re.fullmatch(r"\d{1,9}|(\d{1,9}(\.\d+)?[smhd])+", spelt):
+        raise ValueError(f"{text!r} is not a length of time. Write it like 90s, 15m or 1h30m")
+    return round(sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([\d.]+)(\D?)", spelt)))

@@ -1,0 +1,3 @@
+---
+# Entering here has Ansible check the settings against meta/argument_specs.yml.
+[]
