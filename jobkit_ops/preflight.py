@@ -109,7 +109,7 @@ def _misspelt_variables(cluster: Facts) -> Iterator[str]:
 def _host_problems(name: str, host: Facts, cluster: Facts, bundle: Facts | None) -> Iterator[str]:
     survey = host["survey"]
     if not survey:
-        yield f"It cannot be examined: {' '.join(host['error'].split())[-300:]} It needs SSH, root or sudo, and Python 3."
+        yield f"It cannot be examined: {' '.join(host['error'].split())[-300:]} It needs SSH, root and Python."
         return
     if bundle and survey["release"] not in bundle["packages"]:
         yield f"It runs {survey['release']}, and the bundle has packages for {', '.join(bundle['packages'])} only."
@@ -128,7 +128,7 @@ def _host_problems(name: str, host: Facts, cluster: Facts, bundle: Facts | None)
         yield f"/etc/docker/daemon.json is not a JSON object ({survey['docker_settings_error']}). Mend or remove it."
     alone = {*cluster["control"], *cluster["workers"]} == {name}
     if cluster["shared_mount"] and not survey["shared_mounted"] and not alone:
-        yield f"Nothing is mounted at {cluster['shared_mount']}. Mount the shared file system, or set cluster_shared_mount."
+        yield f"Nothing is mounted at {cluster['shared_mount']}. Mount the shared file system there."
     yield from _network_problems(host["address"], survey, cluster)
     yield from _port_problems(survey["listeners"], cluster, is_control=name in cluster["control"])
     yield from _installed_problems(survey, cluster, bundle)
@@ -143,7 +143,7 @@ def _network_problems(address: str, survey: Facts, cluster: Facts) -> Iterator[s
             network = IPv4Network(route["network"])
             is_pod_route = route["device"] == "cni0" or (route["gateway"] and network.prefixlen == NODE_PREFIX_LENGTH)
             if subnet and subnet.overlaps(network) and not (survey["api_server"] and is_pod_route):
-                yield f"{variable} {subnet} overlaps its route to {network} on {route['device']}. Choose another subnet."
+                yield f"{variable} {subnet} overlaps its route to {network} on {route['device']}. Choose another."
 
 
 def _port_problems(listeners: list[Facts], cluster: Facts, is_control: bool) -> Iterator[str]:
@@ -158,7 +158,7 @@ def _port_problems(listeners: list[Facts], cluster: Facts, is_control: bool) -> 
 
 def _installed_problems(survey: Facts, cluster: Facts, bundle: Facts | None) -> Iterator[str]:
     if survey["api_server"] not in ("", cluster["api_name"], *survey["addresses"]):
-        yield f"It belongs to the cluster at {survey['api_server']}. Run `kubeadm reset` on it, or restore cluster_api_name."
+        yield f"It belongs to the cluster at {survey['api_server']}. Run `kubeadm reset` on it first."
     wanted = {
         "podSubnet": cluster["pod_subnet"],
         "serviceSubnet": cluster["service_subnet"],

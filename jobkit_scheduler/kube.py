@@ -125,7 +125,8 @@ class Mirror:
                 await asyncio.sleep(RETRY_SECONDS)
 
     async def _load(self) -> None:
-        present, next_page = set(), {}
+        present = set()
+        next_page: dict[str, str] = {}
         while True:
             page = await self._api.call("GET", self._path, None, limit=PAGE_SIZE, **next_page)
             for resource in page["items"]:

@@ -63,6 +63,4 @@ async def lead(api: Api, identity: str, work: Callable[[], Coroutine[Any, Any, N
 
     lock = Lock("jobkit-scheduler", SYSTEM_NAMESPACE, identity, ApiClient(api.configuration))
     while True:
-        await Election(Config(lock, # For the startup probe: this process has reached the lease, as leader or as stand-by.
-READY_FILE = Path(tempfile.gettempdir(), "jobkit-scheduler-ready")
-LEASE_SECONDS, RENEW_SECONDS, RETRY_SECONDS, work_or_die, on_stopped)).run()
+        await Election(Config(lock, LEASE_SECONDS, RENEW_SECONDS, RETRY_SECONDS, work_or_die, on_stopped)).run()

@@ -4,7 +4,17 @@ import json
 from collections import Counter
 from copy import deepcopy
 
-from jobkit.model import API_VERSION, JOB_LABEL, KIND, REGISTRY_SECRET, SUPERVISOR, UID_LABEL, VOLUME, VOLUME_CLAIM, Json
+from jobkit.model import (
+    API_VERSION,
+    JOB_LABEL,
+    KIND,
+    REGISTRY_SECRET,
+    SUPERVISOR,
+    UID_LABEL,
+    VOLUME,
+    VOLUME_CLAIM,
+    Json,
+)
 from jobkit.model.job import Job, literal, task_name
 from jobkit_scheduler.config import Config
 from jobkit_scheduler.environment import variables

@@ -36,7 +36,17 @@ def job_list(jobs: list[Job]) -> str:
         reason = job.status.get("reason", "")
         created = age(job.resource["metadata"]["creationTimestamp"])
         shown = "" if reason in (job.phase, "Completed") else reason
-        rows.append((job.name, job.phase, f"{running}/{sum(sizes.values())}", gpus, job.status.get("attempt", 0), created, shown))
+        rows.append(
+            (
+                job.name,
+                job.phase,
+                f"{running}/{sum(sizes.values())}",
+                gpus,
+                job.status.get("attempt", 0),
+                created,
+                shown,
+            )
+        )
     return table(rows)
 
 
@@ -55,7 +65,7 @@ def warnings(job: Job) -> list[str]:
 
 def last_lines(job: Job) -> str | None:
     """Of the task that made the job fail."""
-    blamed = [{}, *job.status.get("attempts", [])][-1].get("task")
+    blamed = job.status["attempts"][-1].get("task") if "attempts" in job.status else None
     task: Json = next((task for task in job.status.get("tasks", []) if task_name(task) == blamed), {})
     if job.phase != Phase.FAILED or not task.get("lastLines"):
         return None
@@ -67,7 +77,16 @@ def _tasks(tasks: list[Json], notices: dict[str, str]) -> str:
     rows: list[Sequence[object]] = [("TASK", "STATE", "NODE", "EXIT", "RESTARTS", "")]
     for task in (task for task in tasks if task in shown):
         detail = task.get("message") or notices.get(task_name(task), "")
-        rows.append((task_name(task), task["state"], task.get("node", "-"), task.get("exitCode", "-"), task.get("restarts", 0), detail))
+        rows.append(
+            (
+                task_name(task),
+                task["state"],
+                task.get("node", "-"),
+                task.get("exitCode", "-"),
+                task.get("restarts", 0),
+                detail,
+            )
+        )
     hidden = len(tasks) - len(shown)
     return table(rows) + (f"\n… and {hidden} more; see -o json" if hidden else "")
 

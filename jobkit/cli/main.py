@@ -12,10 +12,16 @@ from jobkit.cli.common import Invocation, say
 from jobkit.errors import JobkitError
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (submit.submit, inspect.ls, inspect.status, inspect.logs, control.halt, control.resume):
-    app.command()(command)
-for command in (control.wait, control.kill, control.rm, files.cp):
-    app.command()(command)
+app.command()(submit.submit)
+app.command()(inspect.ls)
+app.command()(inspect.status)
+app.command()(inspect.logs)
+app.command()(control.halt)
+app.command()(control.resume)
+app.command()(control.wait)
+app.command()(control.kill)
+app.command()(control.rm)
+app.command()(files.cp)
 app.command("exec")(inspect.execute)
 
 

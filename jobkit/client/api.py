@@ -78,7 +78,9 @@ class Api:
         try:
             return json.loads(b"".join(self.chunks(reply)))
         except ValueError as error:
-            raise JobkitError(f"{self.configuration.host} is not a Kubernetes API server. Check your kubeconfig.") from error
+            raise JobkitError(
+                f"{self.configuration.host} is not a Kubernetes API server. Check your kubeconfig."
+            ) from error
 
     def call(self, method: str, path: str, body: Json | None = None, **query: str) -> Json:
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
@@ -103,7 +105,9 @@ class Api:
 
     def _unreachable(self, error: Exception) -> Unavailable:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            return Unavailable(f"The certificate of {self.configuration.host} does not match your kubeconfig. Ask for a new one.")
+            return Unavailable(
+                f"The certificate of {self.configuration.host} does not match your kubeconfig. Ask for a new one."
+            )
         return Unavailable(
             f"Cannot reach the cluster at {self.configuration.host}. Check your network or VPN, and that it is up."
         )

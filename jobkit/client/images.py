@@ -82,7 +82,9 @@ def _describe(saved: tarfile.TarFile, name: str, kind: str) -> Json:
         kind = f"layer.v1.{LAYER_TYPES.get(_Member(saved, name).read(2), 'tar')}"
     member = _Member(saved, name)
     # Docker 25 and later name each file by its checksum.
-    checksum = Path(name).name if name.startswith("blobs/sha256/") else hashlib.file_digest(member, "sha256").hexdigest()
+    checksum = (
+        Path(name).name if name.startswith("blobs/sha256/") else hashlib.file_digest(member, "sha256").hexdigest()
+    )
     return {"mediaType": f"{OCI}.{kind}", "digest": f"sha256:{checksum}", "size": member.len}
 
 

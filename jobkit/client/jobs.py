@@ -26,7 +26,9 @@ SILENT_SCHEDULER_SECONDS = 15
 class Client:
     """Every method raises a `jobkit.errors.JobkitError` on failure."""
 
-    def __init__(self, kubeconfig: str | None = None, namespace: str | None = None, progress: Progress | None = None) -> None:
+    def __init__(
+        self, kubeconfig: str | None = None, namespace: str | None = None, progress: Progress | None = None
+    ) -> None:
         self._api = Api(kubeconfig, namespace)
         self._jobs = jobs_path(self._api.namespace)
         self._progress = progress or Progress()
@@ -68,7 +70,9 @@ class Client:
             return Job(self._api.call("POST", self._jobs, resource, fieldValidation="Strict", **query))
         except Conflict as error:
             if exact_name:
-                raise Conflict(f"There is already a job {wanted}. Choose another name, or `jobkit rm {wanted}`.") from error
+                raise Conflict(
+                    f"There is already a job {wanted}. Choose another name, or `jobkit rm {wanted}`."
+                ) from error
         while True:
             taken = {job.name for job in self.jobs()}
             numbered = (f"{to_name(wanted, MAX_NAME_LENGTH - 7)}-{number}" for number in count(2))
@@ -136,7 +140,12 @@ class Client:
         return job
 
     def logs(
-        self, name: str, task: str | None = None, attempt: int | None = None, tail: int | None = None, follow: bool = False
+        self,
+        name: str,
+        task: str | None = None,
+        attempt: int | None = None,
+        tail: int | None = None,
+        follow: bool = False,
     ) -> Iterator[LogLine]:
         """`task` is a role or one task, such as worker-0. `follow` goes on until the job halts or finishes."""
         job = self.get(name)
@@ -144,7 +153,9 @@ class Client:
             raise NotFound(f"{name} has had {job.status.get('attempt', 0)} attempt(s), counted from 1.")
         tasks = {f"{role}-{index}" for role, spec in job.roles.items() for index in range(spec["replicas"])}
         if task and task not in tasks | job.roles.keys():
-            raise NotFound(f"{name} has no task {task!r}. Name a role ({', '.join(job.roles)}) or a task, like {min(tasks)}.")
+            raise NotFound(
+                f"{name} has no task {task!r}. Name a role ({', '.join(job.roles)}) or a task, like {min(tasks)}."
+            )
         pattern = f"{attempt or '*'}/{task if task in tasks else f'{task}-[0-9]*' if task else '*'}.log"
         return read_logs(self.volume, job.folder, pattern, tail, lambda: follow and not _is_at_rest(self.get(name)))
 
@@ -160,14 +171,22 @@ class Client:
             state = f"Its running tasks are {', '.join(running[:8])}" if running else f"It is {job.phase}"
             raise Conflict(f"{name} has no running task{f' {task}' if task else ''}. {state}.")
         pod = pods[chosen]
-        return run_in_pod(self._api, pod["metadata"]["name"], pod["spec"]["containers"][0]["name"], [*SUPERVISOR, "enter", *command])
+        return run_in_pod(
+            self._api, pod["metadata"]["name"], pod["spec"]["containers"][0]["name"], [*SUPERVISOR, "enter", *command]
+        )
 
     def start_notices(self, job: Job) -> dict[str, str]:
         """What the hosts last said of tasks that have not started: pulling an image, a missing mount."""
-        pending = {p["metadata"]["name"]: p["spec"]["hostname"] for p in self._pods(job) if p["status"]["phase"] == "Pending"}
+        pending = {
+            p["metadata"]["name"]: p["spec"]["hostname"] for p in self._pods(job) if p["status"]["phase"] == "Pending"
+        }
         events = self._api.call("GET", f"/api/v1/namespaces/{job.namespace}/events")["items"] if pending else []
         ordered = sorted(events, key=lambda event: int(event["metadata"]["resourceVersion"]))
-        return {pending[name]: event["message"] for event in ordered if (name := event["involvedObject"].get("name")) in pending}
+        return {
+            pending[name]: event["message"]
+            for event in ordered
+            if (name := event["involvedObject"].get("name")) in pending
+        }
 
     def _pods(self, job: Job) -> list[Json]:
         path = f"/api/v1/namespaces/{job.namespace}/pods"

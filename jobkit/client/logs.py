@@ -22,7 +22,9 @@ def _line(log: str, data: bytes) -> LogLine:
     return LogLine(int(attempt), task, data.decode(errors="replace").rstrip("\r\n"))
 
 
-def read_logs(volume: Volume, folder: str, pattern: str, tail: int | None, more_to_come: Callable[[], bool]) -> Iterator[LogLine]:
+def read_logs(
+    volume: Volume, folder: str, pattern: str, tail: int | None, more_to_come: Callable[[], bool]
+) -> Iterator[LogLine]:
     offsets: dict[str, int] = {}
     unfinished: dict[str, bytes] = {}
     while True:

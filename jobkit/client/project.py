@@ -105,5 +105,7 @@ def snapshot(folder: Path, progress: Progress) -> Snapshot:
                 elif path.is_dir():
                     entries[name] = {}
     except OSError as error:
-        raise InvalidJob(f"Cannot read {error.filename}: {error.strerror}. Mend it, or name it in .jobkitignore.") from error
+        raise InvalidJob(
+            f"Cannot read {error.filename}: {error.strerror}. Mend it, or name it in .jobkitignore."
+        ) from error
     return Snapshot(json.dumps({"format": 1, "files": entries}).encode(), files)

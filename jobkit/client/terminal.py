@@ -47,7 +47,9 @@ def run_in_pod(api: Api, pod: str, container: str, command: list[str]) -> int:
     on_terminal = os.name == "posix" and os.isatty(0) and os.isatty(1)
     options = {"container": container, "command": command, "stdin": 1, "stdout": 1, "stderr": int(not on_terminal)}
     query = urlencode({**options, "tty": int(on_terminal)}, doseq=True)
-    url = ws_client.get_websocket_url(f"{api.configuration.host}/api/v1/namespaces/{api.namespace}/pods/{pod}/exec?{query}")
+    url = ws_client.get_websocket_url(
+        f"{api.configuration.host}/api/v1/namespaces/{api.namespace}/pods/{pod}/exec?{query}"
+    )
     try:
         session = ws_client.WSClient(api.configuration, url, api.authorization(), capture_all=False, binary=True)
         threading.Thread(target=_forward_input, args=(session,), daemon=True).start()

@@ -54,7 +54,9 @@ class Volume:
         except Unavailable as error:
             if error.__cause__:
                 raise
-            raise Unavailable(f"Your file service does not answer ({error}). Try again, then tell your operator.") from error
+            raise Unavailable(
+                f"Your file service does not answer ({error}). Try again, then tell your operator."
+            ) from error
 
     def _call(self, route: str, query: Json | None = None, body: Any = None, size: int = 0) -> Any:
         return self._api.json(self._send(route, query, body, size))
@@ -65,7 +67,9 @@ class Volume:
 
     def listing(self, path: str = "", recursive: bool = False) -> list[Json]:
         """Entries with name, folder and size. The first, named ".", is the path itself."""
-        entries: list[Json] = self._call("GET /listing", {"path": f"/{path}", **({"recursive": 1} if recursive else {})})
+        entries: list[Json] = self._call(
+            "GET /listing", {"path": f"/{path}", **({"recursive": 1} if recursive else {})}
+        )
         return entries
 
     def delete(self, path: str) -> None:
@@ -86,7 +90,12 @@ class Volume:
 
         total = sum(sizes.values())
         with self._progress.step(f"Uploading {len(missing)} of {len(snapshot.files)} files", total) as advance:
-            self._call("POST /blobs", None, blobs(advance), total + len(snapshot.listing) + BLOB_HEADER_BYTES * (len(sizes) + 1))
+            self._call(
+                "POST /blobs",
+                None,
+                blobs(advance),
+                total + len(snapshot.listing) + BLOB_HEADER_BYTES * (len(sizes) + 1),
+            )
         return snapshot.checksum
 
     def upload(self, source: Path, target: str) -> None:
@@ -124,7 +133,9 @@ class Volume:
             if not entry["folder"]:
                 self._fetch(f"/{source}/{entry['name']}", path, 0o777 if entry["executable"] else 0o666, advance)
 
-        self._each(f"Downloading {source}", sum(entry["size"] for entry in entries if not entry["folder"]), get, entries)
+        self._each(
+            f"Downloading {source}", sum(entry["size"] for entry in entries if not entry["folder"]), get, entries
+        )
 
     def _fetch(self, source: str, target: Path, mode: int, advance: Advance) -> None:
         scratch = target.with_name(f".partial-{os.getpid()}-{target.name[:200]}")

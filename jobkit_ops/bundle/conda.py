@@ -22,9 +22,7 @@ def resolve(specs: list[str]) -> dict[str, str]:
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(at), rattler.BuildString("0"))
         for name, at in OLDEST_SYSTEM.items()
     ]
-    records = asyncio.run(
-        rattler.solve([CHANNEL], specs, platforms=["linux-64", "noarch"], virtual_packages=system)
-    )
+    records = asyncio.run(rattler.solve([CHANNEL], specs, platforms=["linux-64", "noarch"], virtual_packages=system))
     return dict(sorted((f"{r.subdir}/{r.file_name}", (r.sha256 or b"").hex()) for r in records))
 
 

@@ -18,14 +18,7 @@ PLATFORM_SOURCES = (
     "jobkit_scheduler/supervisor/start.sh",
     "jobkit_task.py",
 )
-RUNTIME_LIBRARIES = (
-    "ld-linux-x86-64.so.2",
-    "libc.so.6",
-    "libm.so.6",
-    "libgcc_s.so.1",
-    "libexpat.so.1",
-    "libz.so.1",
-)
+RUNTIME_LIBRARIES = ("ld-linux-x86-64.so.2", "libc.so.6", "libm.so.6", "libgcc_s.so.1", "libexpat.so.1", "libz.so.1")
 ZIP_STANDARD_LIBRARY = """
 import pathlib, sys, zipfile
 with zipfile.PyZipFile(sys.argv[2], "w", optimize=2) as archive:

@@ -12,7 +12,7 @@ PORTS_FILE = LAB / "ports.json"
 SWITCH_FILE = LAB / "switch.json"
 SSH_KEY = LAB / "ssh_key"
 SSH_CONFIG = LAB / "ssh_config"
-RUNC = ("runc", "--root", LAB / "runc")
+RUNC = ("runc", "--root", str(LAB / "runc"))
 # Tells this checkout's cgroups from those of a lab in another checkout.
 CGROUP_PREFIX = f"jobkit-lab-{hashlib.sha256(bytes(LAB)).hexdigest()[:8]}"
 GATEWAY = "10.213.0.1"

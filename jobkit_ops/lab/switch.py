@@ -50,7 +50,7 @@ def boot(host: Host) -> None:
     run("mount", "-t", "overlay", "overlay", "-o", layers, folder / "rootfs")
     (folder / "config.json").write_text(json.dumps(container.config(host)))
     with (folder / "console.log").open("w") as console:
-        create = [*RUNC, "create", "--bundle", folder, "--pid-file", folder / "pid", host.name]
+        create = [*RUNC, "create", f"--bundle={folder}", f"--pid-file={folder}/pid", host.name]
         if subprocess.run(create, stdin=subprocess.DEVNULL, stdout=console, stderr=console).returncode:
             raise OpsError(f"{host.name} did not boot: {(folder / 'console.log').read_text()}")
     pid = (folder / "pid").read_text()

@@ -147,6 +147,7 @@ class Attempt:
 
     def _restart_if_due(self, task: Json) -> None:
         role, restarts = self._roles[task["role"]], task.get("restarts", 0)
+        fresh: Json
         if task["state"] in (State.STOPPED, State.LOST) and not role["gang"]:
             kept, fresh = ("role", "index", "failures"), {"state": State.WAITING}
         elif self._may_restart(task, role):
@@ -208,7 +209,7 @@ class Attempt:
     def progress(self) -> tuple[Phase, str, str]:
         states = Counter(task["state"] for task in self.tasks)
         if not states[State.PENDING] and not states[State.WAITING]:
-            return Phase.RUNNING, "Running", f"{states[State.RUNNING]} of {len(self.tasks)} tasks are running."
+            return (Phase.RUNNING, "Running", f"{states[State.RUNNING]} of {len(self.tasks)} tasks are running.")
         if stuck := next((task for task in self.tasks if task["state"] == State.PENDING and "reason" in task), None):
             return Phase.STARTING, stuck["reason"], f"Task {task_name(stuck)}: {stuck.get('message', '')}."
         if states[State.WAITING]:

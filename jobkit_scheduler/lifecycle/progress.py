@@ -48,7 +48,7 @@ class Progress:
                 count = sum(task["role"] == name and task["state"] == State.WAITING for task in self.status["tasks"])
             if count:
                 pod = role["template"]["spec"]
-                least = role.get("minReplicas", count) if role["gang"] else 1
+                least = int(role.get("minReplicas") or count) if role["gang"] else 1
                 demand = Demand(name, least, count, pod_amounts(pod), pod, one_by_one=not role["gang"])
                 groups.setdefault(role["group"] if role["gang"] else f"/{name}", []).append(demand)
         return list(groups.values())

@@ -11,7 +11,7 @@ VARIABLE = "JOBKIT_SUPERVISOR"
 class Settings:
     def __init__(self, given: dict[str, Any], address: str) -> None:
         self.volume = Path(given["volume"])
-        self.folder = self.volume / given["folder"]
+        self.folder: Path = self.volume / given["folder"]
         self.task: str = given["task"]
         self.attempt: int = given["attempt"]
         self.restart: int = given.get("restart", 0)

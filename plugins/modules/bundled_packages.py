@@ -9,14 +9,15 @@ DOCUMENTATION = """
 module: bundled_packages
 short_description: Install missing packages from the bundle's repository alone
 options:
-  names: {description: "Packages. With A|B, A is installed unless either is there.", type: list, elements: str, required: true}
+  names: {description: "With A|B, A is installed unless either is there.", type: list, elements: str, required: true}
   repository: {description: A flat apt repository on the host., type: path, required: true}
 """
 
 
 def installed(module: AnsibleModule, names: list[str]) -> set[str]:
-    output = module.run_command(["dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\n", *names],
-                                expand_user_and_vars=False)[1]
+    output = module.run_command(
+        ["dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\n", *names], expand_user_and_vars=False
+    )[1]
     return {line.split()[0] for line in output.splitlines() if line.endswith(" installed")}
 
 
@@ -44,7 +45,10 @@ def install(module: AnsibleModule, names: list[str]) -> None:
 
 def main() -> None:
     module = AnsibleModule(
-        {"names": {"type": "list", "elements": "str", "required": True}, "repository": {"type": "path", "required": True}},
+        {
+            "names": {"type": "list", "elements": "str", "required": True},
+            "repository": {"type": "path", "required": True},
+        },
         supports_check_mode=True,
     )
     choices = [name.split("|") for name in module.params["names"]]

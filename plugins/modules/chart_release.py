@@ -34,7 +34,8 @@ class Release:
         scope = {"KUBECONFIG": self._module.params["kubeconfig"], "HELM_NAMESPACE": self._module.params["namespace"]}
         code, output, errors = self._module.run_command(command, data=data, environ_update=scope)
         if code and check:
-            self._module.fail_json(msg=f"{program} {arguments[0]} failed for {self._name}: {errors.strip()}")
+            problem = f"{program} {arguments[0]} failed for {self._name}: {errors.strip()}"
+            self._module.fail_json(msg=problem + self._pods_in_trouble())
         return code, output
 
     def latest_record(self) -> dict[str, Any] | None:
@@ -63,6 +64,11 @@ class Release:
             flags = ["--install", "--create-namespace", "--wait", "--history-max=5", "--values=-"]
             label = f"--labels={FINGERPRINT_LABEL}={self._fingerprint}"
             self._run("helm", "upgrade", self._name, folder, *flags, label, data=json.dumps(self._values))
+
+    def _pods_in_trouble(self) -> str:
+        """Helm says only that it has waited too long."""
+        pods = self._run("kubectl", "get", "pods", "--all-namespaces", "--no-headers", check=False)[1]
+        return "".join(f"\n{line}" for line in pods.splitlines() if " 0/" in line and "jobkit-" in line)
 
 
 def main() -> None:

@@ -23,9 +23,13 @@ MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 
 def main() -> None:
     types = {"images": "dict", "url": "str", "token_url": "str", "ca_file": "path"}
-    module = AnsibleModule({name: {"type": kind, "required": True} for name, kind in types.items()}, supports_check_mode=True)
+    module = AnsibleModule(
+        {name: {"type": kind, "required": True} for name, kind in types.items()}, supports_check_mode=True
+    )
     images: dict[str, Any] = module.params["images"]
-    opener = build_opener(ProxyHandler({}), HTTPSHandler(context=ssl.create_default_context(cafile=module.params["ca_file"])))
+    opener = build_opener(
+        ProxyHandler({}), HTTPSHandler(context=ssl.create_default_context(cafile=module.params["ca_file"]))
+    )
     scopes = urlencode([("scope", f"repository:platform/{name}:pull") for name in images])
     token = json.load(opener.open(f"{module.params['token_url']}?{scopes}", timeout=30))["token"]
 
@@ -39,7 +43,9 @@ def main() -> None:
                 raise
             return None
 
-    missing = [name for name, image in images.items() if digest_at(name, f"manifests/{image['tag']}") != image["digest"]]
+    missing = [
+        name for name, image in images.items() if digest_at(name, f"manifests/{image['tag']}") != image["digest"]
+    ]
     # skopeo reads an image's manifest and settings, which come first, and only those layers that it must send.
     blobs = {
         blob
