@@ -4,13 +4,12 @@ import hashlib
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 import requests
 
-from jobkit.errors import Forbidden, InvalidJob, JobkitError, NotFound, Unavailable
+from jobkit.errors import Forbidden, JobkitError, NotFound, Unavailable
 from jobkit.model import Json
 
 OCI = "application/vnd.oci.image"
@@ -21,32 +20,6 @@ MANIFEST_TYPES = (
     "application/vnd.docker.distribution.manifest.list.v2+json",
 )
 TIMEOUT = (5, 120)
-DEFAULT_HOST = "docker.io"
-_REFERENCE = re.compile(
-    r"(?:(?P<host>localhost|[\w.-]+:\d+|[\w-]+(?:\.[\w-]+)+)/)?(?P<repository>[a-z0-9]+(?:[._/-]+[a-z0-9]+)*)"
-    r"(?::(?P<tag>\w[\w.-]{0,127}))?(?:@(?P<digest>sha256:[0-9a-f]{64}))?"
-)
-
-
-@dataclass(frozen=True)
-class Reference:
-    host: str
-    repository: str
-    version: str
-    """A digest, or else a tag."""
-
-    @classmethod
-    def parse(cls, image: str) -> "Reference":
-        match = _REFERENCE.fullmatch(image)
-        if not match:
-            raise InvalidJob(f"{image!r} is not an image name. Write [HOST/]REPOSITORY[:TAG] in lower case.")
-        host, repository = match["host"] or DEFAULT_HOST, match["repository"]
-        if host == DEFAULT_HOST and "/" not in repository:
-            repository = f"library/{repository}"
-        return cls(host, repository, match["digest"] or match["tag"] or "latest")
-
-    def pinned(self, digest: str) -> str:
-        return f"{self.host}/{self.repository}@{digest}"
 
 
 def digest_of(data: bytes) -> str:

@@ -8,8 +8,9 @@ from contextlib import suppress
 
 from jobkit.errors import InvalidJob, JobkitError, NotFound, Unavailable
 from jobkit.model import REGISTRY_SECRET, Json
+from jobkit.model.images import DEFAULT_HOST, Reference
 from jobkit.model.job import Job, main_container
-from jobkit.registry import DEFAULT_HOST, Reference, Repository, login_for
+from jobkit.registry import Repository, login_for
 from jobkit_scheduler.config import Config
 from jobkit_scheduler.kube import Api
 

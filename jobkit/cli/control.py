@@ -35,7 +35,7 @@ def halt(
 
 
 def resume(context: typer.Context, job: JobName, output: Output = Format.TEXT) -> None:
-    """Put a halted or failed job back in the queue, to go on from its checkpoint."""
+    """Put a halted or failed job back in the queue. It goes on from its checkpoint."""
     _report(connect(context).resume(job), output)
 
 

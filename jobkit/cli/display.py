@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from jobkit.model import Json
+from jobkit.model import VOLUME, Json
 from jobkit.model.job import Job, Phase, gpus_per_task, task_name
 from jobkit.model.quantities import seconds
 
@@ -102,7 +102,7 @@ def _attempts(attempts: list[Json]) -> str:
 
 def job_status(job: Job, notices: dict[str, str]) -> str:
     status = job.status
-    facts = [("Files:", f"{job.name}: in `jobkit cp`, which is :{job.folder}")]
+    facts = [("Files:", f"{VOLUME}/{job.folder}")]
     facts += [("Image:", image) for image in sorted({each["image"] for each in status.get("images", {}).values()})]
     sections = [
         "\n".join(filter(None, [headline(job), checkpoint(job), *warnings(job)])),

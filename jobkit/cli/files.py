@@ -35,7 +35,7 @@ def cp(
     source: Annotated[str, typer.Argument(help=f"A file or a folder. {SPELLING}")],
     target: Annotated[str, typer.Argument(help="A local path if the source is on the volume, and the reverse.")],
 ) -> None:
-    """Copy files to or from your volume, whether or not the job runs: jobkit cp JOB:checkpoints ."""
+    """Copy files to or from your volume. The job need not be running: jobkit cp JOB:checkpoints ."""
     client = connect(context)
     remote_source, remote_target = volume_path(client, source), volume_path(client, target)
     if remote_source is not None and remote_target is None:

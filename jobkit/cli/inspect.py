@@ -32,7 +32,7 @@ def ls(
 
 
 def status(context: typer.Context, job: JobName, output: Output = Format.TEXT) -> None:
-    """Show a job's phase, why it waits or failed, its tasks and its attempts."""
+    """Show a job's tasks, and why it waits or failed."""
     client = connect(context)
     found = client.get(job)
     if output != Format.TEXT:
@@ -51,7 +51,7 @@ def logs(
     tail: Annotated[int | None, Option(min=0, help="Only this many last lines of each log.")] = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Print the output of every task, also after a halt, a failure or the end."""
+    """Print every task's output, from every attempt."""
     last_attempt = 1
     for line in connect(context).logs(job, task, attempt, tail, sys.stdout.isatty() if follow is None else follow):
         if output != Format.TEXT:

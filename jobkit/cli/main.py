@@ -35,8 +35,12 @@ def _print_version(asked: bool) -> None:
 def options(
     context: typer.Context,
     kubeconfig: Annotated[str | None, typer.Option(metavar="FILE", help="In place of $KUBECONFIG.")] = None,
-    namespace: Annotated[str | None, typer.Option(help="Another user's, for administrators.")] = None,
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True)] = False,
+    namespace: Annotated[
+        str | None, typer.Option(metavar="user-NAME", help="Another user's, for administrators.")
+    ] = None,
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
 ) -> None:
     """Submit, halt and resume training jobs."""
     invocation = context.ensure_object(Invocation)

@@ -30,7 +30,10 @@ def submit(
     dry_run: Annotated[bool, Option("--dry-run", help="Print the TrainingJob. Needs no cluster.")] = False,
     output: Output = Format.TEXT,
 ) -> None:
-    """Submit a job and print its name: jobkit submit DIR -- python train.py"""
+    """Submit a job and print its name.
+
+    The command goes after --, as in: jobkit submit DIR -- python train.py
+    """
     from jobkit.formats import load
 
     if path is None and code and Path.cwd() in (Path.home(), Path("/")):

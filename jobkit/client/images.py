@@ -16,7 +16,8 @@ from jobkit.client.api import Api
 from jobkit.client.progress import Progress
 from jobkit.errors import JobkitError
 from jobkit.model import REGISTRY_SECRET, Json
-from jobkit.registry import OCI, Reference, Repository, login_for
+from jobkit.model.images import Reference
+from jobkit.registry import OCI, Repository, login_for
 
 LAYER_TYPES = {b"\x1f\x8b": "tar+gzip", b"\x28\xb5": "tar+zstd"}
 SHOWN_LINES = 15

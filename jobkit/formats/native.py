@@ -12,8 +12,8 @@ from jobkit.errors import InvalidJob
 from jobkit.formats import units
 from jobkit.formats.documents import Location
 from jobkit.model import API_VERSION, GPU, KIND, Json
+from jobkit.model.images import Reference
 from jobkit.model.job import literal, to_name
-from jobkit.registry import Reference
 
 MAX_TASKS = 4096
 MAX_ROLE_NAME_LENGTH = 40

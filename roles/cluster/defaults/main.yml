@@ -13,6 +13,8 @@ cluster_address: "{{ ansible_host | default(inventory_hostname) }}"
 cluster_pod_subnet: 10.244.0.0/16
 # Addresses of Services.
 cluster_service_subnet: 10.96.0.0/16
+# Who manages pods' cgroups. Choose it before the first run. On cgroup v1, prefer cgroupfs.
+cluster_cgroup_driver: systemd
 # The name by which hosts reach the API server.
 cluster_api_name: api.jobkit.internal
 # What that name resolves to. Point it at a load balancer, once there is one.

@@ -25,6 +25,10 @@ argument_specs:
       cluster_service_subnet:
         description: Addresses of Services.
         type: str
+      cluster_cgroup_driver:
+        description: Who manages pods' cgroups. Choose it before the first run. On cgroup v1, prefer cgroupfs.
+        type: str
+        choices: [systemd, cgroupfs]
       cluster_api_name:
         description: The name by which hosts reach the API server.
         type: str
