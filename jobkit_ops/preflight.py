@@ -29,7 +29,7 @@ def report(hosts: Mapping[str, Facts], cluster: Facts) -> str:
     try:
         bundle, sections = manifest.verify(Path(cluster["bundle_dir"])), {}
     except OpsError as error:
-        bundle, sections = None, {"bundle": str(error).splitlines()}
+        bundle, sections = None, {"bundle": [" ".join(str(error).splitlines())]}
     sections["inventory"] = [
         *_group_problems(hosts, cluster),
         *_subnet_problems(cluster),

@@ -105,6 +105,8 @@ def _write_images(folder: Path, archives: dict[str, Path]) -> dict[str, Any]:
 
 
 def build(bundle: Path) -> None:
+    if bundle.exists() and any(bundle.iterdir()) and not (bundle / manifest.MANIFEST).exists():
+        raise OpsError(f"{bundle} holds files that are not a bundle. Empty it, or name another folder.")
     with ThreadPoolExecutor() as background:
         gathering = background.submit(gathered_debian)
         programs = tools()
@@ -137,10 +139,8 @@ def build(bundle: Path) -> None:
 
 
 def _is_current(bundle: Path, inputs: object) -> bool:
-    if not bundle.exists() or not any(bundle.iterdir()):
-        return False
     if not (bundle / manifest.MANIFEST).exists():
-        raise OpsError(f"{bundle} holds files that are not a bundle. Empty it, or name another folder.")
+        return False
     try:
         return bool(manifest.verify(bundle, fix="Building it again.").get("inputs") == inputs)
     except OpsError as damage:

@@ -66,6 +66,8 @@ def create(host: Host, root: Path) -> None:
             "etc/hostname": f"{host.name}\n",
             "etc/hosts": f"127.0.0.1 localhost\n{host.address} {host.name}\n",
             "etc/resolv.conf": "",
+            # All three hosts share one disk, and none has anything to lose.
+            "etc/dpkg/dpkg.cfg.d/lab": "force-unsafe-io\n",
             "etc/ssh/sshd_config.d/lab.conf": "HostKey /etc/ssh/ssh_host_ed25519_key\n",
             "etc/tmpfiles.d/kmsg.conf": "L /dev/kmsg - - - - /dev/null\n",
             "root/.ssh/authorized_keys": SSH_KEY.with_suffix(".pub").read_text(),

@@ -24,15 +24,15 @@ POLL_SECONDS = 0.05
 FLUSH_SECONDS = 2
 
 
-def _is_launcher(process: Process) -> bool:
-    below = process.descendants()
-    if not below:
-        return False
-    if process.name in WRAPPERS:
-        return True
+def _starts_ranks(process: Process, others: list[Process]) -> bool:
     own_variables = process.variables
-    if any(other.variables & RANK_VARIABLES - own_variables for other in below):
-        return True
+    return any(other.variables & RANK_VARIABLES - own_variables for other in others)
+
+
+def _is_wrapper(process: Process) -> bool:
+    below = process.descendants()
+    if process.name in WRAPPERS:
+        return bool(below)
     # It would die unsaved, but has started something that listens: torch.multiprocessing.spawn, `conda run`.
     return not process.catches_sigterm and any(
         other.catches_sigterm and other.name != "pt_data_worker" and other.command_line != process.command_line
@@ -44,18 +44,19 @@ class Halt:
     def __init__(self) -> None:
         self._shells: set[int] = set()
         self._trainers: set[int] = set()
+        self._wrappers: set[int] = set()
         self._launchers: set[int] = set()
         self._filters: set[int] = set()
 
     def begin(self) -> None:
-        # Shells are frozen until the tree stands still, so that none starts a command unseen.
+        # Shells and wrappers are frozen until the tree stands still, so that none starts a command unseen.
         frozen: set[int] | None = None
-        while frozen != self._shells:
-            frozen = set(self._shells)
+        while frozen != self._shells | self._wrappers:
+            frozen = self._shells | self._wrappers
             self._trainers.clear()
             for process in processes.own_tree().children:
                 self._classify(process)
-            processes.send(self._shells - frozen, signal.SIGSTOP)
+            processes.send((self._shells | self._wrappers) - frozen, signal.SIGSTOP)
         # A shell is signalled too: it must not go on to its next command, and may have a trap.
         processes.send(self._shells | self._trainers, signal.SIGTERM)
         processes.send(self._shells, signal.SIGCONT)
@@ -66,8 +67,10 @@ class Halt:
             return
         if process.program in SHELLS:
             self._shells.add(process.pid)
-        elif _is_launcher(process):
+        elif _starts_ranks(process, process.children):
             self._launchers.add(process.pid)
+        elif _starts_ranks(process, process.descendants()) or _is_wrapper(process):
+            self._wrappers.add(process.pid)
         else:
             self._trainers.add(process.pid)
             return
@@ -85,8 +88,8 @@ class Halt:
         self._trainers = running
         if running:
             return False
-        processes.send(self._launchers, signal.SIGKILL)
-        self._launchers.clear()
+        processes.send(self._launchers | self._wrappers, signal.SIGKILL)
+        self._launchers, self._wrappers = set(), set()
         return not _still_running(self._shells)
 
     def let_filters_finish(self) -> None:

@@ -51,7 +51,8 @@ class Release:
         if labels["status"] != "deployed" or labels.get(FINGERPRINT_LABEL) != self._fingerprint:
             return False
         manifest = self._run("helm", "get", "manifest", self._name)[1]
-        return self._run("kubectl", "diff", "--filename=-", data=manifest, check=False)[0] == 0
+        diff = ["diff", "--server-side", "--force-conflicts", "--concurrency=8", "--filename=-"]
+        return not manifest.strip() or self._run("kubectl", *diff, data=manifest, check=False)[0] == 0
 
     def apply(self, record: dict[str, Any] | None) -> None:
         if record and record["labels"]["status"].startswith("pending"):

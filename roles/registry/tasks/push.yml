@@ -16,11 +16,10 @@
       loop: ["", blobs/sha256, trust]
 
     - name: Copy the images to the control host
-      ansible.builtin.copy:
-        src: "{{ cluster_bundle_dir }}/images/{{ item }}"
-        dest: "{{ __registry_staging_dir }}/{{ item }}"
-        mode: "0600"
-      loop: "{{ ['oci-layout', 'index.json'] + __registry_lacks.blobs | map('regex_replace', '^', 'blobs/sha256/') }}"
+      send_files:
+        src: "{{ cluster_bundle_dir }}/images"
+        dest: "{{ __registry_staging_dir }}"
+        names: "{{ ['oci-layout', 'index.json'] + __registry_lacks.blobs | map('regex_replace', '^', 'blobs/sha256/') }}"
 
     - name: Give skopeo the cluster's authority
       ansible.builtin.file:

@@ -1,0 +1,61 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:/sbin
+LAB_CHECK = $(PYTHON) jobkit_ops/lab/requirements.py
+# Ansible refuses the non-blocking streams that some CI systems hand it.
+BLOCKING = $(PYTHON) -c 'import os; [os.set_blocking(stream, True) for stream in (1, 2)]' &&
+
+.PHONY: setup system-packages bundle lock lab-check lab-up lab-down demo lint test test-quick test-lab test-slow bench
+.NOTPARALLEL:
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/system-packages python3-venv
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+system-packages:
+	@scripts/system-packages
+
+bundle: setup system-packages
+	python -m jobkit_ops.bundle build
+
+lock: setup
+	python -m jobkit_ops.bundle lock
+
+lab-check:
+	@$(LAB_CHECK)
+
+lab-up: lab-check bundle
+	python -m jobkit_ops.lab up
+
+lab-down: setup
+	python -m jobkit_ops.lab down
+
+demo: lab-up
+	@$(BLOCKING) ansible-playbook site.yml </dev/null
+	@scripts/demo
+
+lint: setup
+	ruff check .
+	ruff format --check .
+	mypy
+	lint-imports --no-logo
+	@$(BLOCKING) ansible-lint --offline </dev/null
+	scripts/lint-charts
+
+test: lint test-quick test-lab
+
+test-quick: setup system-packages
+	pytest tests/unit tests/api
+
+test-lab: setup
+	@$(BLOCKING) scripts/on-fresh-lab pytest tests/lab -m 'not slow'
+
+test-slow: setup
+	@$(BLOCKING) scripts/on-fresh-lab pytest tests/lab -m slow
+
+bench: lab-check bundle
+	python benchmarks/install.py

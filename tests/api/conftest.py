@@ -1,0 +1,63 @@
+import os
+from contextlib import suppress
+
+import pytest
+
+from jobkit.client import Client
+from jobkit.errors import NotFound
+from jobkit.model.submission import Submission
+from tests.api.control_plane import PODS, ControlPlane
+from tests.support import cannot_run, eventually, training_job
+
+
+@pytest.fixture(scope="session")
+def control_plane(tmp_path_factory):
+    if (os.uname().sysname, os.uname().machine) != ("Linux", "x86_64"):
+        cannot_run("the API server is packaged for Linux on x86-64 only")
+    plane = ControlPlane(tmp_path_factory.mktemp("control-plane"))
+    try:
+        plane.start()
+        yield plane
+    finally:
+        plane.stop()
+
+
+@pytest.fixture
+def plane(control_plane):
+    """Left without jobs or pods after each test."""
+    yield control_plane
+    control_plane.tool("kubectl", "delete", "trainingjobs", "--all")
+
+    def pods_are_gone():
+        pods = control_plane.api.call("GET", PODS)["items"]
+        for pod in pods:
+            with suppress(NotFound):
+                control_plane.api.call("DELETE", f"{PODS}/{pod['metadata']['name']}", {"gracePeriodSeconds": 0})
+        return not pods
+
+    eventually(pods_are_gone)
+    assert "Traceback" not in (control_plane.folder / "scheduler.log").read_text()
+
+
+@pytest.fixture
+def client(plane):
+    return Client(plane.user_kubeconfig)
+
+
+@pytest.fixture
+def submit(client):
+    return lambda *arguments, **spec: client.submit(Submission(training_job(*arguments, **spec)))
+
+
+@pytest.fixture
+def reaches(client):
+    """Waits until the job's phase or reason is the one given."""
+
+    def reaches(name, state):
+        def reached():
+            job = client.get(name)
+            return job.up_to_date and state in (job.phase, job.status["reason"]) and job
+
+        return eventually(reached, f"{name} to reach {state}", 60)
+
+    return reaches

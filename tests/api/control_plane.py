@@ -1,0 +1,161 @@
+"""A real etcd and API server on loopback, with the scheduler's chart installed and Node objects for hosts.
+
+There are no kubelets. The tests end containers by writing pod statuses, as a kubelet would.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+
+from jobkit.client.api import Api
+from jobkit.errors import JobkitError, NotFound
+from jobkit_ops.bundle import debian, packages_source
+from tests.support import PROJECT, eventually, run
+
+NAMESPACE = "user-demo"
+PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
+DEFAULT_IMAGE = "images.test/default@sha256:" + "0" * 64
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+class ControlPlane:
+    def __init__(self, folder):
+        self.folder, self.tools = folder, packages_source.tools()
+        self._processes = []
+        self._etcd_port, self._peer_port, self._port = free_ports(3)
+        self.kubeconfig = self.kubeconfig_for("admin")
+        self.scheduler = None
+
+    def kubeconfig_for(self, token):
+        cluster = {"server": f"https://127.0.0.1:{self._port}", "certificate-authority": f"{self.folder}/apiserver.crt"}
+        path = self.folder / f"{token[-16:]}.kubeconfig"
+        document = {
+            "current-context": "c",
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u", "namespace": NAMESPACE}}],
+            "clusters": [{"name": "c", "cluster": cluster}],
+            "users": [{"name": "u", "user": {"token": token}}],
+        }
+        path.write_text(json.dumps(document))
+        return str(path)
+
+    def _spawn(self, name, *command, **environment):
+        with (self.folder / f"{name}.log").open("a") as log:
+            process = subprocess.Popen(command, stdout=log, stderr=log, env={**os.environ, **environment}, cwd=PROJECT)
+        self._processes.append(process)
+        return process
+
+    def tool(self, name, *arguments, **options):
+        return run(self.tools / name, "--kubeconfig", self.kubeconfig, *arguments, **options)
+
+    def start(self):
+        folder, etcd = self.folder, f"http://127.0.0.1:{self._etcd_port}"
+        debian.unpack(packages_source.gathered_debian(), "etcd", folder)
+        listen = [f"--listen-client-urls={etcd}", f"--advertise-client-urls={etcd}"]
+        listen.append(f"--listen-peer-urls=http://127.0.0.1:{self._peer_port}")
+        self._spawn("etcd", folder / "usr/bin/etcd", f"--data-dir={folder}/etcd", "--unsafe-no-fsync", *listen)
+        run("openssl", "genrsa", "-out", folder / "accounts.key", "2048")
+        (folder / "tokens.csv").write_text('admin,admin,1,"system:masters"\n')
+        self.start_api_server()
+        self._install()
+        self.start_scheduler()
+
+    def start_api_server(self):
+        folder = self.folder
+        self.api_server = self._spawn(
+            "api-server",
+            self.tools / "kube-apiserver",
+            f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
+            f"--secure-port={self._port}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            f"--cert-dir={folder}",
+            f"--token-auth-file={folder}/tokens.csv",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=test",
+            f"--service-account-key-file={folder}/accounts.key",
+            f"--service-account-signing-key-file={folder}/accounts.key",
+            "--disable-admission-plugins=TaintNodesByCondition",
+        )
+        eventually(self._is_ready, "the API server")
+
+    def _is_ready(self):
+        with suppress(JobkitError):
+            self.api = Api(self.kubeconfig)
+            return self.api.send("GET", "/readyz").read() == b"ok"
+        return False
+
+    def _install(self):
+        def install(chart, values):
+            place = ["--namespace=jobkit-system", "--create-namespace"]
+            self.tool("helm", "install", chart, f"charts/{chart}", *place, "--values=-", stdin=json.dumps(values))
+
+        def token(namespace, account):
+            return self.tool(
+                "kubectl", "create", "token", account, "--namespace", namespace, "--duration=2h"
+            ).stdout.strip()
+
+        install("scheduler", {"image": "unused", "cluster": {"defaultImage": DEFAULT_IMAGE, "nodeLostSeconds": 0}})
+        install("users", {"image": "unused", "storageClass": "none", "users": [{"name": "demo", "secret": "x" * 20}]})
+        self.api.call("POST", f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts", {"metadata": {"name": "default"}})
+        self.user_kubeconfig = self.kubeconfig_for(token(NAMESPACE, "jobkit-user"))
+        self._scheduler_kubeconfig = self.kubeconfig_for(token("jobkit-system", "jobkit-scheduler"))
+        settings = self.api.call("GET", "/api/v1/namespaces/jobkit-system/configmaps/jobkit-cluster")
+        (self.folder / "cluster.json").write_text(settings["data"]["cluster.json"])
+        self.tool("kubectl", "wait", "--for=condition=Established", "crd/trainingjobs.jobkit.dev")
+        for name in ("a", "b"):
+            self.api.call("POST", "/api/v1/nodes", {"metadata": {"name": name}})
+            self.set_node(name, "True")
+
+    def set_node(self, name, ready):
+        room = {"cpu": "16", "memory": "64Gi", "pods": "110", "nvidia.com/gpu": "4"}
+        condition = {"type": "Ready", "status": ready, "lastTransitionTime": "2020-01-01T00:00:00Z"}
+        status = {"capacity": room, "allocatable": room, "conditions": [condition]}
+        self.api.call("PATCH", f"/api/v1/nodes/{name}/status", {"status": status})
+
+    def start_scheduler(self):
+        command = [sys.executable, "-m", "jobkit_scheduler", self.folder / "cluster.json"]
+        self.scheduler = self._spawn("scheduler", *command, KUBECONFIG=self._scheduler_kubeconfig, TMPDIR=self.folder)
+
+    def stop(self, *processes):
+        for process in processes or reversed(self._processes):
+            process.kill()
+            process.wait()
+
+    def pods(self, job=None):
+        return self.api.call("GET", PODS, labelSelector="jobkit.dev/job" + (f"={job}" if job else ""))["items"]
+
+    def start_pods(self, job, count):
+        """Bind the job's pods to the nodes that they are tied to, and report them running."""
+        pods = eventually(lambda: len(found := self.pods(job)) == count and found, f"{count} pods of {job}")
+        for pod in pods:
+            binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": node_of(pod)}}
+            self.api.call("POST", f"{PODS}/{pod['metadata']['name']}/binding", binding)
+            self._report(pod, "Running", {"running": {}})
+        return pods
+
+    def end_pods(self, job, code=0, **report):
+        for pod in self.pods(job):
+            end = {"terminated": {"exitCode": code, "message": json.dumps({"ran": True, **report})}}
+            with suppress(NotFound):
+                self._report(pod, "Failed" if code else "Succeeded", end)
+                self.api.call("DELETE", f"{PODS}/{pod['metadata']['name']}", {"gracePeriodSeconds": 0})
+
+    def _report(self, pod, phase, state):
+        container = {"name": "main", "image": "i", "imageID": "", "ready": False, "restartCount": 0, "state": state}
+        status = {"phase": phase, "containerStatuses": [container]}
+        self.api.call("PATCH", f"{PODS}/{pod['metadata']['name']}/status", {"status": status})
+
+
+def node_of(pod):
+    (term,) = pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][
+        "nodeSelectorTerms"
+    ]
+    return term["matchFields"][0]["values"][0]

@@ -1,0 +1,55 @@
+"""The lab, used as `. .lab/env` lets a person use it."""
+
+import json
+import re
+
+from jobkit.client import Client
+from jobkit_ops.lab.layout import LAB, SSH_CONFIG
+from tests.support import eventually, run
+
+
+class Lab:
+    def __init__(self):
+        assert (LAB / "users").exists(), "The lab is not up. Run `make test-lab`, or `make demo` first."
+        self.client = Client(str(LAB / "users/demo.kubeconfig"))
+
+    def run(self, *command, **options):
+        return run("sh", "-c", '. .lab/env && exec "$@"', "sh", *command, **options)
+
+    def jobkit(self, *words, **options):
+        return self.run("jobkit", *words, **options)
+
+    def submit(self, *words):
+        (name,) = self.jobkit("submit", *words).stdout.split()
+        return name
+
+    def admin(self, *words):
+        return self.run("kubectl", "--kubeconfig", LAB / "admin.kubeconfig", *words).stdout
+
+    def ssh(self, host, script, **options):
+        return run("ssh", "-F", SSH_CONFIG, host, script, **options).stdout
+
+    def site(self, *words, check=True, **variables):
+        """Runs site.yml. The result's `changed` is the number of changes on each host."""
+        result = self.run("ansible-playbook", "site.yml", "--extra-vars", json.dumps(variables), *words, check=check)
+        result.changed = {
+            host: int(n) for host, n in re.findall(r"^(\S+) +: ok=\d+ +changed=(\d+)", result.stdout, re.M)
+        }
+        return result
+
+    def log(self, job, **selection):
+        return "\n".join(line.text for line in self.client.logs(job, **selection))
+
+    def once_it_says(self, job, text, times=1, **selection):
+        def said():
+            finished = self.client.get(job).finished
+            log = self.log(job, follow=False, **selection) if self.client.get(job).status.get("attempt") else ""
+            assert log.count(text) >= times or not finished, f"{job} ended without saying {text!r}:\n{log}"
+            return log.count(text) >= times
+
+        eventually(said, f"{job} to say {text!r}", 300, pause=0.5)
+
+    def pods(self, job):
+        return json.loads(self.run("kubectl", "get", "pods", "-l", f"jobkit.dev/job={job}", "-o", "json").stdout)[
+            "items"
+        ]

@@ -1,0 +1,61 @@
+import hashlib
+import os
+
+import pytest
+
+from jobkit_ops.bundle import conda, manifest, packages_source
+from jobkit_ops.bundle.cache import built
+from jobkit_ops.system import OpsError
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("JOBKIT_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def test_damage_is_named_even_when_size_and_time_are_kept(tmp_path):
+    for name in ("sound", "damaged", "missing"):
+        (tmp_path / name).write_text("content")
+    manifest.write(tmp_path, {})
+    manifest.verify(tmp_path)
+    before = (tmp_path / "damaged").stat()
+    while (tmp_path / "damaged").stat().st_ctime_ns == before.st_ctime_ns:
+        (tmp_path / "damaged").write_text("cOntent")
+    os.utime(tmp_path / "damaged", ns=(before.st_atime_ns, before.st_mtime_ns))
+    (tmp_path / "missing").unlink()
+    with pytest.raises(OpsError) as error:
+        manifest.verify(tmp_path)
+    assert [line.split(":")[0] for line in str(error.value).splitlines()[:-1]] == [
+        f"{tmp_path}/damaged is damaged",
+        f"{tmp_path}/missing is missing.",
+    ]
+
+
+def test_a_cached_download_is_checked_against_its_pin(cache):
+    file = cache / "conda/noarch/a-1-0.conda"
+    file.parent.mkdir(parents=True)
+    file.write_bytes(b"whole")
+    pins = {"noarch/a-1-0.conda": hashlib.sha256(b"whole").hexdigest()}
+    assert conda.fetch(pins) == [file]
+    file.write_bytes(b"who")
+    with pytest.raises(OpsError, match=f"{file} is damaged"):
+        conda.fetch(pins)
+
+
+def test_a_build_runs_once_for_its_inputs_and_an_interrupted_one_does_not_count():
+    def interrupted(folder):
+        (folder / "half").touch()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        built("part", 1, interrupted)
+    folder = built("part", 1, lambda folder: (folder / "whole").touch())
+    assert built("part", 1, interrupted) == folder
+    assert list(manifest.read(folder)["files"]) == ["whole"]
+
+
+def test_a_folder_that_is_not_a_bundle_is_never_replaced(tmp_path):
+    (tmp_path / "thesis.tex").touch()
+    with pytest.raises(OpsError, match="not a bundle"):
+        packages_source.build(tmp_path)

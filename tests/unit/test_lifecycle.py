@@ -1,0 +1,232 @@
+"""The job's life, with a clock that the test turns."""
+
+import json
+
+import pytest
+
+from jobkit.model.job import Job
+from jobkit_scheduler.lifecycle.attempt import Facts
+from jobkit_scheduler.lifecycle.progress import Progress
+from jobkit_scheduler.lifecycle.tasks import LIVE, pod_name
+from tests.support import role, training_job
+
+SPEC_DEFAULTS = {"suspend": False, "kill": False, "rerun": 0, "haltGraceSeconds": 60, "maxRetries": 0}
+ROLE_DEFAULTS = {"group": "main", "gang": True, "restartPolicy": "Never", "awaited": True, "maxFailed": 0}
+
+
+class Life:
+    """Drives one job as the controller does, on a cluster that always has room."""
+
+    def __init__(self, *roles, **spec):
+        roles = [{**ROLE_DEFAULTS, **each} for each in roles or [role(replicas=2, gpus=4)]]
+        self.job = Job(training_job("job", *roles, **SPEC_DEFAULTS | spec))
+        self.job.resource["metadata"] |= {"uid": "0123456789", "generation": 1}
+        self.job.resource["status"] = {"images": {each["name"]: {"image": "trainer:1"} for each in roles}}
+        self.now, self.pods, self.lost = 1_800_000_000, {}, frozenset()
+        self.turn()
+
+    @property
+    def status(self):
+        return self.job.status
+
+    def turn(self, seconds=0, **spec):
+        self.now += seconds
+        self.job.spec.update(spec)
+        progress = Progress(self.job, Facts(self.now, dict(self.pods), self.lost))
+        progress.advance()
+        if progress.wants_room:
+            progress.start({d.role: ["node"] * d.most for group in progress.groups() for d in group})
+        self.job.resource["status"] = json.loads(json.dumps(progress.status))
+        return self.status["phase"]
+
+    def container(self, place, state, image_id="", **metadata):
+        name = pod_name(self.job, self.status["attempt"], self.status["tasks"][place])
+        self.pods[name] = {
+            "metadata": metadata,
+            "spec": {"nodeName": "node", "containers": [{"name": "main"}]},
+            "status": {"containerStatuses": [{"name": "main", "state": state, "imageID": image_id}]},
+        }
+
+    def run_all(self):
+        for place, task in enumerate(self.status["tasks"]):
+            if task["state"] in LIVE:
+                self.container(place, {"running": {}})
+        return self.turn()
+
+    def end(self, place, code=0, reason="", **report):
+        message = json.dumps({"ran": True, **report})
+        self.container(place, {"terminated": {"exitCode": code, "reason": reason, "message": message}})
+        return self.turn()
+
+    def remove_pods(self):
+        self.pods.clear()
+        return self.turn()
+
+
+@pytest.fixture
+def life():
+    life = Life()
+    assert life.run_all() == "Running"
+    return life
+
+
+def test_it_is_not_running_while_a_task_is_pending():
+    life = Life()
+    life.container(0, {"running": {}})
+    assert life.turn() == "Starting"
+
+
+@pytest.mark.parametrize("code", [0, 1, 143])
+def test_an_exit_on_the_signal_is_a_halt_whatever_its_code(life, code):
+    assert life.turn(100, suspend=True) == "Halting"
+    life.end(0, code, stopped=True, checkpointTime=float(life.now))
+    assert life.end(1, code, stopped=True) == "Halting"
+    assert life.remove_pods() == "Halted"
+    assert "warnings" not in life.status
+    assert life.status["gpuSeconds"] == 800
+    assert [entry["phase"] for entry in life.status["history"]] == [
+        "Queued",
+        "Starting",
+        "Running",
+        "Halting",
+        "Halted",
+    ]
+
+
+def test_a_job_that_finished_before_the_signal_came_has_succeeded(life):
+    life.turn(suspend=True)
+    life.end(0)
+    life.end(1)
+    assert life.remove_pods() == "Succeeded"
+    assert life.turn(suspend=False) == "Succeeded"
+
+
+def test_one_finished_task_does_not_make_a_halted_job_a_success(life):
+    life.turn(suspend=True)
+    life.end(0)
+    life.end(1, stopped=True)
+    assert life.remove_pods() == "Halted"
+
+
+def test_a_quick_resume_waits_for_the_old_pods(life):
+    life.turn(suspend=True)
+    assert life.turn(suspend=False) == "Halting"
+    life.end(0, stopped=True)
+    life.end(1, stopped=True)
+    assert life.status["attempt"] == 1
+    assert (life.remove_pods(), life.status["attempt"]) == ("Starting", 2)
+    assert [entry["phase"] for entry in life.status["history"]][-3:] == ["Halted", "Queued", "Starting"]
+
+
+def test_a_halt_warns_of_a_grace_time_that_ran_out_and_of_no_checkpoint(life):
+    life.turn(suspend=True)
+    life.end(0, 137, stopped=True, graceExpired=True)
+    life.end(1, stopped=True)
+    life.remove_pods()
+    assert [warning["reason"] for warning in life.status["warnings"]] == ["GraceExpired", "NoCheckpoint"]
+
+
+def test_kill_overrides_a_halt(life):
+    life.turn(suspend=True)
+    life.turn(kill=True)
+    life.end(0, 137, stopped=True)
+    life.end(1, 137, stopped=True)
+    assert life.remove_pods() == "Killed"
+
+
+def test_a_failure_uses_the_retries_and_can_then_be_rerun():
+    life = Life(role(), maxRetries=1)
+    life.end(0, 1)
+    assert (life.remove_pods(), life.status["retries"]) == ("Starting", 1)
+    life.end(0, 137, "OOMKilled", lastLines="allocating")
+    assert life.remove_pods() == "Failed"
+    assert life.status["message"] == "Task worker-0 ran out of memory."
+    assert life.status["tasks"][0]["lastLines"] == "allocating"
+    assert (life.turn(rerun=1), life.status["attempt"], life.status["retries"]) == ("Starting", 3, 0)
+
+
+def test_an_eviction_halts_the_gang_and_costs_no_retry(life):
+    life.container(1, {"running": {}}, deletionTimestamp="now")
+    assert life.turn() == "Halting"
+    life.end(0, 1)
+    life.end(1, stopped=True)
+    assert (life.remove_pods(), life.status["attempt"], life.status["retries"]) == ("Starting", 2, 0)
+
+
+def test_a_lost_host_is_recorded_so_that_the_next_attempt_waits_out_its_lease(life):
+    life.lost = frozenset({"node"})
+    assert life.turn() == "Halting"
+    life.lost = frozenset()
+    assert life.remove_pods() == "Starting"
+    assert (life.status["lostAttempts"], life.status["retries"]) == ([1], 0)
+
+
+def test_helpers_are_stopped_when_the_awaited_roles_finish():
+    life = Life(role("ps", awaited=False), role())
+    life.run_all()
+    life.end(1)
+    assert life.status["stopping"]["outcome"] == "Succeeded"
+    life.end(0, 143, stopped=True)
+    assert life.remove_pods() == "Succeeded"
+
+
+def test_thresholds_end_a_job_early_or_let_tasks_fail():
+    life = Life(role(replicas=3, minSucceeded=1, maxFailed=1))
+    life.run_all()
+    assert life.end(0, 1) == "Running"
+    assert "stopping" not in life.status
+    life.end(1)
+    assert life.status["stopping"]["outcome"] == "Succeeded"
+
+
+def test_one_task_restarts_in_place_up_to_its_limit():
+    life = Life(role(replicas=2, restartPolicy="OnFailure", maxRestarts=1))
+    life.run_all()
+    assert life.end(0, 1) == "Starting"
+    assert [(task["state"], task.get("restarts")) for task in life.status["tasks"]] == [
+        ("Pending", 1),
+        ("Running", None),
+    ]
+    life.end(0, 1)
+    assert life.status["stopping"]["outcome"] == "Failed"
+
+
+def test_a_service_never_ends():
+    life = Life(role(restartPolicy="Always"))
+    for code in (0, 1, 0, 1):
+        assert life.end(0, code) == "Starting"
+    assert (life.status["attempt"], life.status["tasks"][0]["restarts"]) == (1, 4)
+
+
+def test_the_time_limit_counts_time_on_hardware_only():
+    life = Life(role(), timeLimitSeconds=100)
+    life.turn(60, suspend=True)
+    assert life.turn(1000, suspend=False) == "Starting"
+    assert life.turn(39) == "Starting"
+    assert (life.turn(1), life.status["reason"]) == ("Failed", "TimeLimit")
+
+
+@pytest.mark.parametrize(("message", "seconds"), [("trainer:1: not found", 0), ("connection refused", 600)])
+def test_a_failing_pull_is_shown_and_does_not_hold_hardware_for_ever(message, seconds):
+    life = Life(role())
+    life.container(0, {"waiting": {"reason": "ErrImagePull", "message": message}})
+    if seconds:
+        assert (life.turn(seconds - 1), life.status["reason"]) == ("Starting", "ImagePull")
+    life.turn(1)
+    assert (life.remove_pods(), life.status["reason"]) == ("Failed", "ImagePull")
+    assert message in life.status["message"]
+
+
+def test_a_tag_is_pinned_to_what_was_first_pulled(life):
+    life.container(0, {"running": {}}, image_id="trainer@sha256:1")
+    life.container(1, {"running": {}}, image_id="trainer@sha256:2")
+    life.turn()
+    assert life.status["images"]["worker"]["image"] == "trainer@sha256:1"
+
+
+@pytest.mark.parametrize("message", ["[]", "null", '{"checkpointTime": 1e308, "lastLines": 5}', "{" * 2000])
+def test_a_report_that_a_program_overwrote_does_no_harm(message):
+    life = Life(role())
+    life.container(0, {"terminated": {"exitCode": 2, "message": message}})
+    life.turn()
+    assert life.remove_pods() == "Failed"

@@ -1,0 +1,195 @@
+"""The supervisor as PID 1 of a namespace of its own, with real programs below it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import PROJECT, cannot_run, eventually, run
+
+UNSHARE = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
+# Saves only if its worker, which stands for a DataLoader's, was left alive.
+TRAINER = """
+import os, signal, sys, time
+worker = os.fork()
+if not worker:
+    time.sleep(600)
+def save(*_):
+    time.sleep(float(os.environ.get("SAVE_SECONDS", 0.2)))
+    assert os.waitpid(worker, os.WNOHANG) == (0, 0), "the worker was killed first"
+    open(os.environ["CHECKPOINTS"] + "/state", "w").close()
+    print("saved", os.environ.get("RANK", ""), flush=True)
+    os.kill(worker, signal.SIGKILL)
+    sys.exit(int(os.environ.get("EXIT_CODE", 0)))
+signal.signal(signal.SIGTERM, save)
+print("training", flush=True)
+time.sleep(600)
+"""
+
+
+class Task:
+    def __init__(self, volume, command, task="worker-0", attempt=1, **settings):
+        self.folder = volume / "job"
+        self._log = self.folder / "logs" / str(attempt) / f"{task}.log"
+        self._report = volume / f"report-{attempt}-{task}"
+        settings |= {"volume": str(volume), "folder": "job", "task": task, "attempt": attempt}
+        environment = {
+            **os.environ,
+            "JOBKIT_SUPERVISOR": json.dumps({**settings, "reportFile": str(self._report)}),
+            "JOBKIT_POD_IP": "127.0.0.1",
+            "CHECKPOINTS": str(self.folder / "checkpoints"),
+            "PYTHONPATH": str(PROJECT),
+            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        }
+        supervisor = [sys.executable, "-m", "jobkit_scheduler.supervisor", "run"]
+        self.process = subprocess.Popen([*UNSHARE, *supervisor, *command], env=environment, cwd=volume)
+
+    @property
+    def log(self):
+        return self._log.read_text() if self._log.exists() else ""
+
+    @property
+    def report(self):
+        return json.loads(self._report.exists() and self._report.read_text() or "{}")
+
+    def once_it_says(self, text, times=1):
+        eventually(lambda: self.log.count(text) >= times, repr(text), 30)
+        return self
+
+    def signal(self, number=signal.SIGTERM):
+        os.kill(int(Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text()), number)
+        return self
+
+    def exit_code(self):
+        return self.process.wait(30)
+
+
+@pytest.fixture
+def start(tmp_path):
+    if run(*UNSHARE, "true", check=False).returncode:
+        cannot_run("this machine refuses user and pid namespaces")
+    (tmp_path / "train.py").write_text(TRAINER)
+    tasks = []
+
+    def start(*command, **settings):
+        tasks.append(Task(tmp_path, command, **settings))
+        return tasks[-1]
+
+    yield start
+    for task in tasks:
+        task.process.kill()
+        task.process.wait()
+
+
+def test_a_task_that_ends_by_itself_reports_its_code_and_last_lines(start):
+    task = start("sh", "-c", "seq 100; echo oops >&2; sleep 600 & exit 3")
+    assert task.exit_code() == 3
+    assert task.log.endswith("100\noops\n")
+    assert task.report == {"ran": True, "lastLines": "\n".join([*map(str, range(90, 101)), "oops"])}
+
+
+def test_a_missing_program_is_named(start):
+    task = start("pyton", "train.py")
+    assert task.exit_code() == 127
+    assert "cannot run 'pyton'" in task.report["lastLines"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["python", "train.py"],
+        ["bash", "-c", "echo first; python train.py; echo second command"],
+        ["sh", "-c", "bash -c 'python train.py; echo second command'; echo second command"],
+        ["bash", "-c", "python train.py 2>&1 | tee copy | grep --line-buffered -v x; echo second command"],
+        ["bash", "-c", "python train.py & wait; echo second command"],
+        ["timeout", "600", "python", "train.py"],
+        ["python", "-c", "import subprocess; subprocess.run(['python', 'train.py']); print('second command')"],
+    ],
+    ids=["plain", "bash", "nested shells", "pipeline", "background", "timeout", "python wrapper"],
+)
+def test_a_halt_reaches_the_trainer_and_spares_its_worker(start, command):
+    task = start(*command).once_it_says("training").signal()
+    task.exit_code()
+    assert "saved" in task.log
+    assert "second command" not in task.log
+    assert task.report.keys() == {"ran", "stopped", "checkpointTime", "lastLines"}
+
+
+def test_a_launcher_cannot_kill_a_rank_that_is_still_saving(start, tmp_path):
+    (tmp_path / "launcher.py").write_text("""
+import os, signal, subprocess, time
+ranks = [
+    subprocess.Popen(["python", "train.py"], start_new_session=True, env={
+        **os.environ, "TORCHELASTIC_RUN_ID": "x", "RANK": rank, "EXIT_CODE": "143", "SAVE_SECONDS": seconds})
+    for rank, seconds in (("0", "2"), ("1", "0"))
+]
+def kill_all(*_):
+    for rank in ranks:
+        os.killpg(rank.pid, signal.SIGKILL)
+signal.signal(signal.SIGTERM, kill_all)
+while not any(rank.poll() for rank in ranks):
+    time.sleep(0.1)
+time.sleep(0.5)
+kill_all()
+""")
+    task = start("python", "launcher.py").once_it_says("training", 2).signal()
+    task.exit_code()
+    assert "saved 0" in task.log
+
+
+def test_a_shell_that_saves_in_a_trap_is_waited_for(start):
+    task = start("bash", "-c", "trap 'sleep 0.3; echo saved; exit 0' TERM; echo training; while :; do sleep 9; done")
+    assert task.once_it_says("training").signal().exit_code() == 0
+    assert "saved" in task.log
+
+
+def test_a_task_killed_at_the_end_of_the_grace_time_has_already_said_so(start):
+    task = start("bash", "-c", "trap '' TERM; echo training; sleep 600").once_it_says("training").signal()
+    eventually(lambda: task.report)
+    task.signal(signal.SIGKILL).exit_code()
+    assert task.report == {"ran": True, "stopped": True, "graceExpired": True}
+
+
+def test_a_rank_that_leaves_because_a_peer_was_signalled_has_not_finished(start):
+    gang = {"gang": {"worker": 1}}
+    first = start("python", "train.py", **gang).once_it_says("training")
+    second = start("sh", "-c", "echo up; until [ -e $CHECKPOINTS/state ]; do sleep 0.05; done", task="other-0", **gang)
+    second.once_it_says("up")
+    first.signal()
+    assert second.exit_code() == 0
+    assert second.report["stopped"]
+
+
+def test_a_task_waits_for_its_gang_and_can_be_halted_meanwhile(start):
+    task = start("echo", "user code", gang={"worker": 2})
+    eventually(lambda: list(task.folder.glob(".leases/*")))
+    task.signal().exit_code()
+    assert task.report == {"stopped": True, "lastLines": ""}
+
+
+def test_a_successor_starts_only_after_the_lost_task_has_been_fenced(start):
+    write = "while :; do echo {} >> writes; echo wrote; sleep 0.01; done"
+    old = start("sh", "-c", write.format("old"), leaseSeconds=3).once_it_says("wrote")
+    new = start("sh", "-c", write.format("new"), attempt=2, leaseSeconds=3, lostAttempts=[1]).once_it_says("wrote", 5)
+    old.exit_code()
+    assert old.report["fenced"] == "a newer attempt has taken over"
+    writes = (new.folder.parent / "writes").read_text().split()
+    assert writes == sorted(writes, reverse=True)
+
+
+def test_a_dead_tasks_lease_runs_out(start):
+    start("sh", "-c", "echo up; sleep 600", leaseSeconds=1).once_it_says("up").signal(signal.SIGKILL).exit_code()
+    new = start("echo", "resumed", attempt=2, leaseSeconds=1, lostAttempts=[1])
+    assert new.exit_code() == 0
+    assert "waiting for the lease" in new.log
+
+
+def test_a_task_that_cannot_renew_is_killed(start):
+    task = start("sh", "-c", "echo up; sleep 600", leaseSeconds=1).once_it_says("up")
+    (task.folder / ".leases").rename(task.folder / "gone")
+    task.exit_code()
+    assert "has not answered" in task.report["fenced"]
