@@ -12,6 +12,7 @@ for step in range(first_step, steps):
 from __future__ import annotations
 
 import os
+import shutil
 import signal
 import threading
 import uuid
@@ -73,6 +74,9 @@ def atomic_save(name: str | os.PathLike[str], write: Callable[[Path], object]) -
     scratch = target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
     try:
         write(scratch)
+        if scratch.is_dir():
+            shutil.rmtree(scratch)
+            raise IsADirectoryError(f"{name}: only a single file can be replaced in one step. Save an archive.")
         _flush(scratch)
         scratch.replace(target)
     finally:

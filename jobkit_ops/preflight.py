@@ -38,7 +38,7 @@ def report(hosts: Mapping[str, Facts], cluster: Facts) -> str:
     ]
     for name, host in hosts.items():
         if name in (*cluster["control"], *cluster["workers"]):
-            sections[f"host {name}"] = list(_host_problems(name, host, cluster, bundle))
+            sections[f"host {name}"] = [*_host_problems(name, host, cluster, bundle), *_link_problems(host, hosts)]
     count = sum(map(len, sections.values()))
     lines = [f"Preflight found {count} problem(s). Nothing was changed."]
     for title, problems in sections.items():
@@ -126,6 +126,8 @@ def _host_problems(name: str, host: Facts, cluster: Facts, bundle: Facts | None)
         yield f"Its clock is {survey['clock_offset']:+.0f} s from this machine's. Turn on NTP on both."
     if survey["docker_settings_error"]:
         yield f"/etc/docker/daemon.json is not a JSON object ({survey['docker_settings_error']}). Mend or remove it."
+    if survey["hosts_file_managed"] and host["edits_hosts_file"]:
+        yield "cloud-init's manage_etc_hosts would drop the cluster's names from /etc/hosts at boot. Turn that off."
     alone = {*cluster["control"], *cluster["workers"]} == {name}
     if cluster["shared_mount"] and not survey["shared_mounted"] and not alone:
         yield f"Nothing is mounted at {cluster['shared_mount']}. Mount the shared file system there."
@@ -144,6 +146,16 @@ def _network_problems(address: str, survey: Facts, cluster: Facts) -> Iterator[s
             is_pod_route = route["device"] == "cni0" or (route["gateway"] and network.prefixlen == NODE_PREFIX_LENGTH)
             if subnet and subnet.overlaps(network) and not (survey["api_server"] and is_pod_route):
                 yield f"{variable} {subnet} overlaps its route to {network} on {route['device']}. Choose another."
+
+
+def _link_problems(host: Facts, hosts: Mapping[str, Facts]) -> Iterator[str]:
+    links = [
+        IPv4Network(route["network"]) for route in (host["survey"] or {}).get("routes", []) if not route["gateway"]
+    ]
+    sound = {n: h["address"] for n, h in hosts.items() if h["survey"] and h["address"] in h["survey"]["addresses"]}
+    far = [n for n, a in sound.items() if a != host["address"] and not any(IPv4Address(a) in link for link in links)]
+    if far and host["survey"]:
+        yield f"It reaches {', '.join(far[:5])} only through a router. The pod network needs all hosts on one subnet."
 
 
 def _port_problems(listeners: list[Facts], cluster: Facts, is_control: bool) -> Iterator[str]:

@@ -22,7 +22,7 @@ class Cluster:
         self.queue = Queue(self.pool)
         self.jobs: dict[str, Job] = {}
         self.pods_of: defaultdict[str, dict[str, Json]] = defaultdict(dict)
-        # Node -> when it was last heard from, for nodes that have gone silent.
+        # Node -> since when it has not been Ready.
         self.silent_since: dict[str, float] = {}
         self._successors: defaultdict[str, set[str]] = defaultdict(set)
         self.job_mirror = Mirror(api, jobs_path(), self._job_changed)
@@ -79,15 +79,19 @@ class Cluster:
         # Pods that are not ours take room too.
         present = new and not _job_uid(new) and pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
         node = pod["spec"].get("nodeName")
-        if self.pool.hold(pod["metadata"]["uid"], [(node, pod_amounts(pod["spec"]))] if present and node else []):
+        holding = [(node, pod_amounts(pod["spec"]))] if present and node else []
+        if self.pool.hold(pod["metadata"]["uid"], holding, is_job=False):
+            self.queue.reconsider()
             self.admit_soon()
 
     def _node_changed(self, old: Json | None, new: Json | None) -> None:
         name = (new or old or {})["metadata"]["name"]
         conditions = (new or {}).get("status", {}).get("conditions", [])
-        silence = next((c for c in conditions if c["type"] == "Ready" and c["status"] == "Unknown"), None)
+        silence = next((c for c in conditions if c["type"] == "Ready" and c["status"] != "True"), None)
         if silence:
-            self.silent_since[name] = seconds(silence["lastTransitionTime"])
+            self.silent_since[name] = seconds(
+                silence.get("lastTransitionTime") or (new or {})["metadata"]["creationTimestamp"]
+            )
         else:
             self.silent_since.pop(name, None)
         if self.queue.set_node(name, Node.from_resource(new) if new else None):

@@ -97,7 +97,7 @@ class Controller:
         )
 
     def _lost_nodes(self, uid: str) -> frozenset[str]:
-        """Those of the job's nodes that were deleted, or have been silent for too long."""
+        """Those of the job's nodes that were deleted, or have not been Ready for too long."""
         job = self._cluster.jobs.get(uid)
         names = {task["node"] for task in live_tasks(job).values()} if job else set()
         names |= {pod["spec"]["nodeName"] for pod in self._cluster.pods_of[uid].values() if "nodeName" in pod["spec"]}

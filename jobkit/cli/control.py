@@ -64,21 +64,26 @@ def rm(
     names: JobNames,
     force: Annotated[bool, Option("--force", "-f", help="Kill it first if it is running.")] = False,
     purge: Annotated[bool, Option("--purge", help="Delete its checkpoints, logs and output too.")] = False,
+    output: Output = Format.TEXT,
 ) -> None:
     """Remove jobs. With JOB:PATH or :PATH, delete files from your volume."""
     from jobkit.cli.files import volume_path
 
-    client, failures = connect(context), []
+    client, removed, failures = connect(context), [], []
     for name in names:
         try:
+            kept = None
             if (path := volume_path(client, name)) is not None:
                 client.volume.delete(path)
-                print(f"Deleted {name}.")
-                continue
-            job = client.remove(name, force, purge)
-            kept = not purge and job.status.get("attempt")
-            print(f"Removed {name}." + (f" Its files stay at :{job.folder}" if kept else ""))
+            elif (job := client.remove(name, force, purge)).status.get("attempt") and not purge:
+                kept = f":{job.folder}"
         except JobkitError as error:
             failures.append(str(error))
+            continue
+        removed.append({"name": name, "keptFiles": kept})
+        if output == Format.TEXT:
+            print(f"Removed {name}." + (f" Its files stay at {kept}" if kept else ""))
+    if output != Format.TEXT:
+        print_data(removed, output)
     if failures:
         raise JobkitError("\n".join(failures))

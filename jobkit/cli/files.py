@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from jobkit.cli import display
-from jobkit.cli.common import Format, connect, print_data
+from jobkit.cli.common import Format, Output, connect, print_data
 from jobkit.errors import InvalidJob
 from jobkit.model import VOLUME
 
@@ -34,6 +34,7 @@ def cp(
     context: typer.Context,
     source: Annotated[str, typer.Argument(help=f"A file or a folder. {SPELLING}")],
     target: Annotated[str, typer.Argument(help="A local path if the source is on the volume, and the reverse.")],
+    output: Output = Format.TEXT,
 ) -> None:
     """Copy files to or from your volume. The job need not be running: jobkit cp JOB:checkpoints ."""
     client = connect(context)
@@ -41,11 +42,13 @@ def cp(
     if remote_source is not None and remote_target is None:
         if target.endswith("/"):
             Path(target).mkdir(parents=True, exist_ok=True)
-        client.volume.download(remote_source, Path(target))
+        copied = client.volume.download(remote_source, Path(target))
     elif remote_target is not None and remote_source is None:
-        client.volume.upload(Path(source), remote_target)
+        copied = client.volume.upload(Path(source), remote_target)
     else:
         raise InvalidJob(f"Exactly one of the two paths must be on the volume. {SPELLING}")
+    if output != Format.TEXT:
+        print_data({"source": source, "target": target, "bytes": copied}, output)
 
 
 def list_files(client: "Client", place: str, output: Format) -> None:

@@ -14,7 +14,7 @@ from jobkit.client.logs import LogLine, read_logs
 from jobkit.client.progress import Progress
 from jobkit.client.volume import Volume
 from jobkit.errors import Conflict, InvalidJob, JobkitError, NotFound, TimedOut, Unavailable
-from jobkit.model import CLUSTER_INFO, SUPERVISOR, SYSTEM_NAMESPACE, UID_LABEL, Json, jobs_path
+from jobkit.model import CLUSTER_INFO, KILL_NOTICE, SUPERVISOR, SYSTEM_NAMESPACE, UID_LABEL, Json, jobs_path
 from jobkit.model.job import MAX_NAME_LENGTH, PLACED, Job, Phase, main_container, task_name, to_name
 from jobkit.model.submission import Submission
 
@@ -120,6 +120,9 @@ class Client:
 
     def kill(self, name: str, wait: bool = True) -> Job:
         job = self._change(name, lambda job: None if job.finished else {"kill": True})
+        if job.phase == Phase.HALTING:
+            with suppress(JobkitError):  # the tasks then end when their grace time does
+                self.volume.touch(f"{job.folder}/{KILL_NOTICE}")
         return self._until(job, lambda job: job.finished) if wait else job
 
     def wait(self, name: str, phase: Phase | None = None, timeout: float | None = None) -> Job:
@@ -128,15 +131,20 @@ class Client:
 
     def remove(self, name: str, force: bool = False, purge: bool = False) -> Job:
         """`force` kills a job that holds hardware. Its files stay on the volume unless `purge` is set."""
-        job = self.get(name)
-        if job.phase in PLACED and not force:
-            raise Conflict(f"{name} is {job.phase}. Halt or kill it first, or add --force.")
-        if job.phase in PLACED or (purge and job.phase == Phase.QUEUED):
-            self.kill(name)
+        while True:
+            job = self.get(name)
+            if job.phase in PLACED and not force:
+                raise Conflict(f"{name} is {job.phase}. Halt or kill it first, or add --force.")
+            if job.phase in PLACED:
+                job = self.kill(name)
+            # Only as it was just seen: it may be about to start.
+            unchanged = {key: job.resource["metadata"][key] for key in ("uid", "resourceVersion")}
+            with suppress(Conflict):
+                self._api.call("DELETE", f"{self._jobs}/{name}", {"preconditions": unchanged})
+                break
         if purge:
             with suppress(NotFound):
                 self.volume.delete(job.folder)
-        self._api.call("DELETE", f"{self._jobs}/{name}", {"preconditions": {"uid": job.uid}})
         return job
 
     def logs(

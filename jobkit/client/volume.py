@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -72,6 +73,9 @@ class Volume:
         )
         return entries
 
+    def touch(self, path: str) -> None:
+        self._call("PUT /file", {"path": f"/{path}"})
+
     def delete(self, path: str) -> None:
         self._call("DELETE /file", {"path": f"/{path}"})
 
@@ -98,13 +102,16 @@ class Volume:
             )
         return snapshot.checksum
 
-    def upload(self, source: Path, target: str) -> None:
-        """As `cp -r` does: into `target` if that is a folder, otherwise as `target`."""
+    def upload(self, source: Path, target: str) -> int:
+        """As `cp -r` does: into `target` if that is a folder, otherwise as it. Returns the bytes copied."""
         if not source.exists():
             raise NotFound(f"{source} does not exist.")
         if target.endswith("/") or self._is_folder(target):
             target = f"{target}/{Path(os.path.abspath(source)).name}"
         paths = [path for path in (source, *source.rglob("*")) if path.is_file() or path.is_dir()]
+        for path in paths:
+            if re.search("[\ud800-\udfff]", str(path.relative_to(source.parent))):
+                raise JobkitError(f"The name {os.fsencode(path)!r} is not UTF-8. Rename it, or copy an archive.")
         for path in paths[1:]:
             if path.is_symlink() and path.is_dir():
                 self._progress.note(f"{path} is a link to a folder, whose files are not copied.")
@@ -118,9 +125,12 @@ class Volume:
             query |= {"executable": 1} if stat.st_mode & 0o100 else {}
             self._call("PUT /file", query, _read(path, stat.st_size, advance), stat.st_size)
 
-        self._each(f"Uploading {source}", sum(path.stat().st_size for path in paths if path.is_file()), put, paths)
+        return self._each(
+            f"Uploading {source}", sum(path.stat().st_size for path in paths if path.is_file()), put, paths
+        )
 
-    def download(self, source: str, target: Path) -> None:
+    def download(self, source: str, target: Path) -> int:
+        """The reverse of `upload`."""
         entries = self.listing(source, recursive=True)
         if target.is_dir():
             target /= PurePosixPath(source).name
@@ -133,7 +143,7 @@ class Volume:
             if not entry["folder"]:
                 self._fetch(f"/{source}/{entry['name']}", path, 0o777 if entry["executable"] else 0o666, advance)
 
-        self._each(
+        return self._each(
             f"Downloading {source}", sum(entry["size"] for entry in entries if not entry["folder"]), get, entries
         )
 
@@ -153,7 +163,8 @@ class Volume:
         except NotFound:
             return False
 
-    def _each(self, description: str, total: int, move: Callable[[Any, Advance], None], items: Any) -> None:
+    def _each(self, description: str, total: int, move: Callable[[Any, Advance], None], items: Any) -> int:
         with self._progress.step(description, total) as advance, ThreadPoolExecutor(PARALLEL_FILES) as pool:
             for _ in pool.map(lambda item: move(item, advance), items):
                 pass
+        return total

@@ -57,7 +57,7 @@ def read(path: Path) -> Document:
     text = read_text(path)
     try:
         roots = [root for root in YAML(typ="safe", pure=True).compose_all(text) if not _is_null(root)]
-    except YAMLError as error:
+    except (YAMLError, AssertionError, OverflowError, ValueError) as error:  # the parser lets those through
         raise InvalidJob(_explain(path, text, error)) from error
     except RecursionError:
         raise InvalidJob(f"{path} is nested more than {MAX_DEPTH} deep.") from None
@@ -67,10 +67,10 @@ def read(path: Path) -> Document:
     return Document(path, reader.value(roots[0], ()), reader.lines)
 
 
-def _explain(path: Path, text: str, error: YAMLError) -> str:
+def _explain(path: Path, text: str, error: Exception) -> str:
     mark = getattr(error, "problem_mark", None)
     if mark is None:
-        return f"{path}: {str(error).splitlines()[0]}. Is it a YAML or JSON file?"
+        return f"{path}: {' '.join(str(error).split())[:200]}. Is it a YAML or JSON file?"
     line = [*text.split("\n"), ""][mark.line]
     cause = "a tab is used to indent; use spaces" if re.match(r" *\t", line) else getattr(error, "problem", "")
     return f"{path}:{mark.line + 1}: {cause}."

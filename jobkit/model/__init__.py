@@ -21,6 +21,7 @@ VOLUME_CLAIM = "jobkit-volume"
 # In each task.
 VOLUME = "/jobkit"
 RUNTIME = f"{VOLUME}/.jobkit/runtime/current"
+KILL_NOTICE = ".leases/killed"  # in the job's folder
 SUPERVISOR = [f"{RUNTIME}/bin/busybox", "sh", f"{RUNTIME}/supervisor/start.sh"]
 
 

@@ -17,7 +17,7 @@ def parse_quantity(text: object) -> Decimal:
     match = _QUANTITY.fullmatch(str(text))
     if not match or match[2] not in _SCALES:
         raise ValueError(f"{text!r} is not a Kubernetes quantity")
-    return Decimal(match[1]) * _SCALES[match[2]]
+    return min(Decimal(match[1]) * _SCALES[match[2]], Decimal(2**63 - 1))  # as Kubernetes caps it
 
 
 def container_requests(container: Json) -> dict[str, Decimal]:

@@ -7,12 +7,24 @@ from jobkit.model import Json
 from jobkit.model.job import Job, Phase, gpus_per_task, task_name
 from jobkit.model.quantities import seconds, timestamp
 from jobkit_scheduler.lifecycle import verdict
-from jobkit_scheduler.lifecycle.tasks import LIVE, Sighting, State, main_status, pod_name, sight
+from jobkit_scheduler.lifecycle.tasks import (
+    INITIALIZING,
+    LIVE,
+    TURNED_AWAY,
+    Sighting,
+    State,
+    main_status,
+    pod_name,
+    sight,
+)
 from jobkit_scheduler.placement.pool import Placement
 
 MAX_ATTEMPTS_KEPT = 50
 MAX_MESSAGE = 500
 MAX_RESTART_DELAY = 60
+UNSCHEDULABLE_SECONDS = 60
+# A missing mount looks just like a large image being pulled, so a silent wait gets this much longer.
+SLOW_PULL_FACTOR = 6
 # Keeps the status small when thousands of tasks fail.
 MAX_TASKS_WITH_LAST_LINES = 8
 # A registry's ways of saying that waiting will not help.
@@ -102,12 +114,22 @@ class Attempt:
         return self._give_up_if_stuck(task, sighting)
 
     def _give_up_if_stuck(self, task: Json, sighting: Sighting) -> Sighting:
-        if sighting.state != State.PENDING or not sighting.reason or self._status.get("stopping"):
+        """A task that cannot start must not hold its gang's hardware for ever."""
+        if sighting.state != State.PENDING or sighting.reason == INITIALIZING or self._status.get("stopping"):
             return sighting
-        deadline = seconds(task["placedAt"]) + self._facts.start_timeout
-        hopeless = sighting.reason == "ImagePull" and any(text in sighting.message for text in NO_SUCH_IMAGE)
-        if hopeless or self._facts.now >= deadline:
-            return Sighting(State.FAILED, sighting.reason, f"could not start: {sighting.message}")
+        patience = self._facts.start_timeout
+        ending = Sighting(State.FAILED, sighting.reason, f"could not start: {sighting.message}")
+        if sighting.reason == "Unschedulable":  # its node was cordoned or filled after the placement
+            patience, ending = UNSCHEDULABLE_SECONDS, Sighting(State.STOPPED, TURNED_AWAY, sighting.message)
+        elif sighting.reason == "ImagePull" and any(text in sighting.message for text in NO_SUCH_IMAGE):
+            patience = 0
+        elif not sighting.reason:
+            patience *= SLOW_PULL_FACTOR
+            message = f"was not started by {task['node']} in {patience:g} s; see `kubectl get events`"
+            ending = Sighting(State.FAILED, "StartTimeout", message)
+        deadline = seconds(task["placedAt"]) + patience
+        if self._facts.now >= deadline:
+            return ending
         self.deadlines.append(deadline)
         return sighting
 
@@ -146,25 +168,20 @@ class Attempt:
             self.record["checkpointTime"] = max(saved, self.record.get("checkpointTime", ""))
 
     def _restart_if_due(self, task: Json) -> None:
-        role, restarts = self._roles[task["role"]], task.get("restarts", 0)
+        role, now = self._roles[task["role"]], self._facts.now
         fresh: Json
         if task["state"] in (State.STOPPED, State.LOST) and not role["gang"]:
-            kept, fresh = ("role", "index", "failures"), {"state": State.WAITING}
+            fresh = {"state": State.WAITING, "failures": task.get("failures", 0)}
         elif self._may_restart(task, role):
             failures = task.get("failures", 0) + 1
-            delay = min(2 ** min(failures - 1, 8) - 1, MAX_RESTART_DELAY)
-            kept = ("role", "index", "node")
-            fresh = {
-                "state": State.PENDING,
-                "failures": failures,
-                "placedAt": timestamp(self._facts.now),
-                "notBefore": timestamp(self._facts.now + delay),
-            }
+            fresh = {"state": State.PENDING, "failures": failures, "node": task["node"], "placedAt": timestamp(now)}
         else:
             return
-        carried = {key: task[key] for key in kept if key in task}
+        restarts = task.get("restarts", 0)
+        delay = min(2 ** min(restarts, 8) - 1, MAX_RESTART_DELAY)
+        fresh |= {"role": task["role"], "index": task["index"], "restarts": restarts + 1}
         task.clear()
-        task.update(carried, restarts=restarts + 1, **fresh)
+        task.update(fresh, notBefore=timestamp(now + delay))
 
     @staticmethod
     def _may_restart(task: Json, role: Json) -> bool:

@@ -1,17 +1,19 @@
 """The job's phases, across its attempts."""
 
 from copy import deepcopy
+from itertools import takewhile
 
 from jobkit.model import Json
 from jobkit.model.job import FINISHED, PLACED, Job, Phase
-from jobkit.model.quantities import timestamp
+from jobkit.model.quantities import seconds, timestamp
 from jobkit_scheduler.lifecycle import verdict
 from jobkit_scheduler.lifecycle.attempt import HALTED, KILLED, Attempt, Facts
-from jobkit_scheduler.lifecycle.tasks import State
+from jobkit_scheduler.lifecycle.tasks import TURNED_AWAY, State
 from jobkit_scheduler.placement.needs import Demand, Group, pod_amounts
 from jobkit_scheduler.placement.pool import Placement
 
 MAX_HISTORY_KEPT = 100
+MAX_TIMES_TURNED_AWAY, TURNED_AWAY_SECONDS = 5, 15
 FIRST_STATUS = {"attempt": 0, "retries": 0, "rerun": 0, "gpuSeconds": 0, "runSeconds": 0}
 
 
@@ -93,15 +95,26 @@ class Progress:
         if stopping["outcome"] == Phase.FAILED and self._may_retry(stopping):
             self.status["retries"] += 1
             self._enqueue("Retrying", stopping["message"])
+        elif self._times_turned_away() >= MAX_TIMES_TURNED_AWAY:
+            self.enter(Phase.FAILED, TURNED_AWAY, stopping["message"])
         else:
             self.enter(Phase(stopping["outcome"]), stopping["reason"], stopping["message"])
 
     def _revised(self, stopping: Json) -> Json:
+        lost = [task for task in self._attempt.tasks if task["state"] == State.LOST]
+        if lost and stopping["reason"] == "Error":
+            # A dead host's peers crash long before it is known to be dead.
+            stopping = verdict.interruption(lost) or stopping
         if stopping["outcome"] in (Phase.SUCCEEDED, Phase.FAILED):
             return stopping
         # The tasks may turn out to have finished before the signal reached them.
         finished = verdict.success(self._job, self._attempt.tasks)
         return finished or (KILLED if self._job.spec["kill"] else stopping)
+
+    def _times_turned_away(self) -> int:
+        """In a row, up to the latest attempt."""
+        latest_first = reversed(self.status.get("attempts", []))
+        return sum(1 for _ in takewhile(lambda attempt: attempt.get("reason") == TURNED_AWAY, latest_first))
 
     def _may_retry(self, stopping: Json) -> bool:
         incurable = stopping["reason"] in ("InvalidTemplate", "ImagePull", "TimeLimit")
@@ -125,8 +138,17 @@ class Progress:
         if self._facts.pods:
             self.enter(Phase.QUEUED, "OldPodsRemain", "Waiting for the last attempt's pods to go.")
             return
-        # Once it has started, a job no longer depends on its predecessors being kept.
-        self.wants_room = status["attempt"] > 0 or self._predecessors_succeeded()
+        if times := self._times_turned_away():
+            last = status["attempts"][-1]
+            again = seconds(last["endedAt"]) + TURNED_AWAY_SECONDS * min(times, MAX_TIMES_TURNED_AWAY)
+            if self._facts.now < again:
+                self.deadlines.append(again)
+                self.enter(Phase.QUEUED, TURNED_AWAY, f"{last['message']} It will be placed again.")
+                return
+        # Recorded, so that the predecessors can then be removed.
+        if spec.get("after") and not status.get("predecessorsSucceeded") and self._predecessors_succeeded():
+            status["predecessorsSucceeded"] = True
+        self.wants_room = not spec.get("after") or "predecessorsSucceeded" in status
 
     def _predecessors_succeeded(self) -> bool:
         waiting_for = []

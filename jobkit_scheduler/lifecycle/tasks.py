@@ -21,6 +21,8 @@ class State(StrEnum):
 
 
 LIVE = (State.PENDING, State.RUNNING)
+# Reasons of our own: the node did not take the pod; the user's init containers are at work.
+TURNED_AWAY, INITIALIZING = "TurnedAway", "Initializing"
 # What a container waits for when nothing is wrong.
 ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 IMAGE_PULL_WAITS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -54,11 +56,13 @@ def sight(pod: Json) -> Sighting:
     removed = "deletionTimestamp" in pod["metadata"] or "DisruptionTarget" in conditions
     if status.get("reason") in ("Evicted", "DeadlineExceeded") and not removed:  # by a limit of its own
         return Sighting(State.FAILED, status["reason"], f"was ended by its node: {status.get('message', '')}")
-    if "terminated" in state:
-        return _sight_ended(state["terminated"], removed or "reason" in status)
+    if "terminated" in state and (removed or "reason" not in status):
+        return _sight_ended(state["terminated"], removed)
     if status.get("phase") in ("Failed", "Succeeded") or (removed and "nodeName" not in pod["spec"]):
-        if removed or "reason" in status:  # deleted, or turned away by its node
-            return Sighting(State.STOPPED, status.get("reason", ""), status.get("message", ""))
+        if removed:
+            return Sighting(State.STOPPED, message=status.get("message", ""))
+        if "reason" in status:
+            return Sighting(State.STOPPED, TURNED_AWAY, status.get("message", status["reason"]))
         return Sighting(State.FAILED, "InitFailed", "an init container failed")
     if "running" in state:
         return Sighting(State.RUNNING)
@@ -69,7 +73,8 @@ def sight(pod: Json) -> Sighting:
             return Sighting(State.PENDING, reason, waiting.get("message", ""))
     if conditions.get("PodScheduled", {}).get("status") == "False":
         return Sighting(State.PENDING, "Unschedulable", conditions["PodScheduled"].get("message", ""))
-    return Sighting(State.PENDING)
+    busy = any("running" in container["state"] for container in status.get("initContainerStatuses", []))
+    return Sighting(State.PENDING, INITIALIZING if busy else "", "an init container is running" if busy else "")
 
 
 def _sight_ended(end: Json, removed: bool) -> Sighting:

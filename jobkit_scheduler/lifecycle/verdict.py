@@ -45,7 +45,7 @@ def interruption(tasks: list[Json]) -> Json | None:
     """A task that was stopped from outside sends the job back to the queue, at no cost in retries."""
     for task in tasks:
         if task["state"] in (State.STOPPED, State.LOST):
-            reason = "NodeLost" if task["state"] == State.LOST else "Interrupted"
+            reason = "NodeLost" if task["state"] == State.LOST else task.get("reason", "Interrupted")
             cause = task.get("message") or "its pod was deleted or evicted"
             return stop(Phase.QUEUED, reason, f"Task {task_name(task)} was interrupted: {cause}.")
     return None

@@ -19,29 +19,35 @@ class Pool:
         self.nodes: dict[str, Node] = {}
         self._held: dict[str, Holding] = {}
         self._used: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        # The part of that which no job holds, and which waiting will therefore not free.
+        self._used_by_others: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
-    def hold(self, owner: str, holding: Holding) -> bool:
+    def hold(self, owner: str, holding: Holding, is_job: bool = True) -> bool:
         """Replace all that `owner` holds. Returns whether that is a change."""
         earlier = self._held.pop(owner, [])
-        for node, amounts in earlier:
-            self._used[node].subtract(amounts)
-        for node, amounts in holding:
-            self._used[node].update(amounts)
+        for used in [self._used] if is_job else [self._used, self._used_by_others]:
+            for node, amounts in earlier:
+                used[node].subtract(amounts)
+            for node, amounts in holding:
+                used[node].update(amounts)
         if holding:
             self._held[owner] = holding
         return holding != earlier
 
-    def holding(self, owner: str) -> Holding:
-        return self._held.get(owner, [])
-
-    def free(self, node: str) -> Amounts:
-        return {name: amount - self._used[node][name] for name, amount in self.nodes[node].capacity.items()}
-
     def find_room(self, group: Group) -> Placement | None:
-        return self._pack(group, {name: self.free(name) for name in self.nodes})
+        return self._pack(group, self._less(self._used))
 
     def could_ever_hold(self, group: Group) -> bool:
-        return self._pack(group, {name: dict(node.capacity) for name, node in self.nodes.items()}) is not None
+        return self._pack(group, self.room_without_jobs()) is not None
+
+    def room_without_jobs(self) -> dict[str, Amounts]:
+        return self._less(self._used_by_others)
+
+    def _less(self, used: defaultdict[str, Counter[str]]) -> dict[str, Amounts]:
+        return {
+            node.name: {name: amount - used[node.name][name] for name, amount in node.capacity.items()}
+            for node in self.nodes.values()
+        }
 
     def _pack(self, group: Group, free: dict[str, Amounts]) -> Placement | None:
         largest_first = sorted(group, key=lambda demand: _size(demand.amounts), reverse=True)

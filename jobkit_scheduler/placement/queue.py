@@ -43,7 +43,7 @@ class Queue:
         self.tickets: dict[str, Ticket] = {}
         # Jobs without GPUs have a line of their own, so a wait for GPUs does not hold them up.
         self._lines: dict[bool, list[Ticket]] = {True: [], False: []}
-        # Out of line until the nodes change.
+        # Out of line until the nodes, or the other pods on them, change.
         self._too_large: dict[str, Ticket] = {}
 
     def offer(self, request: Request) -> None:
@@ -69,9 +69,13 @@ class Queue:
             self._pool.nodes[name] = node
         else:
             del self._pool.nodes[name]
+        self.reconsider()
+        return True
+
+    def reconsider(self) -> None:
+        """Give the jobs that were too large another look."""
         while self._too_large:
             self._join(self._too_large.popitem()[1])
-        return True
 
     def admit(self) -> set[str]:
         """Grant room from the head of each line. Returns the jobs that have news."""
@@ -115,10 +119,11 @@ class Queue:
         nodes = [node for node in self._pool.nodes.values() if any(demand.accepts(node) for demand in group)]
         if not nodes:
             return "No ready node matches the job's node selector and tolerations."
-        most = {name: max(node.capacity.get(name, 0) for node in nodes) for name in (GPU, "cpu", "memory")}
+        room = self._pool.room_without_jobs()
+        most = {name: max(room[node.name].get(name, 0) for node in nodes) for name in (GPU, "cpu", "memory")}
         return (
-            f"The job needs {_describe(group)}, which would not fit even on an idle cluster: its {len(nodes)} "
-            f"usable node(s) have at most {_sizes(most)} each. Kill it and ask for less, or wait for more nodes."
+            f"The job needs {_describe(group)}, which would not fit even with no other job running: its {len(nodes)} "
+            f"usable node(s) have at most {_sizes(most)} free each. Kill it and ask for less, or wait for more nodes."
         )
 
 

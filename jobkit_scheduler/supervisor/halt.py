@@ -31,7 +31,9 @@ def _starts_ranks(process: Process, others: list[Process]) -> bool:
 
 def _is_wrapper(process: Process) -> bool:
     below = process.descendants()
-    if process.name in WRAPPERS:
+    if process.name in WRAPPERS or (
+        "multiprocessing.forkserver" in process.command_line and not process.catches_sigterm
+    ):
         return bool(below)
     # It would die unsaved, but has started something that listens: torch.multiprocessing.spawn, `conda run`.
     return not process.catches_sigterm and any(
@@ -45,7 +47,8 @@ class Halt:
         self._shells: set[int] = set()
         self._trainers: set[int] = set()
         self._wrappers: set[int] = set()
-        self._launchers: set[int] = set()
+        # Launcher -> its ranks.
+        self._launchers: dict[int, set[int]] = {}
         self._filters: set[int] = set()
 
     def begin(self) -> None:
@@ -57,18 +60,19 @@ class Halt:
             for process in processes.own_tree().children:
                 self._classify(process)
             processes.send((self._shells | self._wrappers) - frozen, signal.SIGSTOP)
-        # A shell is signalled too: it must not go on to its next command, and may have a trap.
+        # A shell is signalled too, so that it does not go on to its next command. It stays frozen for now.
         processes.send(self._shells | self._trainers, signal.SIGTERM)
-        processes.send(self._shells, signal.SIGCONT)
 
     def _classify(self, process: Process) -> None:
+        if "multiprocessing.resource_tracker" in process.command_line:
+            return  # it ignores the signal, and lives as long as its parent
         if process.reads_a_pipe and (process.name in FILTERS or process.name in SHELLS):
             self._filters.add(process.pid)
             return
         if process.program in SHELLS:
             self._shells.add(process.pid)
         elif _starts_ranks(process, process.children):
-            self._launchers.add(process.pid)
+            self._launchers[process.pid] = {other.pid for other in process.descendants()}
         elif _starts_ranks(process, process.descendants()) or _is_wrapper(process):
             self._wrappers.add(process.pid)
         else:
@@ -77,20 +81,22 @@ class Halt:
         for child in process.children:
             self._classify(child)
 
-    def wait(self, seconds: float = POLL_SECONDS) -> bool:
+    def wait(self) -> bool:
         """True once everything that was signalled has ended."""
-        _wait_for_any(self._trainers, seconds)
-        running = _still_running(self._trainers)
-        if running != self._trainers:
-            # A launcher answers one rank's exit by killing the others, which may still be saving. It had to
-            # run until now, because it can host the store that the ranks' collectives use.
-            processes.send(self._launchers, signal.SIGSTOP)
-        self._trainers = running
-        if running:
+        _wait_for_any(self._trainers or self._shells, POLL_SECONDS)
+        ended = self._trainers - _still_running(self._trainers)
+        self._trainers -= ended
+        # A launcher answers one rank's exit by killing the others, which may still be saving. It had to run
+        # until now, because it can host the store that the ranks' collectives use.
+        processes.send({launcher for launcher, ranks in self._launchers.items() if ranks & ended}, signal.SIGSTOP)
+        if self._trainers:
             return False
-        processes.send(self._launchers | self._wrappers, signal.SIGKILL)
-        self._launchers, self._wrappers = set(), set()
-        return not _still_running(self._shells)
+        processes.send({*self._launchers, *self._wrappers}, signal.SIGKILL)
+        self._launchers, self._wrappers = {}, set()
+        # Only now may their traps run, which often copy a checkpoint or delete scratch files.
+        processes.send(self._shells, signal.SIGCONT)
+        self._shells = _still_running(self._shells)
+        return not self._shells
 
     def let_filters_finish(self) -> None:
         deadline = time.monotonic() + FLUSH_SECONDS

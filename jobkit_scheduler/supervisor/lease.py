@@ -44,7 +44,7 @@ class Lease:
         self._own = Holder(settings.attempt, settings.restart, settings.task, settings.address, "held")
         self._halt_notice = self._folder / f"halting-{settings.attempt}"
         self._renewed = time.monotonic()
-        self._superseded = False
+        self._superseded = self._killed = False
 
     def take(self) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -57,6 +57,8 @@ class Lease:
 
     def loss(self) -> str | None:
         """Why the task must die now, if it must."""
+        if self._killed:
+            return "the job was killed"
         if self._superseded:
             return "a newer attempt has taken over"
         if time.monotonic() - self._renewed > self._settings.lease_seconds:
@@ -99,6 +101,8 @@ class Lease:
         began = time.monotonic()
         os.utime(self._path(self._own))
         self._superseded |= any(holder.follows(self._own) for holder in self.holders())
+        # Left by `jobkit kill`, since a kubelet does not shorten a grace time that has begun.
+        self._killed = "killed" in os.listdir(self._folder)
         self._renewed = began
 
     def _keep_renewing(self) -> None:

@@ -89,6 +89,8 @@ class Task:
         if settings.code:
             code.unpack_once(settings.volume, settings.code, settings.folder / "code")
         peers.wait_for_gang(settings, self._lease, self._log.note)
+        # Listing the checkpoints makes an NFS client drop what it cached of them in the last attempt.
+        self._find_checkpoint()
         if self._lease.loss():
             raise StoppedWhileWaiting
 

@@ -94,6 +94,10 @@ def main() -> None:
         "listeners": listeners(),
         "shared_mounted": shared.is_dir() and any(str(path) in mount_points for path in (shared, *shared.parents)),
         "docker_settings_error": docker_settings_error(),
+        "hosts_file_managed": any(
+            re.search(r"^manage_etc_hosts: *(true|template)", read(str(file)), re.MULTILINE | re.IGNORECASE)
+            for file in (*Path("/etc/cloud").rglob("*.cfg"), Path("/var/lib/cloud/instance/cloud-config.txt"))
+        ),
         "api_server": api_server[1] if api_server else "",
         "control_plane": dict(re.findall(r"(\w+): (\S+)", read("/etc/jobkit/kubeadm.yaml.applied"))),
     }

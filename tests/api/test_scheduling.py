@@ -26,11 +26,14 @@ def test_a_burst_of_jobs_never_shares_a_gpu(plane, client, submit):
     assert sorted(node_of(pod) for pod in plane.pods()) == ["a"] * 4 + ["b"] * 4
 
 
-def test_pods_that_are_not_ours_take_room(plane, submit, reaches):
+def test_pods_that_are_not_ours_take_room_and_a_wait_for_them_blocks_nobody(plane, submit, reaches):
     container = {"name": "main", "image": "x", "resources": {"limits": {"nvidia.com/gpu": "1"}}}
     plane.api.call("POST", PODS, {"metadata": {"name": "theirs"}, "spec": {"nodeName": "a", "containers": [container]}})
     submit("gang", WHOLE_CLUSTER)
-    reaches("gang", "NoRoom")
+    reaches("gang", "TooLarge")
+    submit("small", role(gpus=1))
+    plane.start_pods("small", 1)
+    plane.end_pods("small")
     plane.api.call("DELETE", f"{PODS}/theirs", {"gracePeriodSeconds": 0})
     reaches("gang", "Starting")
 
@@ -102,6 +105,29 @@ def test_a_bad_template_fails_its_own_job_and_frees_its_room(submit, reaches, po
     submit("good", WHOLE_CLUSTER)
     assert message in reaches("bad", "Failed").status["message"]
     reaches("good", "Starting")
+
+
+def test_an_absurd_size_stalls_nobody(submit, reaches):
+    submit("absurd", role(gpus=1, cpus="1e400"))
+    submit("good", WHOLE_CLUSTER)
+    reaches("absurd", "TooLarge")
+    reaches("good", "Starting")
+
+
+def test_a_predecessor_may_be_removed_once_it_has_succeeded(plane, client, submit, reaches):
+    for name, job_role, after in (
+        ("other", role(gpus=1), []),
+        ("first", role(), []),
+        ("second", WHOLE_CLUSTER, ["first"]),
+    ):
+        submit(name, job_role, after=after)
+    for name in ("other", "first"):
+        plane.start_pods(name, 1)
+    plane.end_pods("first")
+    reaches("second", "NoRoom")
+    client.remove("first")
+    plane.end_pods("other")
+    reaches("second", "Starting")
 
 
 def test_a_gang_on_a_lost_host_moves_and_spends_no_retry(plane, submit, reaches):

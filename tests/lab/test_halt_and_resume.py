@@ -82,3 +82,12 @@ def test_a_program_that_knows_nothing_of_halts_resumes_with_its_own_code_and_fil
     lab.jobkit("wait", lab.submit(tmp_path, "--", "sh", "run.sh"))
     lab.jobkit("resume", job)
     lab.once_it_says(job, "first version, found saved")
+
+
+def test_kill_ends_a_halt_that_hangs(lab):
+    job = lab.submit("--no-code", "--grace", "2h", "--", "bash", "-c", "trap '' TERM; echo up; sleep 10000")
+    lab.once_it_says(job, "up")
+    lab.jobkit("halt", job, "--no-wait")
+    lab.once_it_says(job, "asked the task to stop")
+    lab.jobkit("kill", job)
+    assert (lab.client.get(job).phase, lab.pods(job)) == ("Killed", [])

@@ -17,7 +17,7 @@ PAUSE = "registry.jobkit.internal:5000/platform/pause:3.10.1"
 
 
 def test_a_job_moves_off_a_host_that_is_cut_off_and_the_old_task_is_fenced_first(lab):
-    script = "while :; do echo $JOBKIT_ATTEMPT >> $JOBKIT_CHECKPOINT_DIR/writes; echo attempt $JOBKIT_ATTEMPT; sleep 0.2; done"
+    script = "while :; do echo attempt $JOBKIT_ATTEMPT | tee -a $JOBKIT_CHECKPOINT_DIR/writes; sleep 0.2; done"
     job = lab.submit("--no-code", "--gpus", "1", "--", "sh", "-c", script)
     lab.once_it_says(job, "attempt 1")
     host = lab.pods(job)[0]["spec"]["nodeName"]
@@ -29,7 +29,7 @@ def test_a_job_moves_off_a_host_that_is_cut_off_and_the_old_task_is_fenced_first
     found = lab.client.get(job)
     assert (found.status["retries"], found.status["attempts"][0]["reason"]) == (0, "NodeLost")
     assert "a newer attempt has taken over" in lab.log(job, attempt=1)
-    writes = lab.jobkit("exec", job, "--", "sh", "-c", "cat $JOBKIT_CHECKPOINT_DIR/writes").stdout.split()
+    writes = lab.jobkit("exec", job, "--", "sh", "-c", "cat $JOBKIT_CHECKPOINT_DIR/writes").stdout.splitlines()
     assert writes == sorted(writes)
     lab.admin("wait", "--for=condition=Ready", f"node/{host}", "--timeout=300s")
 

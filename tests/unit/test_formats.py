@@ -96,6 +96,7 @@ def test_json_is_read_too(read):
         ("command: a\nreplicas: 2\nminReplicas: 3", "cannot be more"),
         ("- a\n- b", "must hold `key: value` lines"),
         ("gpus: 1", "has nothing to run"),
+        ("%YAML 1.3\n---\na: b", "Is it a YAML or JSON file"),
         ("", "holds 0 documents"),
         ("a: &a [*a]", "nests over"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(9)), "expands to over"),

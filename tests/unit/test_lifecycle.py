@@ -230,3 +230,33 @@ def test_a_report_that_a_program_overwrote_does_no_harm(message):
     life.container(0, {"terminated": {"exitCode": 2, "message": message}})
     life.turn()
     assert life.remove_pods() == "Failed"
+
+
+def test_peers_that_crash_with_a_dead_host_do_not_fail_the_job(life):
+    life.end(0, 1)
+    assert life.status["stopping"]["outcome"] == "Failed"
+    life.lost = frozenset({"node"})
+    life.turn()
+    life.lost = frozenset()
+    assert (life.remove_pods(), life.status["attempt"], life.status["retries"]) == ("Starting", 2, 0)
+
+
+def test_a_pod_that_its_node_turns_away_is_placed_again_a_few_times():
+    life = Life(role())
+    while life.status["phase"] == "Starting":
+        life.container(0, {})
+        next(iter(life.pods.values()))["status"].update(phase="Failed", reason="Unexpected", message="no healthy GPU")
+        life.turn()
+        assert life.remove_pods() != "Starting"
+        life.turn(100)
+    assert (life.status["phase"], life.status["attempt"]) == ("Failed", 5)
+    assert "no healthy GPU" in life.status["message"]
+
+
+def test_a_pod_that_never_starts_gives_up_its_hardware():
+    life = Life(role())
+    life.container(0, {"waiting": {"reason": "ContainerCreating"}})
+    life.turn(3599)
+    assert "stopping" not in life.status
+    life.turn(1)
+    assert (life.remove_pods(), life.status["reason"]) == ("Failed", "StartTimeout")

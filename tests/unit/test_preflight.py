@@ -20,10 +20,18 @@ def host(address):
         "listeners": [{"port": 22, "program": "sshd", "unit": "ssh.service"}],
         "shared_mounted": True,
         "docker_settings_error": "",
+        "hosts_file_managed": False,
         "api_server": "",
         "control_plane": {},
     }
-    return {"survey": survey, "address": address, "free_gib": 20, "swap_allowed": False, "clock_skew_seconds": 30}
+    return {
+        "survey": survey,
+        "address": address,
+        "edits_hosts_file": True,
+        "free_gib": 20,
+        "swap_allowed": False,
+        "clock_skew_seconds": 30,
+    }
 
 
 @pytest.fixture
@@ -58,6 +66,8 @@ HOST_FAULTS = [
     ({"addresses": ["192.0.2.99"]}, "Set cluster_address"),
     ({"routes": [{"device": "tun0", "network": "10.0.0.0/255.0.0.0", "gateway": True}]}, "10.0.0.0/8 on tun0"),
     ({"listeners": [{"port": 5000, "program": "flask", "unit": ""}]}, "Port 5000 is taken by flask"),
+    ({"routes": []}, "reaches gpu1 only through a router"),
+    ({"hosts_file_managed": True}, "cloud-init"),
     ({"shared_mounted": False}, "Nothing is mounted at /mnt/shared"),
     ({"docker_settings_error": "line 2"}, "daemon.json"),
     ({"api_server": "other.example"}, "belongs to the cluster at other.example"),

@@ -54,7 +54,7 @@ class Task:
 
     @property
     def report(self):
-        return json.loads(self._report.exists() and self._report.read_text() or "{}")
+        return json.loads((self._report.exists() and self._report.read_text()) or "{}")
 
     def once_it_says(self, text, times=1):
         eventually(lambda: self.log.count(text) >= times, repr(text), 30)
@@ -139,6 +139,27 @@ kill_all()
     task = start("python", "launcher.py").once_it_says("training", 2).signal()
     task.exit_code()
     assert "saved 0" in task.log
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_ranks_started_by_multiprocessing_save_and_the_halt_ends(start, tmp_path, method):
+    (tmp_path / "parent.py").write_text(f"""
+import multiprocessing, runpy
+if __name__ == "__main__":
+    rank = multiprocessing.get_context("{method}").Process(target=runpy.run_path, args=["train.py"])
+    rank.start()
+    rank.join()
+""")
+    task = start("python", "parent.py").once_it_says("training").signal()
+    task.exit_code()
+    assert "saved" in task.log
+    assert "graceExpired" not in task.report
+
+
+def test_an_exit_trap_runs_after_the_save(start):
+    task = start("bash", "-c", "trap 'echo found $(ls $CHECKPOINTS)' EXIT; python train.py; echo second command")
+    task.once_it_says("training").signal().exit_code()
+    assert "found state" in task.log
 
 
 def test_a_shell_that_saves_in_a_trap_is_waited_for(start):

@@ -45,4 +45,4 @@ kubernetes_control_patches:
               - name: kube-proxy
                 securityContext: {privileged: false, capabilities: {add: [NET_ADMIN, NET_RAW]}}
 scheduler_lease_seconds: 20
-scheduler_node_lost_seconds: 5
+scheduler_node_lost_seconds: 25

@@ -22,7 +22,8 @@
 - name: Adjust kubeadm's add-ons
   ansible.builtin.command:
     argv: >-
-      {{ __cluster_kubectl.split() + ['--namespace=kube-system', 'patch', item.resource, '--patch', item.patch | to_json] }}
+      {{ __cluster_kubectl.split()
+         + ['--namespace=kube-system', 'patch', item.resource, '--patch', item.patch | to_json] }}
   loop: "{{ [__kubernetes_control_corefile] + kubernetes_control_patches }}"
   loop_control:
     label: "{{ item.resource }}"

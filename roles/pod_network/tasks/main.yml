@@ -26,7 +26,7 @@
     name: jobkit-pod-network
     reads: [/etc/jobkit/pod-network.sh]
 
-- name: Restore routes and rules that something has removed
-  ansible.builtin.command: sh /etc/jobkit/pod-network.sh
+- name: Restore lost routes and rules, and have containerd read the description
+  ansible.builtin.command: sh /etc/jobkit/pod-network.sh --reread
   register: __pod_network_repair
   changed_when: __pod_network_repair.stdout | length > 0

@@ -18,4 +18,4 @@ rule nat POSTROUTING -s $pods ! -d $pods -j MASQUERADE
 route {{ route.subnet }} {{ route.address }}
 {% endfor %}
 # containerd overlooks a description that is moved into its folder, but rereads the folder after a removal.
-touch /etc/cni/net.d/.reread && rm -f /etc/cni/net.d/.reread
+[ "${1:-}" != --reread ] || { touch /etc/cni/net.d/.reread && rm /etc/cni/net.d/.reread; }

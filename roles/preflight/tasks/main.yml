@@ -25,6 +25,7 @@
       survey: "{{ __preflight_survey.survey | default(none) }}"
       error: "{{ __preflight_connection.msg | default(__preflight_survey.msg) | default('') }}"
       address: "{{ cluster_address }}"
+      edits_hosts_file: "{{ kubernetes_node_edit_hosts_file | default(true) | bool }}"
       free_gib: "{{ preflight_free_gib | int }}"
       swap_allowed: "{{ preflight_swap_allowed | bool }}"
       clock_skew_seconds: "{{ preflight_clock_skew_seconds | int }}"

@@ -3,7 +3,7 @@
 scheduler_default_image: "{{ __cluster_images.pytorch }}"
 # How many schedulers run. One leads and the others stand by.
 scheduler_replicas: 1
-# How long after Kubernetes marks a node unreachable its jobs move elsewhere.
+# How long a node may be other than Ready before its jobs move elsewhere.
 scheduler_node_lost_seconds: 60
 # How long a task runs on when it cannot reach the shared volume.
 scheduler_lease_seconds: 120

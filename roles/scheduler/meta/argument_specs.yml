@@ -10,7 +10,7 @@ argument_specs:
         description: How many schedulers run. One leads and the others stand by.
         type: int
       scheduler_node_lost_seconds:
-        description: How long after Kubernetes marks a node unreachable its jobs move elsewhere.
+        description: How long a node may be other than Ready before its jobs move elsewhere.
         type: int
       scheduler_lease_seconds:
         description: How long a task runs on when it cannot reach the shared volume.
