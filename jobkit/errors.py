@@ -27,3 +27,9 @@ class Unavailable(JobkitError):
 
 class TimedOut(JobkitError):
     pass
+
+
+def from_status(code: int, message: str) -> JobkitError:
+    """The error for an HTTP status from the API server."""
+    kinds = {400: InvalidJob, 403: Forbidden, 404: NotFound, 409: Conflict, 413: InvalidJob, 422: InvalidJob}
+    return kinds.get(code, Unavailable)(message)

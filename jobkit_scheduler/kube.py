@@ -7,28 +7,19 @@ import os
 import signal
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
-from http import HTTPStatus
 from typing import Any
 
 import aiohttp
 from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
 
-from jobkit.errors import Conflict, Forbidden, InvalidJob, JobkitError, NotFound, Unavailable
+from jobkit.errors import JobkitError, Unavailable, from_status
 from jobkit.model import Json
 
 log = logging.getLogger(__name__)
 PAGE_SIZE = 500
 WATCH_SECONDS = 300
 RETRY_SECONDS = 1
-ERRORS: dict[int, type[JobkitError]] = {
-    HTTPStatus.NOT_FOUND: NotFound,
-    HTTPStatus.CONFLICT: Conflict,
-    HTTPStatus.FORBIDDEN: Forbidden,
-    HTTPStatus.BAD_REQUEST: InvalidJob,
-    HTTPStatus.UNPROCESSABLE_ENTITY: InvalidJob,
-    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: InvalidJob,
-}
 
 
 def key_of(resource: Json) -> str:
@@ -59,7 +50,7 @@ class Api:
         if not reply.ok:
             text = await reply.text()
             message = json.loads(text).get("message", text) if text.startswith("{") else text
-            raise ERRORS.get(reply.status, Unavailable)(message)
+            raise from_status(reply.status, message)
         return reply
 
     async def call(self, method: str, path: str, body: Json | None = None, **query: str | int) -> Json:

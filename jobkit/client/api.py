@@ -14,18 +14,10 @@ from kubernetes import config
 from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
 
-from jobkit.errors import Conflict, Forbidden, InvalidJob, JobkitError, NotFound, Unavailable
+from jobkit.errors import Forbidden, JobkitError, NotFound, Unavailable, from_status
 from jobkit.model import Json
 
 CONNECT_SECONDS, READ_SECONDS, WATCH_SECONDS = 5, 120, 60
-ERRORS: dict[int, type[JobkitError]] = {
-    HTTPStatus.NOT_FOUND: NotFound,
-    HTTPStatus.CONFLICT: Conflict,
-    HTTPStatus.FORBIDDEN: Forbidden,
-    HTTPStatus.BAD_REQUEST: InvalidJob,
-    HTTPStatus.UNPROCESSABLE_ENTITY: InvalidJob,
-    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: InvalidJob,
-}
 
 
 class Api:
@@ -119,4 +111,4 @@ def _error(reply: urllib3.BaseHTTPResponse) -> JobkitError:
     message = f"The cluster answered {reply.status} {reply.reason}."
     with suppress(ValueError, LookupError, TypeError, urllib3.exceptions.HTTPError):
         message = json.loads(reply.read())["message"]
-    return ERRORS.get(reply.status, Unavailable)(message)
+    return from_status(reply.status, message)

@@ -22,6 +22,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_SLIPS = ((" *\t", "a tab is used to indent; use spaces"), ("```", "this is a Markdown fence; remove it"))
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ def read_text(path: Path) -> str:
 
 
 def read(path: Path) -> Document:
-    text = read_text(path)
+    # Text copied from a web page has no-break spaces where YAML needs plain ones: in indents and after keys.
+    text = re.sub(r"(?m)^[ \xa0-]*(?:[\w.-]+:\xa0)?", lambda start: start[0].replace("\xa0", " "), read_text(path))
     try:
         roots = [root for root in YAML(typ="safe", pure=True).compose_all(text) if not _is_null(root)]
     except (YAMLError, AssertionError, OverflowError, ValueError) as error:  # the parser lets those through
@@ -72,7 +74,7 @@ def _explain(path: Path, text: str, error: Exception) -> str:
     if mark is None:
         return f"{path}: {' '.join(str(error).split())[:200]}. Is it a YAML or JSON file?"
     line = [*text.split("\n"), ""][mark.line]
-    cause = "a tab is used to indent; use spaces" if re.match(r" *\t", line) else getattr(error, "problem", "")
+    cause = next((advice for pattern, advice in _SLIPS if re.match(pattern, line)), getattr(error, "problem", ""))
     return f"{path}:{mark.line + 1}: {cause}."
 
 

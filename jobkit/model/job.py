@@ -1,6 +1,7 @@
 """A typed view of a TrainingJob. charts/scheduler/templates/crd.yaml defines its fields."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -94,7 +95,8 @@ def literal(text: str) -> str:
 
 def to_name(text: str, max_length: int = MAX_NAME_LENGTH) -> str:
     """The nearest valid name to any text."""
-    name = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+    unaccented = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
+    name = re.sub(r"[^a-z0-9]+", "-", unaccented.lower()).strip("-")
     return (name if name[:1].isalpha() else f"job-{name}")[:max_length].rstrip("-")
 
 

@@ -11,7 +11,7 @@ from jobkit_ops.lab import teardown
 from jobkit_ops.lab.layout import HOSTS, LAB, RUNC
 from tests.support import PROJECT, eventually, refusal, run
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(420)]
 LAB_COMMAND = [sys.executable, "-m", "jobkit_ops.lab"]
 PAUSE = "registry.jobkit.internal:5000/platform/pause:3.10.1"
 

@@ -10,7 +10,7 @@ from jobkit.formats import load
 from jobkit.model.job import main_container
 
 SEVERAL_ROLES = """\
-name: 实验 One
+name: 实验 Öne
 image: trainer:3.10
 env: {SEED: 007, DEBUG: no}
 grace: 2m
@@ -39,7 +39,7 @@ def read(tmp_path):
 def test_several_roles_with_shared_defaults(read):
     job = read(SEVERAL_ROLES)
     ps, worker = job["spec"]["roles"]
-    assert (job["metadata"]["name"], job["spec"]["displayName"]) == ("one", "实验 One")
+    assert (job["metadata"]["name"], job["spec"]["displayName"]) == ("one", "实验 Öne")
     assert job["spec"]["haltGraceSeconds"] == 120
     assert (ps["name"], ps["replicas"], ps["awaited"], worker["replicas"]) == ("ps", 1, False, 2)
     assert main_container(ps)["command"] == ["sh", "-c", "python ps.py"]
@@ -69,9 +69,10 @@ def test_flags_win_and_replicas_is_for_the_workers(read):
         SEVERAL_ROLES.encode("utf-8-sig"),
         SEVERAL_ROLES.encode("utf-16"),
         SEVERAL_ROLES.replace("\n", "\r\n"),
+        SEVERAL_ROLES.replace("  ", "\xa0\xa0").replace("grace: ", "grace:\xa0"),
         f"# 注释\n---\n{SEVERAL_ROLES}---\n",
     ],
-    ids=["BOM", "UTF-16", "CRLF", "document marks"],
+    ids=["BOM", "UTF-16", "CRLF", "no-break spaces", "document marks"],
 )
 def test_files_as_people_save_them(read, saved):
     assert read(saved) == read(SEVERAL_ROLES)
