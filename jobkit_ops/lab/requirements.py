@@ -1,5 +1,7 @@
 """Whether this machine can run the lab. Needs nothing installed, so `make demo` can ask first."""
 
+from __future__ import annotations
+
 import os
 import platform
 import subprocess
