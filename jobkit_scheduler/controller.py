@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from contextlib import suppress
 
 from jobkit.errors import JobkitError, NotFound, Unavailable
 from jobkit.model import Json, jobs_path
@@ -42,7 +43,8 @@ class Controller:
             # Every waiting job takes its old place before any is admitted.
             for job in list(self._cluster.jobs.values()):
                 if job.status.get("images"):
-                    self._decide(job, admit=False)
+                    with suppress(Exception):  # its own turn reports it; one job must not keep us from starting
+                        self._decide(job, admit=False)
             log.info("scheduling %d jobs on %d nodes", len(self._cluster.jobs), len(self._cluster.pool.nodes))
             await self._work.run(WORKERS)
 

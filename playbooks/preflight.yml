@@ -4,4 +4,4 @@
   become: true
   any_errors_fatal: true
   roles:
-    - {role: preflight, tags: [preflight]}
+    - {role: preflight, tags: [always, preflight]}
