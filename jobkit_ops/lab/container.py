@@ -61,6 +61,8 @@ def config(host: Host) -> dict[str, Any]:
         "linux": {
             # Relative, which keeps the host inside the caller's own limits.
             "cgroupsPath": f"{CGROUP_PREFIX}-{host.name}",
+            # Docker grants its containers the console, and can grant only what its host has.
+            "resources": {"devices": [{"allow": True, "type": "c", "major": 5, "minor": 1, "access": "rwm"}]},
             "rootfsPropagation": "shared",
             "namespaces": [{"type": kind} for kind in ("pid", "mount", "ipc", "uts", "cgroup", "network")],
             "readonlyPaths": ["/proc/sys/kernel", "/proc/sys/vm", "/proc/sys/fs", "/proc/sysrq-trigger"],

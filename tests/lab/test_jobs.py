@@ -54,7 +54,8 @@ def test_an_image_with_no_libc_no_python_and_no_root_runs_and_shares_its_files(l
 def test_a_dockerfile_is_built_pushed_and_pinned_and_its_entrypoint_runs(lab, tmp_path):
     settings = lab.ssh("control1", "cat /etc/docker/daemon.json; ls -R /root/.docker /etc/docker; true")
     (tmp_path / "Dockerfile").write_text(
-        f'FROM {PLATFORM}/pause:3.10.1\nCOPY word /word\nENTRYPOINT ["/busybox", "cat"]\nCMD ["/word"]\n'
+        f'FROM {PLATFORM}/pause:3.10.1\nCOPY word /word\nRUN ["/busybox", "test", "-s", "/word"]\n'
+        'ENTRYPOINT ["/busybox", "cat"]\nCMD ["/word"]\n'
     )
     (tmp_path / "word").write_text("built\n")
     job = lab.submit(tmp_path, "--name", "built")

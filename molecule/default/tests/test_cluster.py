@@ -33,8 +33,10 @@ def test_nodes_are_ready_and_workers_advertise_simulated_gpus(kubectl):
     assert kubectl("wait nodes --all --for=condition=Ready").count("condition met") == 3
 
 
-def test_hosts_reach_the_api_server_by_a_name_that_can_be_moved(server):
-    assert "server: https://api.jobkit.internal:6443" in server.file("/etc/kubernetes/kubelet.conf").content_string
+def test_the_api_server_is_reached_by_a_name_that_can_be_moved(control, worker):
+    # kubeadm points the control host's own kubelet at its local API server.
+    for file in (worker.file("/etc/kubernetes/kubelet.conf"), control.file("/etc/kubernetes/admin.conf")):
+        assert "server: https://api.jobkit.internal:6443" in file.content_string
 
 
 def test_a_pod_reaches_a_service_on_another_host_by_name(kubectl):
