@@ -38,9 +38,6 @@ class Api:
             tls.load_cert_chain(configuration.cert_file, configuration.key_file)
         self._session = aiohttp.ClientSession(configuration.host, connector=aiohttp.TCPConnector(ssl=tls))
 
-    async def close(self) -> None:
-        await self._session.close()
-
     async def _send(self, method: str, path: str, seconds: float, **options: Any) -> aiohttp.ClientResponse:
         headers = {"Content-Type": f"application/{'merge-patch+' if method == 'PATCH' else ''}json"}
         if token := await self.configuration.get_api_key_with_prefix("BearerToken", alias="authorization"):
