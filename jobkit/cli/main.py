@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from jobkit import __version__
-from jobkit.cli import control, files, inspect, submit
+from jobkit.cli import control, files, inspect, sharing, submit
 from jobkit.cli.common import Invocation, say
 from jobkit.errors import JobkitError
 
@@ -23,6 +23,7 @@ app.command()(control.kill)
 app.command()(control.rm)
 app.command()(files.cp)
 app.command("exec")(inspect.execute)
+app.add_typer(sharing.app)
 
 
 def _print_version(asked: bool) -> None:

@@ -12,8 +12,9 @@ from itertools import count
 from jobkit.client.api import Api
 from jobkit.client.logs import LogLine, read_logs
 from jobkit.client.progress import Progress
+from jobkit.client.sharing import Sharing
 from jobkit.client.volume import Volume
-from jobkit.errors import Conflict, InvalidJob, JobkitError, NotFound, TimedOut, Unavailable
+from jobkit.errors import Conflict, JobkitError, NotFound, TimedOut, Unavailable
 from jobkit.model import CLUSTER_INFO, KILL_NOTICE, SUPERVISOR, SYSTEM_NAMESPACE, UID_LABEL, Json, jobs_path
 from jobkit.model.job import MAX_NAME_LENGTH, PLACED, Job, Phase, main_container, task_name, to_name
 from jobkit.model.submission import Submission
@@ -33,6 +34,7 @@ class Client:
         self._jobs = jobs_path(self._api.namespace)
         self._progress = progress or Progress()
         self.volume = Volume(self._api, self._progress)
+        self.sharing = Sharing(self._api)
 
     def cluster(self) -> Json:
         """What the cluster publishes about itself: version, defaultImage, registry, storageClass and more."""
@@ -47,9 +49,7 @@ class Client:
         """Takes the result of `jobkit.formats.load`. The job is created last, so a failure leaves none."""
         resource, cluster = deepcopy(submission.resource), self.cluster()
         spec = resource["spec"]
-        if spec.get("virtualCluster", "default") not in cluster["virtualClusters"]:
-            known = ", ".join(cluster["virtualClusters"])
-            raise InvalidJob(f"There is no virtual cluster {spec['virtualCluster']!r}. Choose from: {known}.")
+        self.sharing.check_fit(Job(resource))
         for name in spec.get("after", []):
             self.get(name)
         if submission.build or submission.code:
@@ -124,6 +124,19 @@ class Client:
             with suppress(JobkitError):  # the tasks then end when their grace time does
                 self.volume.touch(f"{job.folder}/{KILL_NOTICE}")
         return self._until(job, lambda job: job.finished) if wait else job
+
+    def set_priority(self, name: str, priority: int, preempt: bool = True) -> Job:
+        """Without `preempt`, the job moves up the queue but halts no job of its virtual cluster."""
+
+        def change(job: Job) -> Json:
+            if job.finished and job.phase != Phase.FAILED:
+                raise Conflict(f"{name} is {job.phase}, so its priority no longer matters.")
+            wanted: Json = {"priority": priority, "preempt": preempt}
+            if job.phase not in PLACED:
+                self.sharing.check_fit(Job({**job.resource, "spec": job.spec | wanted}))
+            return wanted
+
+        return self._until(self._change(name, change), lambda job: job.up_to_date)
 
     def wait(self, name: str, phase: Phase | None = None, timeout: float | None = None) -> Job:
         """Until the job has finished, or reaches `phase` before that. A halted job has not finished."""

@@ -33,9 +33,16 @@ class Document:
     content: Any
     lines: dict[Location, int]
 
+    def line(self, location: Location) -> int:
+        """Of the field, or of the nearest one around it that exists."""
+        return next(self.lines[location[:n]] for n in range(len(location), -1, -1) if location[:n] in self.lines)
+
     def problem(self, location: Location, message: str) -> str:
-        nearest = next(location[:n] for n in range(len(location), -1, -1) if location[:n] in self.lines)
-        return f"{self.path}:{self.lines[nearest]}: {message}"
+        return f"{self.path}:{self.line(location)}: {message}"
+
+    def embedded(self, location: Location, text: str) -> list["Document"]:
+        """The documents in a block of text that stands under the key at `location`, with this file's lines."""
+        return _parse(self.path, "\n" * self.line(location) + text)
 
 
 def read_text(path: Path) -> str:
@@ -55,18 +62,27 @@ def read_text(path: Path) -> str:
 
 
 def read(path: Path) -> Document:
+    found = read_all(path)
+    if len(found) != 1:
+        raise InvalidJob(f"{path} holds {len(found)} documents. It must describe exactly one job.")
+    return found[0]
+
+
+def read_all(path: Path) -> list[Document]:
+    return _parse(path, read_text(path))
+
+
+def _parse(path: Path, text: str) -> list[Document]:
     # Text copied from a web page has no-break spaces where YAML needs plain ones: in indents and after keys.
-    text = re.sub(r"(?m)^[ \xa0-]*(?:[\w.-]+:\xa0)?", lambda start: start[0].replace("\xa0", " "), read_text(path))
+    text = re.sub(r"(?m)^[ \xa0-]*(?:[\w.-]+:\xa0)?", lambda start: start[0].replace("\xa0", " "), text)
     try:
         roots = [root for root in YAML(typ="safe", pure=True).compose_all(text) if not _is_null(root)]
     except (YAMLError, AssertionError, OverflowError, ValueError) as error:  # the parser lets those through
         raise InvalidJob(_explain(path, text, error)) from error
     except RecursionError:
         raise InvalidJob(f"{path} is nested more than {MAX_DEPTH} deep.") from None
-    if len(roots) != 1:
-        raise InvalidJob(f"{path} holds {len(roots)} documents. It must describe exactly one job.")
     reader = _Reader(path)
-    return Document(path, reader.value(roots[0], ()), reader.lines)
+    return [reader.document(root) for root in roots]
 
 
 def _explain(path: Path, text: str, error: Exception) -> str:
@@ -87,6 +103,10 @@ class _Reader:
         self._path = path
         self._count = 0
         self.lines: dict[Location, int] = {}
+
+    def document(self, root: Node) -> Document:
+        self.lines = {}
+        return Document(self._path, self.value(root, ()), self.lines)
 
     def _error(self, node: Node, message: str) -> InvalidJob:
         return InvalidJob(f"{self._path}:{node.start_mark.line + 1}: {message}")

@@ -76,11 +76,24 @@ spec:
                   maximum: 315360000
                 virtualCluster: {type: string, maxLength: 63, default: default}
                 priority:
-                  description: Higher starts first.
+                  description: Higher starts first. At -1 the job borrows anyone's idle cells, until they are wanted.
                   type: integer
-                  minimum: 0
+                  minimum: -1
                   maximum: 1000
                   default: 0
+                preempt:
+                  description: False waits for jobs of lower priority in its virtual cluster, instead of halting them.
+                  type: boolean
+                  default: true
+                lazyPreemption:
+                  description: When preempted, give up the quota and run on as a borrower until the hardware is wanted.
+                  type: boolean
+                  default: false
+                ttlSecondsAfterFinished:
+                  description: Remove the job this long after it has finished. Its files stay.
+                  type: integer
+                  minimum: 0
+                  maximum: 315360000
                 after:
                   description: Jobs of the same user that must succeed first.
                   type: array
@@ -131,6 +144,14 @@ spec:
                         maxLength: 63
                         pattern: "^[^/]+$"
                         default: main
+                      sku:
+                        description: The kind of hardware, as `jobkit vc ls` names it. Any that fits, if absent.
+                        type: string
+                        maxLength: 253
+                      pinnedCell:
+                        description: Run in this cell, which must be pinned to the job's virtual cluster.
+                        type: string
+                        maxLength: 253
                       gang:
                         description: False places each task by itself, as room comes free.
                         type: boolean
