@@ -14,6 +14,7 @@ from jobkit_scheduler.cluster import Cluster
 from jobkit_scheduler.config import Config
 from jobkit_scheduler.kube import Api
 from jobkit_scheduler.lifecycle.tasks import LIVE, State, pod_name
+from jobkit_scheduler.lifecycle.verdict import halt_grace
 
 KILL_GRACE_SECONDS = 2
 # Per job and turn, so that a huge job shares the connection with the others.
@@ -58,7 +59,7 @@ class PodControl:
         live = live_tasks(job) if job else {}
         stopping = job is None or "stopping" in job.status
         killed = job is None or job.spec["kill"]
-        grace = KILL_GRACE_SECONDS if job is None or killed else job.spec["haltGraceSeconds"]
+        grace = KILL_GRACE_SECONDS if job is None or killed else halt_grace(job.spec, job.status.get("stopping", {}))
         steps: list[Awaitable[None]] = []
         for name, pod in list(self._cluster.pods_of[uid].items()):
             if stopping or name not in live:

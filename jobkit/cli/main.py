@@ -26,6 +26,18 @@ app.command("exec")(inspect.execute)
 app.add_typer(sharing.app)
 
 
+@app.command(add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def cluster(context: typer.Context) -> None:
+    """Install and look after a cluster. For operators."""
+    from importlib.metadata import entry_points
+
+    try:
+        commands = entry_points(group="jobkit.commands")["cluster"].load()
+    except (KeyError, ModuleNotFoundError) as error:
+        raise JobkitError("`jobkit cluster` needs the ops extra. Run `pip install '.[ops]'` in a clone.") from error
+    commands(context.args, prog_name="jobkit cluster", obj=context.obj)
+
+
 def _print_version(asked: bool) -> None:
     if asked:
         print(f"jobkit {__version__}")
@@ -51,7 +63,7 @@ def options(
 def main() -> None:
     words, invocation = sys.argv[1:], Invocation()
     # Split here, since the parser cannot tell a command after `--` from an optional PATH before it.
-    if "--" in words and {"submit", "exec"} & set(words[: (cut := words.index("--"))]):
+    if "--" in words and {"submit", "exec"} & set(words[: (cut := words.index("--"))]) and words[0] != "cluster":
         words, invocation.command = words[:cut], words[cut + 1 :]
     try:
         app(words, prog_name="jobkit", obj=invocation)

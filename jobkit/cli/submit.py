@@ -22,6 +22,21 @@ def submit(
     env: Annotated[list[str] | None, Option("--env", "-e", metavar="NAME=VALUE", help="Repeatable.")] = None,
     vc: Annotated[str | None, Option(help="The virtual cluster.")] = None,
     priority: Annotated[int | None, Option(help="From 0 to 1000. Higher starts first.")] = None,
+    opportunistic: Annotated[
+        bool, Option("--opportunistic", help="Borrow anyone's idle hardware, until it is wanted: priority -1.")
+    ] = False,
+    preempt: Annotated[
+        bool | None, Option("--preempt/--no-preempt", help="Halt jobs of lower priority for room. [default: preempt]")
+    ] = None,
+    lazy_preemption: Annotated[
+        bool, Option("--lazy-preemption", help="When preempted, run on as a borrower until the hardware is wanted.")
+    ] = False,
+    sku: Annotated[str | None, Option(help="The kind of hardware, as `jobkit vc ls` names it.")] = None,
+    pinned_cell: Annotated[str | None, Option(metavar="ID", help="A cell pinned to the virtual cluster.")] = None,
+    volume: Annotated[
+        list[str] | None, Option(metavar="NAME[:/PATH][:ro]", help="A shared data volume, at /mnt/NAME. Repeatable.")
+    ] = None,
+    ttl: Annotated[str | None, Option(metavar="TIME", help="Remove the job this long after it has finished.")] = None,
     after: Annotated[list[str] | None, Option(metavar="JOB", help="Start once this job succeeds. Repeatable.")] = None,
     grace: Annotated[str | None, Option(metavar="TIME", help="Time to save in a halt. [default: 60s]")] = None,
     retries: Annotated[int | None, Option(help="How often to restart the job after a failure.")] = None,
@@ -41,6 +56,8 @@ def submit(
         code = False
     if bare := next((setting for setting in env or [] if "=" not in setting), None):
         raise InvalidJob(f"--env {bare} has no value. Write {bare}=VALUE.")
+    if opportunistic and priority not in (None, -1):
+        raise InvalidJob("--opportunistic is priority -1. Give it or --priority, not both.")
     submission = load(
         path or ".",
         ship_code=code,
@@ -53,7 +70,13 @@ def submit(
         image=image,
         env=dict(setting.split("=", 1) for setting in env or []),
         vc=vc,
-        priority=priority,
+        priority=-1 if opportunistic else priority,
+        preempt=preempt,
+        lazy_preemption=lazy_preemption or None,
+        sku=sku,
+        pinned_cell=pinned_cell,
+        volumes=volume or None,
+        ttl=ttl,
         after=after or None,
         grace=grace,
         retries=retries,

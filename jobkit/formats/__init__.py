@@ -28,6 +28,12 @@ class Overrides(TypedDict, total=False):
     env: dict[str, str] | None
     vc: str | None
     priority: int | None
+    preempt: bool | None
+    lazy_preemption: bool | None
+    sku: str | None
+    pinned_cell: str | None
+    volumes: list[str] | None
+    ttl: int | str | None
     after: list[str] | None
     grace: int | str | None
     retries: int | None
@@ -70,5 +76,5 @@ def _locate(path: Path) -> tuple[Path, Path | None]:
 
 def _in_flag(location: documents.Location, message: str) -> str:
     field = str(location[0])
-    flag = re.sub("[A-Z]", lambda capital: f"-{capital[0].lower()}", field)
-    return f"--{flag}{message.removeprefix(field)}"
+    flag = "volume" if field == "volumes" else re.sub("[A-Z]", lambda capital: f"-{capital[0].lower()}", field)
+    return f"--{flag}:{message.partition(':')[2]}"

@@ -17,9 +17,11 @@ from jobkit.model.job import literal, to_name
 
 MAX_TASKS = 4096
 MAX_ROLE_NAME_LENGTH = 40
+TEN_YEARS = 315_360_000
 DEFAULT_ROLE = "worker"
 # Reserved for a task that names no size. Unlike a named size, this is not also a limit.
 DEFAULT_REQUESTS = {"cpu": "1", "memory": "1Gi"}
+VOLUME_MOUNT = re.compile(r"(?P<name>[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?)(?::(?P<path>/[^:]+))?(?P<read_only>:ro)?")
 
 
 def _command(value: object) -> object:
@@ -47,6 +49,16 @@ def _restart_policy(value: object) -> object:
     return {"never": "Never", "onfailure": "OnFailure", "always": "Always"}.get(spelt, value)
 
 
+def _volume(text: str) -> str:
+    if not VOLUME_MOUNT.fullmatch(text):
+        raise ValueError(f"{text!r} is not a volume. Write NAME, or NAME:/PATH, with :ro at the end to only read it")
+    return text
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
 Replicas = Annotated[int, Field(ge=1, le=MAX_TASKS)]
 Seconds = Annotated[int, BeforeValidator(units.duration)]
@@ -71,6 +83,9 @@ class Role(BaseModel):
     max_failed: Count | None = None
     group: str | None = None
     gang: bool | None = None
+    sku: Annotated[str, Field(min_length=1, max_length=253)] | None = None
+    pinned_cell: Annotated[str, Field(min_length=1, max_length=253)] | None = None
+    volumes: Annotated[list[Annotated[str, AfterValidator(_volume)]], BeforeValidator(_listed)] | None = None
 
 
 class NativeJob(Role):
@@ -80,23 +95,29 @@ class NativeJob(Role):
     code: str | None = None
     roles: dict[str, Role | None] | None = None
     vc: str | None = None
-    priority: Annotated[int, Field(ge=0, le=1000)] | None = None
-    after: Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] | None = None
+    priority: Annotated[int, Field(ge=-1, le=1000)] | None = None
+    preempt: bool | None = None
+    lazy_preemption: bool | None = None
+    ttl: Annotated[Seconds, Field(le=TEN_YEARS)] | None = None
+    after: Annotated[list[str], BeforeValidator(_listed)] | None = None
     grace: Annotated[Seconds, Field(le=86400)] | None = None
     retries: Count | None = None
-    time_limit: Annotated[Seconds, Field(ge=1)] | None = None
+    time_limit: Annotated[Seconds, Field(ge=1, le=TEN_YEARS)] | None = None
 
 
 Model = TypeVar("Model", bound=BaseModel)
 SPEC_FIELDS = {
     "vc": "virtualCluster",
     "priority": "priority",
+    "preempt": "preempt",
+    "lazy_preemption": "lazyPreemption",
+    "ttl": "ttlSecondsAfterFinished",
     "after": "after",
     "grace": "haltGraceSeconds",
     "retries": "maxRetries",
     "time_limit": "timeLimitSeconds",
 }
-TEMPLATE_FIELDS = {"image", "command", "env", "gpus", "cpus", "memory"}
+TEMPLATE_FIELDS = {"image", "command", "env", "gpus", "cpus", "memory", "volumes"}
 
 
 def parse(content: Any, describe: Callable[[Location, str], str]) -> NativeJob:
@@ -161,13 +182,24 @@ def _role(name: str, role: Role) -> Json:
         raise InvalidJob(f"Role {name} has {replicas} replicas. minReplicas and minSucceeded cannot be more.")
     sizes = {"cpu": role.cpus, "memory": role.memory, GPU: role.gpus}
     limits = {resource: str(amount) for resource, amount in sizes.items() if amount}
+    mounts = [mount for text in role.volumes or [] if (mount := VOLUME_MOUNT.fullmatch(text))]
+    volumes = [
+        {"name": f"data-{place}", "persistentVolumeClaim": {"claimName": mount["name"]}}
+        for place, mount in enumerate(mounts)
+    ]
     container = {
         "name": "main",
         "image": role.image,
         "command": [literal(word) for word in role.command or []],
         "env": [{"name": variable, "value": literal(value)} for variable, value in (role.env or {}).items()],
         "resources": {"requests": {**DEFAULT_REQUESTS, **limits}, "limits": limits},
+        "volumeMounts": [
+            {"name": f"data-{place}", "mountPath": mount["path"] or f"/mnt/{mount['name']}"}
+            | ({"readOnly": True} if mount["read_only"] else {})
+            for place, mount in enumerate(mounts)
+        ],
     }
     rules = role.model_dump(by_alias=True, exclude=TEMPLATE_FIELDS, exclude_none=True)
-    template = {"spec": {"containers": [{key: value for key, value in container.items() if value}]}}
+    pod = {"containers": [{key: value for key, value in container.items() if value}]}
+    template = {"spec": pod | ({"volumes": volumes} if volumes else {})}
     return {"name": name, "replicas": replicas, **rules, "template": template}

@@ -245,10 +245,12 @@ class Attempt:
     def _warnings(self) -> list[Json]:
         warnings = []
         if self.record.get("graceExpired"):
-            grace = self._job.spec["haltGraceSeconds"]
+            grace = verdict.halt_grace(self._job.spec, self.record)
+            capped = grace < self._job.spec["haltGraceSeconds"]
+            advice = "The cluster allows a preempted job no longer." if capped else "Allow longer with --grace."
             message = (
                 f"The grace time of {grace} s ran out, and tasks were killed before they had stopped. "
-                "Work since the last checkpoint is lost. Allow longer with --grace."
+                f"Work since the last checkpoint is lost. {advice}"
             )
             warnings.append({"reason": "GraceExpired", "message": message})
         if self.record.get("ran") and "checkpointTime" not in self.record:

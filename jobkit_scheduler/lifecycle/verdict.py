@@ -12,6 +12,11 @@ def stop(outcome: Phase, reason: str, message: str) -> Json:
     return {"outcome": outcome, "reason": reason, "message": message}
 
 
+def halt_grace(spec: Json, stopping: Json) -> int:
+    """A preemption may cap the time that the job asks for."""
+    return int(min(spec["haltGraceSeconds"], stopping.get("graceSeconds", float("inf"))))
+
+
 def success(job: Job, tasks: list[Json]) -> Json | None:
     roles = job.roles
     succeeded = Counter(task["role"] for task in tasks if task["state"] == State.SUCCEEDED)

@@ -63,6 +63,21 @@ def test_flags_win_and_replicas_is_for_the_workers(read):
     assert main_container(ps)["image"] == "other"
 
 
+def test_sharing_settings_come_from_the_file_or_from_flags(read):
+    written = "sku: V100\npriority: -1\npreempt: no\nlazyPreemption: true\nttl: 1h\nvolumes: [sets, 'out:/o:ro']"
+    job = read(f"command: a\n{written}")
+    flags = {"priority": -1, "preempt": False, "lazy_preemption": True, "ttl": 3600}
+    assert job == read("command: a", sku="V100", volumes=["sets", "out:/o:ro"], **flags)
+    (worker,) = job["spec"].pop("roles")
+    assert job["spec"] == {"priority": -1, "preempt": False, "lazyPreemption": True, "ttlSecondsAfterFinished": 3600}
+    assert worker["sku"] == "V100"
+    assert worker["template"]["spec"]["volumes"][1] == {"name": "data-1", "persistentVolumeClaim": {"claimName": "out"}}
+    assert main_container(worker)["volumeMounts"] == [
+        {"name": "data-0", "mountPath": "/mnt/sets"},
+        {"name": "data-1", "mountPath": "/o", "readOnly": True},
+    ]
+
+
 @pytest.mark.parametrize(
     "saved",
     [
