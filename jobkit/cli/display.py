@@ -102,7 +102,8 @@ def _attempts(attempts: list[Json]) -> str:
 
 def job_status(job: Job, notices: dict[str, str]) -> str:
     status = job.status
-    facts = [("Files:", f"{VOLUME}/{job.folder}")]
+    facts = [("Name:", job.spec["displayName"])] if "displayName" in job.spec else []
+    facts.append(("Files:", f"{VOLUME}/{job.folder}"))
     facts += [("Image:", image) for image in sorted({each["image"] for each in status.get("images", {}).values()})]
     sections = [
         "\n".join(filter(None, [headline(job), checkpoint(job), *warnings(job)])),

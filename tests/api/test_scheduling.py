@@ -94,8 +94,8 @@ def test_a_job_comes_after_another(plane, submit, reaches, code, outcome):
 @pytest.mark.parametrize(
     ("pod", "message"),
     [
-        ({"hostNetwork": True}, "PodSecurity"),
-        ({"volumes": 5}, "malformed"),
+        ({"securityContext": {"runAsUser": -1}}, "runAsUser"),
+        ({"imagePullSecrets": 5}, "malformed"),
         ({"initContainers": [{"name": "x", "resources": {"limits": {"cpu": "lots"}}}]}, "malformed"),
         ({"dnsPolicy": "Sometimes"}, "dnsPolicy"),
     ],
