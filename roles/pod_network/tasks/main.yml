@@ -9,6 +9,7 @@
   delay: 1
   changed_when: false
   check_mode: false
+  when: __pod_network_built_in
 
 - name: Describe the pod network
   ansible.builtin.template:
@@ -16,12 +17,15 @@
     dest: "{{ item.folder }}/"
     mode: "0644"
     directory_mode: "0755"
-  loop:
-    - {name: 10-jobkit.conflist, folder: /etc/cni/net.d}
-    - {name: pod-network.sh, folder: /etc/jobkit}
-    - {name: jobkit-pod-network.service, folder: /etc/systemd/system}
+  loop: "{{ __pod_network_files | selectattr('wanted') }}"
 
-- name: Set up routes and forwarding now and at every boot
+- name: Make way for another network plugin
+  ansible.builtin.file:
+    path: "{{ item.folder }}/{{ item.name }}"
+    state: absent
+  loop: "{{ __pod_network_files | rejectattr('wanted') }}"
+
+- name: Set up routes and rules now and at every boot
   current_service:
     name: jobkit-pod-network
     reads: [/etc/jobkit/pod-network.sh]
