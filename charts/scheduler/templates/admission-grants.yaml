@@ -1,0 +1,73 @@
+# Grants are annotations of the job's namespace, which its user can read but not change.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobkit-grants
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [jobkit.dev], apiVersions: ["*"], resources: [trainingjobs], operations: [CREATE, UPDATE]}
+  variables:
+    - name: clusters
+      expression: namespaceObject.metadata.?annotations[?'jobkit.dev/virtual-clusters'].orValue('default').split(',')
+    - name: withheld
+      expression: namespaceObject.metadata.?annotations[?'jobkit.dev/withheld-volumes'].orValue('').split(',')
+    - name: readOnly
+      expression: namespaceObject.metadata.?annotations[?'jobkit.dev/read-only-volumes'].orValue('').split(',')
+    # Halting, killing and labelling need no grant.
+    - name: asksToRun
+      expression: oldObject == null || (object.spec != oldObject.spec && !object.spec.suspend && !object.spec.kill)
+    - name: moves
+      expression: oldObject != null && object.spec.virtualCluster != oldObject.spec.virtualCluster
+    - name: placed
+      expression: oldObject != null && oldObject.?status.?phase.orValue('') in ['Starting', 'Running', 'Halting']
+    - name: claims
+      expression: >-
+        object.spec.roles.map(role, role.template.spec.?volumes.orValue([])
+        .filter(volume, has(volume.persistentVolumeClaim)).map(volume, volume.persistentVolumeClaim))
+    - name: withheldClaims
+      expression: >-
+        variables.claims.map(all, all.filter(claim, claim.claimName in variables.withheld))
+        .filter(found, size(found) > 0)
+    # A volume on the shared mount cannot be read-only by itself.
+    - name: writtenClaims
+      expression: >-
+        variables.claims.map(all,
+        all.filter(claim, claim.claimName in variables.readOnly && !claim.?readOnly.orValue(false)))
+        .filter(found, size(found) > 0)
+  validations:
+    - expression: >-
+        !(variables.asksToRun || variables.moves)
+        || '*' in variables.clusters || object.spec.virtualCluster in variables.clusters
+      reason: Forbidden
+      messageExpression: >-
+        'You may not use the virtual cluster ' + object.spec.virtualCluster + '. Choose from: '
+        + variables.clusters.join(', ') + '. Or ask your operator to add you to a group that has it.'
+    - expression: "!variables.asksToRun || size(variables.withheldClaims) == 0"
+      reason: Forbidden
+      messageExpression: >-
+        'You may not use the volume ' + variables.withheldClaims[0][0].claimName
+        + '. Submit the job without it, or ask your operator to add you to a group that has it.'
+    - expression: "!variables.asksToRun || size(variables.writtenClaims) == 0"
+      reason: Forbidden
+      messageExpression: >-
+        'You may only read the volume ' + variables.writtenClaims[0][0].claimName + '. Submit the job with --volume '
+        + variables.writtenClaims[0][0].claimName + ':ro, or with readOnly: true beside its claimName.'
+    - expression: "!(variables.placed && variables.moves)"
+      reason: Forbidden
+      message: A job that holds hardware cannot move to another virtual cluster. Halt it, move it, and resume it.
+    # The queue may have let it pass others on the promise of this limit.
+    - expression: >-
+        !variables.placed || !has(oldObject.spec.timeLimitSeconds)
+        || (has(object.spec.timeLimitSeconds) && object.spec.timeLimitSeconds <= oldObject.spec.timeLimitSeconds)
+      reason: Forbidden
+      message: A job that holds hardware cannot have its time limit raised. Halt it, raise the limit, and resume it.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: jobkit-grants
+spec:
+  policyName: jobkit-grants
+  validationActions: [Deny]
