@@ -6,7 +6,7 @@ import pytest
 from jobkit.client import Client
 from jobkit.errors import NotFound
 from jobkit.model.submission import Submission
-from tests.api.control_plane import PODS, ControlPlane
+from tests.api.control_plane import ControlPlane, path_of
 from tests.support import cannot_run, eventually, training_job
 
 
@@ -26,13 +26,13 @@ def control_plane(tmp_path_factory):
 def plane(control_plane):
     """Left without jobs or pods after each test."""
     yield control_plane
-    control_plane.tool("kubectl", "delete", "trainingjobs", "--all")
+    control_plane.tool("kubectl", "delete", "trainingjobs", "--all", "--all-namespaces")
 
     def pods_are_gone():
-        pods = control_plane.api.call("GET", PODS)["items"]
+        pods = control_plane.api.call("GET", "/api/v1/pods")["items"]
         for pod in pods:
             with suppress(NotFound):
-                control_plane.api.call("DELETE", f"{PODS}/{pod['metadata']['name']}", {"gracePeriodSeconds": 0})
+                control_plane.api.call("DELETE", path_of(pod), {"gracePeriodSeconds": 0})
         return not pods
 
     eventually(pods_are_gone)
@@ -45,6 +45,12 @@ def client(plane):
 
 
 @pytest.fixture
+def guest(plane):
+    """A second user."""
+    return Client(plane.guest_kubeconfig)
+
+
+@pytest.fixture
 def submit(client):
     return lambda *arguments, **spec: client.submit(Submission(training_job(*arguments, **spec)))
 
@@ -53,9 +59,9 @@ def submit(client):
 def reaches(client):
     """Waits until the job's phase or reason is the one given."""
 
-    def reaches(name, state):
+    def reaches(name, state, owner=client):
         def reached():
-            job = client.get(name)
+            job = owner.get(name)
             return job.up_to_date and state in (job.phase, job.status["reason"]) and job
 
         return eventually(reached, f"{name} to reach {state}", 60)

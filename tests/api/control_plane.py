@@ -11,12 +11,23 @@ import sys
 from contextlib import ExitStack, suppress
 
 from jobkit.client.api import Api
-from jobkit.errors import JobkitError, NotFound
+from jobkit.errors import Forbidden, JobkitError, NotFound
 from jobkit_ops.bundle import debian, packages_source
+from jobkit_ops.users import grants
 from tests.support import PROJECT, eventually, run
 
-NAMESPACE = "user-demo"
+NAMESPACE, GUEST_NAMESPACE = "user-demo", "user-guest"
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
+REGISTRY = "registry.test:5000"
+# demo may use every virtual cluster, and guest only default and nlp.
+USERS = {
+    "users": [{"name": "demo", "groups": ["admins"]}, {"name": "guest", "groups": ["nlp"]}],
+    "groups": [{"name": "admins", "admin": True}, {"name": "nlp", "virtual_clusters": ["nlp"]}],
+    "volumes": [],
+    "grouplist_file": "",
+    "volumes_dir": "/mnt/shared/jobkit-volumes",
+    "virtual_clusters": None,
+}
 DEFAULT_IMAGE = "images.test/default@sha256:" + "0" * 64
 
 
@@ -33,12 +44,12 @@ class ControlPlane:
         self.kubeconfig = self.kubeconfig_for("admin")
         self.scheduler = None
 
-    def kubeconfig_for(self, token):
+    def kubeconfig_for(self, token, namespace=NAMESPACE):
         cluster = {"server": f"https://127.0.0.1:{self._port}", "certificate-authority": f"{self.folder}/apiserver.crt"}
         path = self.folder / f"{token[-16:]}.kubeconfig"
         document = {
             "current-context": "c",
-            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u", "namespace": NAMESPACE}}],
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u", "namespace": namespace}}],
             "clusters": [{"name": "c", "cluster": cluster}],
             "users": [{"name": "u", "user": {"token": token}}],
         }
@@ -53,6 +64,14 @@ class ControlPlane:
 
     def tool(self, name, *arguments, **options):
         return run(self.tools / name, "--kubeconfig", self.kubeconfig, *arguments, **options)
+
+    def kubectl_as(self, user, *arguments, **options):
+        """The result's `refusal` is what kubectl said if it failed, and otherwise empty."""
+        kubeconfig = {"demo": self.user_kubeconfig, "guest": self.guest_kubeconfig}[user]
+        flags = [f"--kubeconfig={kubeconfig}", f"--cache-dir={self.folder}/cache"]
+        result = run(self.tools / "kubectl", *flags, *arguments, check=False, **options)
+        result.refusal = result.stderr if result.returncode else ""
+        return result
 
     def start(self):
         folder, etcd = self.folder, f"http://127.0.0.1:{self._etcd_port}"
@@ -92,27 +111,52 @@ class ControlPlane:
             return self.api.send("GET", "/readyz").read() == b"ok"
         return False
 
+    def install(self, chart, values, **options):
+        place = ["--install", "--namespace=jobkit-system", "--create-namespace", "--values=-"]
+        return self.tool("helm", "upgrade", chart, f"charts/{chart}", *place, stdin=json.dumps(values), **options)
+
+    def set_users(self, check=True, **inventory):
+        """Install the users' chart from USERS, with the parts given here replaced."""
+        plan = grants.plan(USERS | inventory)
+        assert not plan["problems"]
+        values = {"image": "unused", "storageClass": "none", "closedPorts": [111, 2049]}
+        values |= {
+            "users": plan["users"],
+            "volumes": plan["volumes"],
+            "secrets": dict.fromkeys(plan["users"], "x" * 20),
+        }
+        return self.install("users", values, check=check)
+
+    def sign_in(self, namespace, account="jobkit-user"):
+        """A new kubeconfig. With no controller to fill in the chart's Secret, its token is asked for directly."""
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
+        token = self.api.call("POST", path, {"spec": {"expirationSeconds": 7200}})["status"]["token"]
+        return self.kubeconfig_for(token, namespace)
+
     def _install(self):
-        def install(chart, values):
-            place = ["--namespace=jobkit-system", "--create-namespace"]
-            self.tool("helm", "install", chart, f"charts/{chart}", *place, "--values=-", stdin=json.dumps(values))
-
-        def token(namespace, account):
-            return self.tool(
-                "kubectl", "create", "token", account, "--namespace", namespace, "--duration=2h"
-            ).stdout.strip()
-
-        install("scheduler", {"image": "unused", "cluster": {"defaultImage": DEFAULT_IMAGE, "nodeLostSeconds": 0}})
-        install("users", {"image": "unused", "storageClass": "none", "users": [{"name": "demo", "secret": "x" * 20}]})
-        self.api.call("POST", f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts", {"metadata": {"name": "default"}})
-        self.user_kubeconfig = self.kubeconfig_for(token(NAMESPACE, "jobkit-user"))
-        self._scheduler_kubeconfig = self.kubeconfig_for(token("jobkit-system", "jobkit-scheduler"))
+        cluster = {"defaultImage": DEFAULT_IMAGE, "nodeLostSeconds": 0, "registry": {"host": REGISTRY}}
+        self.install("scheduler", {"image": "unused", "cluster": cluster})
+        self.set_users()
+        for namespace in (NAMESPACE, GUEST_NAMESPACE):
+            self.api.call("POST", f"/api/v1/namespaces/{namespace}/serviceaccounts", {"metadata": {"name": "default"}})
+        self.user_kubeconfig, self.guest_kubeconfig = self.sign_in(NAMESPACE), self.sign_in(GUEST_NAMESPACE)
+        self._scheduler_kubeconfig = self.sign_in("jobkit-system", "jobkit-scheduler")
         settings = self.api.call("GET", "/api/v1/namespaces/jobkit-system/configmaps/jobkit-cluster")
         (self.folder / "cluster.json").write_text(settings["data"]["cluster.json"])
         self.tool("kubectl", "wait", "--for=condition=Established", "crd/trainingjobs.jobkit.dev")
         for name in ("a", "b"):
             self.api.call("POST", "/api/v1/nodes", {"metadata": {"name": name}})
             self.set_node(name, "True")
+        eventually(self._enforces_policies, "the admission policies")
+
+    def _enforces_policies(self):
+        """The API server takes up new ones once a second. The users' chart has the last."""
+        path = f"/api/v1/namespaces/{NAMESPACE}/secrets/jobkit-files"
+        try:
+            Api(self.user_kubeconfig).call("DELETE", path, dryRun="All")
+        except Forbidden as error:
+            return "ValidatingAdmissionPolicy" in str(error)
+        return False
 
     def set_node(self, name, ready):
         room = {"cpu": "16", "memory": "64Gi", "pods": "110", "nvidia.com/gpu": "4"}
@@ -130,14 +174,17 @@ class ControlPlane:
             process.wait()
 
     def pods(self, job=None):
-        return self.api.call("GET", PODS, labelSelector="jobkit.dev/job" + (f"={job}" if job else ""))["items"]
+        """Of every user."""
+        return self.api.call("GET", "/api/v1/pods", labelSelector="jobkit.dev/job" + (f"={job}" if job else ""))[
+            "items"
+        ]
 
     def start_pods(self, job, count):
         """Bind the job's pods to the nodes that they are tied to, and report them running."""
         pods = eventually(lambda: len(found := self.pods(job)) == count and found, f"{count} pods of {job}")
         for pod in pods:
             binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": node_of(pod)}}
-            self.api.call("POST", f"{PODS}/{pod['metadata']['name']}/binding", binding)
+            self.api.call("POST", f"{path_of(pod)}/binding", binding)
             self._report(pod, "Running", {"running": {}})
         return pods
 
@@ -146,12 +193,16 @@ class ControlPlane:
             end = {"terminated": {"exitCode": code, "message": json.dumps({"ran": True, **report})}}
             with suppress(NotFound):
                 self._report(pod, "Failed" if code else "Succeeded", end)
-                self.api.call("DELETE", f"{PODS}/{pod['metadata']['name']}", {"gracePeriodSeconds": 0})
+                self.api.call("DELETE", path_of(pod), {"gracePeriodSeconds": 0})
 
     def _report(self, pod, phase, state):
         container = {"name": "main", "image": "i", "imageID": "", "ready": False, "restartCount": 0, "state": state}
         status = {"phase": phase, "containerStatuses": [container]}
-        self.api.call("PATCH", f"{PODS}/{pod['metadata']['name']}/status", {"status": status})
+        self.api.call("PATCH", f"{path_of(pod)}/status", {"status": status})
+
+
+def path_of(pod):
+    return "/api/v1/namespaces/{namespace}/pods/{name}".format_map(pod["metadata"])
 
 
 def node_of(pod):

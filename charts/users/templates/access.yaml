@@ -1,10 +1,11 @@
-{{- range .Values.users }}
+{{- range $name, $_ := .Values.users }}
+{{- $secret := required "every user needs an entry in secrets" (get $.Values.secrets $name) }}
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: jobkit-user
-  namespace: user-{{ .name }}
+  namespace: user-{{ $name }}
 ---
 # Unlike a client certificate, this token dies with its account.
 apiVersion: v1
@@ -12,9 +13,9 @@ kind: Secret
 type: kubernetes.io/service-account-token
 metadata:
   name: jobkit-user
-  namespace: user-{{ .name }}
+  namespace: user-{{ $name }}
   labels:
-    jobkit.dev/user: {{ .name | quote }}
+    jobkit.dev/user: {{ $name | quote }}
   annotations:
     kubernetes.io/service-account.name: jobkit-user
 ---
@@ -23,25 +24,25 @@ kind: Secret
 type: kubernetes.io/dockerconfigjson
 metadata:
   name: jobkit-registry
-  namespace: user-{{ .name }}
+  namespace: user-{{ $name }}
 data:
-  {{- $login := dict "username" .name "password" .secret "auth" (print .name ":" .secret | b64enc) }}
+  {{- $login := dict "username" $name "password" $secret "auth" (print $name ":" $secret | b64enc) }}
   .dockerconfigjson: {{ dict "auths" (dict $.Values.registryHost $login) | toJson | b64enc }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: jobkit-user
-  namespace: user-{{ .name }}
+  namespace: user-{{ $name }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: jobkit-user}
 subjects:
-  - {kind: ServiceAccount, name: jobkit-user, namespace: user-{{ .name }}}
+  - {kind: ServiceAccount, name: jobkit-user, namespace: user-{{ $name }}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: jobkit-pull-secret-reader
-  namespace: user-{{ .name }}
+  namespace: user-{{ $name }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: jobkit-pull-secret-reader}
 subjects:
   - {kind: ServiceAccount, name: jobkit-scheduler, namespace: {{ $.Release.Namespace }}}

@@ -1,11 +1,12 @@
-{{- range .Values.users }}
-{{- $token := print "files:" .secret | sha256sum }}
+{{- range $name, $_ := .Values.users }}
+{{- $secret := required "every user needs an entry in secrets" (get $.Values.secrets $name) }}
+{{- $token := print "files:" $secret | sha256sum }}
 ---
 apiVersion: v1
 kind: Secret
 metadata:
   name: jobkit-files
-  namespace: user-{{ .name }}
+  namespace: user-{{ $name }}
 data:
   token: {{ b64enc $token }}
 ---
@@ -13,7 +14,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: jobkit-files
-  namespace: user-{{ .name }}
+  namespace: user-{{ $name }}
 spec:
   clusterIP: None
   selector: {app.kubernetes.io/name: jobkit-files}
@@ -24,7 +25,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: jobkit-files
-  namespace: user-{{ .name }}
+  namespace: user-{{ $name }}
 spec:
   replicas: 1
   selector:

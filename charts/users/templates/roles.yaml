@@ -6,6 +6,9 @@ metadata:
 rules:
   - {apiGroups: [jobkit.dev], resources: [trainingjobs], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [""], resources: [pods, pods/log, events, services, persistentvolumeclaims], verbs: [get, list, watch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [get, list, watch]}
+  # Bound within a namespace, this reaches only that one.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [""], resources: [pods/exec, pods/portforward], verbs: [get, create]}
   - {apiGroups: [""], resources: [configmaps, secrets], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [""], resources: [services/proxy], resourceNames: [jobkit-files], verbs: [get, create, update, delete]}

@@ -12,8 +12,13 @@ cluster_public_api_port: "{{ lab_ports.api }}"
 cluster_public_registry_port: "{{ lab_ports.registry }}"
 cluster_public_registry_token_port: "{{ lab_ports.registry_token }}"
 cluster_users:
-  - name: demo
-  - name: guest
+  - {name: demo, groups: [vision]}
+  - {name: guest, groups: [nlp]}
+users_groups:
+  - {name: vision, virtual_clusters: [vision], volumes: [datasets]}
+  - {name: nlp, virtual_clusters: [nlp], read_only_volumes: [datasets]}
+users_volumes:
+  - name: datasets
 
 # The rest is needed only because the hosts are containers on one machine.
 preflight_free_gib: 10

@@ -1,3 +1,13 @@
 ---
+# Groups, each with a name and any of admin, virtual_clusters, volumes and read_only_volumes. See docs/users.md.
+users_groups: []
+# A file with OpenPAI's grouplist, whose groups are added to those. A relative path starts at the inventory's folder.
+users_grouplist_file: ""
+# Shared data volumes, each with a name and any of path, source and read_only. See docs/users.md.
+users_volumes: []
 # The size of a new user's claim. The built-in StorageClass does not enforce it.
 users_volume_size: 1Ti
+# The longest that a job may take to save when it is halted because its owner has lost access.
+users_halt_grace_seconds: 120
+# Ship NetworkPolicies that keep users' pods apart. The built-in network does not enforce them.
+users_network_policies: true

@@ -1,8 +1,29 @@
 ---
 argument_specs:
   main:
-    short_description: Give each user a namespace, a volume and a kubeconfig
+    short_description: Give each user a namespace, volumes, their groups' grants and a kubeconfig
     options:
+      users_groups:
+        description: >-
+          Groups, each with a name and any of admin, virtual_clusters, volumes and read_only_volumes.
+          See docs/users.md.
+        type: list
+        elements: dict
+      users_grouplist_file:
+        description: >-
+          A file with OpenPAI's grouplist, whose groups are added to those.
+          A relative path starts at the inventory's folder.
+        type: str
+      users_volumes:
+        description: Shared data volumes, each with a name and any of path, source and read_only. See docs/users.md.
+        type: list
+        elements: dict
       users_volume_size:
         description: The size of a new user's claim. The built-in StorageClass does not enforce it.
         type: str
+      users_halt_grace_seconds:
+        description: The longest that a job may take to save when it is halted because its owner has lost access.
+        type: int
+      users_network_policies:
+        description: Ship NetworkPolicies that keep users' pods apart. The built-in network does not enforce them.
+        type: bool

@@ -1,0 +1,55 @@
+"""Finds the jobs that their owners may no longer run. Admission judges only new requests."""
+
+from collections.abc import Mapping
+
+from jobkit.model import KIND, Json
+from jobkit.model.job import PLACED, Job
+
+USER_LABEL = "jobkit.dev/user"
+VOLUME_LABEL = "jobkit.dev/shared-volume"
+
+
+def revoked(items: list[Json], plan: Mapping[str, Json], longest_grace: int) -> list[Json]:
+    """`items` are the cluster's namespaces, claims and jobs, and `plan` is that of `grants.plan`.
+
+    For each that has not stopped: its namespace and name, the reason, and the patch that halts it, if one is needed.
+    """
+    owners = {_name(item): _label(item, USER_LABEL) for item in items if item["kind"] == "Namespace"}
+    # A volume that has left the inventory is known only by the claims that it leaves behind.
+    shared = set(plan["volumes"])
+    claims = [item for item in items if item["kind"] == "PersistentVolumeClaim" and _label(item, VOLUME_LABEL)]
+    shared |= set(map(_name, claims))
+    found = []
+    for job in (Job(item) for item in items if item["kind"] == KIND):
+        stopping = job.spec["suspend"] or job.spec["kill"]
+        owner = owners.get(job.namespace)
+        if not owner or job.finished or (stopping and job.phase not in PLACED):
+            continue
+        if reason := _reason(job, owner, plan["users"].get(owner), shared):
+            halt = {"suspend": True, "haltGraceSeconds": min(job.spec["haltGraceSeconds"], longest_grace)}
+            patch = None if halt.items() <= job.spec.items() else {"spec": halt}
+            found.append({"namespace": job.namespace, "name": job.name, "reason": reason, "patch": patch})
+    return found
+
+
+def _name(item: Json) -> str:
+    return str(item["metadata"]["name"])
+
+
+def _label(item: Json, key: str) -> str:
+    return str(item["metadata"].get("labels", {}).get(key, ""))
+
+
+def _reason(job: Job, owner: str, grants: Json | None, shared: set[str]) -> str | None:
+    if grants is None:
+        return f"{owner} is no longer a user"
+    if not {"*", job.spec["virtualCluster"]} & set(grants["virtualClusters"]):
+        return f"{owner} may no longer use the virtual cluster {job.spec['virtualCluster']}"
+    volumes = [volume for role in job.roles.values() for volume in role["template"]["spec"].get("volumes", [])]
+    for claim in filter(None, (volume.get("persistentVolumeClaim") for volume in volumes)):
+        name = claim["claimName"]
+        if name in shared and name not in grants["volumes"]:
+            return f"{owner} may no longer use the volume {name}"
+        if name in grants["readOnlyVolumes"] and not claim.get("readOnly"):
+            return f"{owner} may no longer write to the volume {name}"
+    return None

@@ -1,0 +1,31 @@
+"""Makes jobkit_ops.users available to role users.
+
+It is imported late: Ansible loads every filter plugin in every task's process, and pydantic is slow to load.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from ansible.utils.display import Display
+
+
+def users_plan(inventory: str) -> dict[str, Any]:
+    from jobkit_ops.users import grants
+
+    plan = grants.plan(json.loads(inventory))
+    for warning in plan["warnings"]:
+        Display().warning(warning)
+    return plan
+
+
+def revoked_jobs(listings: list[str], plan: dict[str, Any], longest_grace: int) -> list[dict[str, Any]]:
+    from jobkit_ops.users import revocation
+
+    items = [item for listing in listings for item in json.loads(listing)["items"]]
+    return revocation.revoked(items, plan, longest_grace)
+
+
+class FilterModule:
+    def filters(self) -> dict[str, Callable[..., Any]]:
+        return {"users_plan": users_plan, "revoked_jobs": revoked_jobs}
