@@ -20,8 +20,9 @@ setup: .venv/installed
 system-packages:
 	@scripts/system-packages
 
+# BUNDLE holds options, as in: make bundle BUNDLE="--source upstream --os debian-12"
 bundle: setup system-packages
-	python -m jobkit_ops.bundle build
+	python -m jobkit_ops.bundle build $(BUNDLE)
 
 lock: setup
 	python -m jobkit_ops.bundle lock

@@ -1,16 +1,50 @@
-"""python -m jobkit_ops.bundle {build,verify,tools,lock}"""
+"""python -m jobkit_ops.bundle {build,verify,pack,unpack,tools,lock}"""
 
 import argparse
 import json
 from pathlib import Path
 
 from jobkit_ops import PROJECT
-from jobkit_ops.bundle import conda, manifest, packages_source, pypi
+from jobkit_ops.bundle import assemble, carry, conda, debian, manifest, mirrors, packages_source, pypi
 from jobkit_ops.bundle.pins import LOCK_FILE, PINS, cache_dir
 from jobkit_ops.system import exit_on_error, locked, say
 
+DEFAULTS = assemble.Choices()
 
-def lock() -> None:
+
+def build(given: argparse.Namespace) -> None:
+    mirrors.configure(given.mirror, given.proxy)
+    choices = assemble.Choices(
+        source=given.source,
+        kubernetes=given.kubernetes.removeprefix("v"),
+        systems=tuple(given.os or DEFAULTS.systems),
+        nvidia=given.source == "upstream" if given.nvidia is None else given.nvidia,
+        images=tuple(given.image),
+    )
+    with locked(cache_dir() / "lock"):
+        assemble.build(given.folder, choices)
+    say("bundle: ready")
+
+
+def verify(given: argparse.Namespace) -> None:
+    say(f"bundle: {len(manifest.verify(given.folder)['files'])} files are intact")
+
+
+def pack(given: argparse.Namespace) -> None:
+    print(f"{carry.pack(given.folder, given.file.resolve())}  {given.file}")
+
+
+def unpack(given: argparse.Namespace) -> None:
+    carry.unpack(given.file.resolve(), given.folder)
+    verify(given)
+
+
+def tools(_: argparse.Namespace) -> None:
+    with locked(cache_dir() / "lock"):
+        print(packages_source.tools())
+
+
+def lock(_: argparse.Namespace) -> None:
     resolved = {
         "conda": {name: conda.resolve(specs) for name, specs in PINS["conda"].items()},
         "pypi": {name: pypi.resolve(specs) for name, specs in PINS["pypi"].items()},
@@ -18,25 +52,42 @@ def lock() -> None:
     LOCK_FILE.write_text(json.dumps(resolved, indent=1) + "\n")
 
 
+ACTIONS = {
+    build: "gather everything that hosts need",
+    verify: "check every file against the manifest",
+    pack: "write the bundle as one file, and print its checksum",
+    unpack: "check such a file, and make it the bundle",
+    tools: "print a folder that holds kubectl and helm",
+    lock: "resolve pins.toml again",
+}
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="python -m jobkit_ops.bundle", description="Manage the bundle.")
+    actions, parsers = top.add_subparsers(required=True, metavar="ACTION"), {}
+    for action, summary in ACTIONS.items():
+        parsers[action] = actions.add_parser(action.__name__, help=summary, description=summary)
+        parsers[action].set_defaults(action=action)
+    for action in (build, verify, pack, unpack):
+        parsers[action].add_argument(
+            "--folder", type=lambda text: Path(text).resolve(), default=PROJECT / ".bundle", help="default: .bundle"
+        )
+    for action in (pack, unpack):
+        parsers[action].add_argument("file", type=Path)
+    option = parsers[build].add_argument
+    option("--source", choices=assemble.SOURCES, default=DEFAULTS.source, help="default: %(default)s")
+    option("--kubernetes", metavar="VERSION", default=DEFAULTS.kubernetes, help="default: %(default)s")
+    option("--os", action="append", choices=debian.RELEASES, help=f"once for each; default: {debian.DEFAULT_RELEASE}")
+    option("--nvidia", action=argparse.BooleanOptionalAction, help="what GPU hosts need; default: with upstream")
+    option("--image", action="append", default=[], metavar="HOST/REPOSITORY:TAG", help="one more for the registry")
+    option("--mirror", action="append", default=[], metavar="NAME=URL", help="fetch a site's files from elsewhere")
+    option("--proxy", metavar="URL", help="an HTTP proxy for every download")
+    return top
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m jobkit_ops.bundle", description="Manage the bundle.")
-    parser.add_argument(
-        "action",
-        choices=["build", "verify", "tools", "lock"],
-        help="`tools` prints a folder that holds kubectl and helm; `lock` resolves pins.toml again",
-    )
-    parser.add_argument("--folder", type=Path, default=PROJECT / ".bundle")
-    arguments = parser.parse_args()
-    with locked(cache_dir() / "lock"):
-        if arguments.action == "lock":
-            lock()
-        elif arguments.action == "tools":
-            print(packages_source.tools())
-        elif arguments.action == "build":
-            packages_source.build(arguments.folder.resolve())
-            say("bundle: ready")
-        else:
-            say(f"bundle: {len(manifest.verify(arguments.folder)['files'])} files are intact")
+    given = parser().parse_args()
+    given.action(given)
 
 
 exit_on_error(main)

@@ -8,6 +8,7 @@ from pathlib import Path
 import rattler
 from rattler.package_streaming import download_to_path, extract
 
+from jobkit_ops.bundle import mirrors
 from jobkit_ops.bundle.pins import cache_dir, locked_files
 from jobkit_ops.system import OpsError, sha256, staged
 
@@ -47,10 +48,11 @@ def fetch(files: dict[str, str]) -> list[Path]:
 
 
 async def _download(client: rattler.Client, name: str, path: Path) -> None:
+    channel = mirrors.url_of("conda-forge", CHANNEL.base_url.rstrip("/"))
     for _ in range(DOWNLOAD_TRIES):
         try:
             with staged(path) as scratch:
-                await download_to_path(client, f"{CHANNEL.base_url}{name}", scratch)
+                await download_to_path(client, f"{channel}/{name}", scratch)
             return
         except Exception as error:  # rattler's exceptions share no base class
             failure = error

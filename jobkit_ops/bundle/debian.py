@@ -1,25 +1,40 @@
 """A Debian root for images, and a package repository for hosts that have no internet."""
 
+import inspect
 import json
 import shlex
 from pathlib import Path
+from typing import Any
 
+from jobkit_ops.bundle import mirrors
+from jobkit_ops.bundle.cache import built
 from jobkit_ops.bundle.pins import PINS
 from jobkit_ops.system import OpsError, run, sha256
 
 DEBIAN = PINS["debian"]
-PACKAGE_GROUPS = ("hosts", "lab", "etcd", "iptables", "supervisor")
+RELEASES: dict[str, dict[str, Any]] = DEBIAN["releases"]
+# Images are made of this release, and a bundle is for its hosts unless others are named.
+DEFAULT_RELEASE: str = DEBIAN["release"]
+HOST_GROUPS = ("hosts", "lab")
 NO_DOCUMENTATION = ("--dpkgopt=path-exclude=/usr/share/man/*", "--dpkgopt=path-exclude=/usr/share/locale/*")
 
 
-def gather(folder: Path) -> None:
-    """Fill `folder` with base.tar, a minimal root, and packages/, a flat apt repository.
+def gathered(release: str = DEFAULT_RELEASE) -> Path:
+    """A folder with base.tar, a minimal root, and packages/, a flat apt repository.
 
     The repository holds every dependency down to libc, so it serves a host of any point release.
     """
-    packages = folder / "packages"
+    all_groups = [name for name, value in DEBIAN.items() if isinstance(value, list)]
+    groups = all_groups if release == DEFAULT_RELEASE else HOST_GROUPS
+    wanted = sorted({name for group in groups for name in DEBIAN[group]} - set(RELEASES[release].get("lacks", [])))
+    inputs = [RELEASES[release], wanted, inspect.getsource(_gather), inspect.getsource(write_index)]
+    return built(release, inputs, lambda folder: _gather(folder, release, " ".join(wanted)))
+
+
+def _gather(folder: Path, release: str, wanted: str) -> None:
+    packages, pins = folder / "packages", RELEASES[release]
     packages.mkdir(parents=True)
-    wanted = " ".join(sorted({name for group in PACKAGE_GROUPS for name in DEBIAN[group]}))
+    mirror = mirrors.url_of(release.partition("-")[0])
     download = (
         "apt-get clean && apt-get install --yes --download-only --reinstall --no-install-recommends "
         f"$(dpkg-query --show --showformat='${{Package}} ') {wanted}"
@@ -28,24 +43,27 @@ def gather(folder: Path) -> None:
         "mmdebstrap",
         "--variant=apt",
         "--include=ca-certificates",
+        f"--components={pins.get('components', 'main')}",
         *NO_DOCUMENTATION,
         '--aptopt=Acquire::Retries "3"',
         f'--customize-hook=chroot "$1" sh -c {shlex.quote(download)}',
         '--customize-hook=rm -r "$1"/var/cache/apt/archives/partial "$1"/var/cache/apt/archives/lock',
         f"--customize-hook=sync-out /var/cache/apt/archives {shlex.quote(str(packages))}",
         '--customize-hook=rm -f "$1"/etc/resolv.conf "$1"/etc/hostname',
-        DEBIAN["suite"],
+        '--customize-hook=sed -i "s,//[^/]*@,//," "$1"/etc/apt/sources.list',  # a mirror's password
+        pins["suite"],
         folder / "base.tar",
+        *([mirror] if mirror else []),
     )
-    versions = _write_index(packages)
-    for name, pinned in DEBIAN["versions"].items():
+    versions = write_index(folder)
+    for name, pinned in pins.get("versions", {}).items():
         if not versions[name].startswith(pinned):
-            raise OpsError(f"Debian now has {name} {versions[name]}, not {pinned}. Update pins.toml and retest.")
-    (folder / "versions.json").write_text(json.dumps(versions))
+            raise OpsError(f"{release} now has {name} {versions[name]}, not {pinned}. Update pins.toml and retest.")
 
 
-def _write_index(packages: Path) -> dict[str, str]:
-    versions, stanzas = {}, []
+def write_index(folder: Path) -> dict[str, str]:
+    """Make the folder's packages/ an apt repository, and list it in versions.json."""
+    packages, versions, stanzas = folder / "packages", {}, []
     for download in sorted(packages.glob("*.deb")):
         # apt writes an epoch as %3a, which it would then decode when it reads this repository.
         deb = download.rename(download.with_name(download.name.replace("%3a", ".")))
@@ -54,12 +72,13 @@ def _write_index(packages: Path) -> dict[str, str]:
         versions[fields["Package"]] = fields["Version"]
         stanzas.append(f"{control}Filename: ./{deb.name}\nSize: {deb.stat().st_size}\nSHA256: {sha256(deb)}\n")
     (packages / "Packages").write_text("\n".join(stanzas))
+    (folder / "versions.json").write_text(json.dumps(versions))
     return versions
 
 
-def unpack(gathered: Path, group: str, root: Path) -> None:
+def unpack(folder: Path, group: str, root: Path) -> None:
     """Unpack one group's files, without running the packages' scripts."""
     root.mkdir(parents=True, exist_ok=True)
     for name in DEBIAN[group]:
-        (deb,) = (gathered / "packages").glob(f"{name}_*.deb")
+        (deb,) = (folder / "packages").glob(f"{name}_*.deb")
         run("dpkg-deb", "--extract", deb, root)

@@ -18,14 +18,25 @@ PLATFORM_SOURCES = (
     "jobkit_scheduler/supervisor/start.sh",
     "jobkit_task.py",
 )
-RUNTIME_LIBRARIES = ("ld-linux-x86-64.so.2", "libc.so.6", "libm.so.6", "libgcc_s.so.1", "libexpat.so.1", "libz.so.1")
+RUNTIME_LIBRARIES = (
+    "ld-linux-x86-64.so.2",
+    "libc.so.6",
+    "libm.so.6",
+    "libgcc_s.so.1",
+    "libexpat.so.1",
+    "libz.so.1",
+    "libtomcrypt.so.1",
+    "libtommath.so.1",
+    "libgmp.so.10",
+    "libcrypt.so.1",
+)
 ZIP_STANDARD_LIBRARY = """
 import pathlib, sys, zipfile
 with zipfile.PyZipFile(sys.argv[2], "w", optimize=2) as archive:
     library = pathlib.Path(sys.argv[1])
     (library / "sitecustomize.py").unlink()
     archive.writepy(library)
-    for package in ("collections", "encodings", "importlib", "json", "pathlib", "re"):
+    for package in ("collections", "encodings", "importlib", "json", "pathlib", "re", "zipfile"):
         archive.writepy(library / package)
 """
 
@@ -75,6 +86,8 @@ def portable_python(root: Path, gathered: Path) -> None:
         usr = Path(folder, "usr")
         debian.unpack(gathered, "supervisor", Path(folder))
         _copy(usr / "bin/busybox", runtime / "bin/busybox")
+        for name in ("sbin/dropbear", "bin/dbclient", "bin/dropbearkey", "bin/dropbearconvert"):
+            _copy(usr / name, runtime / "bin" / Path(name).name)
         _copy(usr / "bin/python3.13", runtime / "bin/python")
         libraries = usr / "lib/x86_64-linux-gnu"
         for library in RUNTIME_LIBRARIES:

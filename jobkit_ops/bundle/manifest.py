@@ -34,6 +34,17 @@ def read(folder: Path, fix: str = REBUILD) -> dict[str, Any]:
     return manifest
 
 
+def check_replaceable(folder: Path) -> None:
+    if folder.is_file() or (folder.exists() and any(folder.iterdir()) and not _is_ours(folder)):
+        raise OpsError(f"{folder} holds files that are not a bundle. Empty it, or name another folder.")
+
+
+def _is_ours(folder: Path) -> bool:
+    """Other programs call a file manifest.json too. One that is damaged is known by what lies beside it."""
+    own = {MANIFEST, VERIFIED, "bin", "images", "packages"}
+    return (folder / MANIFEST).exists() and {path.name for path in folder.iterdir()} <= own
+
+
 def verify(folder: Path, fix: str = REBUILD) -> dict[str, Any]:
     """Return the manifest, or name every file that is missing or damaged."""
     manifest = read(folder, fix)

@@ -1,12 +1,13 @@
 """Writes images in the OCI layout, with no container engine.
 
-Layers stay uncompressed. On a local network that is quicker than gzip, and it gives a layer the same digest
-as in `docker save`, so pushing an image built on one of ours sends only its new layers.
+Our own layers stay uncompressed. On a local network that is quicker than gzip, and it gives a layer the same
+digest as in `docker save`, so pushing an image built on one of ours sends only its new layers.
 """
 
 import hashlib
 import json
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,36 +23,55 @@ def pack(root: Path, archive: Path) -> None:
     run("tar", "--create", "--file", archive, *reproducible, "--mode=go-w,a+rX", "--directory", root, ".")
 
 
-class Layout:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._blobs = folder / "blobs" / "sha256"
-        self._blobs.mkdir(parents=True)
-        self._manifests: list[dict[str, Any]] = []
-        (folder / "oci-layout").write_text(json.dumps({"imageLayoutVersion": "1.0.0"}))
+@dataclass(frozen=True)
+class Layer:
+    archive: Path
+    checksum: str
+    media_type: str = f"{MEDIA}.layer.v1.tar"
 
-    def add_layer(self, archive: Path, checksum: str) -> dict[str, Any]:
-        shutil.copyfile(archive, self._blobs / checksum)
-        size = archive.stat().st_size
-        return {"mediaType": f"{MEDIA}.layer.v1.tar", "digest": f"sha256:{checksum}", "size": size}
 
-    def add_image(self, name: str, tag: str, layers: list[dict[str, Any]], **config: Any) -> dict[str, Any]:
-        """Returns the image's entry for the bundle's manifest."""
-        rootfs = {"type": "layers", "diff_ids": [layer["digest"] for layer in layers]}
-        settings = self._add_json(
-            "config", {"architecture": "amd64", "os": "linux", "config": config, "rootfs": rootfs}
-        )
-        manifest = self._add_json(
-            "manifest",
-            {"schemaVersion": 2, "mediaType": f"{MEDIA}.manifest.v1+json", "config": settings, "layers": layers},
-        )
-        self._manifests.append({**manifest, "annotations": {"org.opencontainers.image.ref.name": name}})
-        (self._folder / "index.json").write_text(json.dumps({"schemaVersion": 2, "manifests": self._manifests}))
-        blobs = [part["digest"].removeprefix("sha256:") for part in (manifest, settings, *layers)]
-        return {"tag": tag, "digest": manifest["digest"], "blobs": blobs}
+@dataclass(frozen=True)
+class Image:
+    tag: str
+    settings: bytes
+    layers: list[Layer]
 
-    def _add_json(self, kind: str, document: dict[str, Any]) -> dict[str, Any]:
-        data = json.dumps(document, sort_keys=True).encode()
+
+def assembled(tag: str, layers: list[Layer], **config: Any) -> Image:
+    """An image of uncompressed layers."""
+    rootfs = {"type": "layers", "diff_ids": [f"sha256:{layer.checksum}" for layer in layers]}
+    settings = {"architecture": "amd64", "os": "linux", "config": config, "rootfs": rootfs}
+    return Image(tag, _encoded(settings), layers)
+
+
+def write_layout(folder: Path, images: dict[str, Image]) -> dict[str, Any]:
+    """Returns the images' entries for the bundle's manifest."""
+    blobs = folder / "blobs" / "sha256"
+    blobs.mkdir(parents=True)
+
+    def describe(media_type: str, checksum: str) -> dict[str, Any]:
+        return {"mediaType": media_type, "digest": f"sha256:{checksum}", "size": (blobs / checksum).stat().st_size}
+
+    def store(kind: str, data: bytes) -> dict[str, Any]:
         checksum = hashlib.sha256(data).hexdigest()
-        (self._blobs / checksum).write_bytes(data)
-        return {"mediaType": f"{MEDIA}.{kind}.v1+json", "digest": f"sha256:{checksum}", "size": len(data)}
+        (blobs / checksum).write_bytes(data)
+        return describe(f"{MEDIA}.{kind}.v1+json", checksum)
+
+    for layer in {layer for image in images.values() for layer in image.layers}:
+        shutil.copyfile(layer.archive, blobs / layer.checksum)
+    entries, index = {}, []
+    for name, image in images.items():
+        settings = store("config", image.settings)
+        layers = [describe(layer.media_type, layer.checksum) for layer in image.layers]
+        document = {"schemaVersion": 2, "mediaType": f"{MEDIA}.manifest.v1+json", "config": settings, "layers": layers}
+        manifest = store("manifest", _encoded(document))
+        index.append({**manifest, "annotations": {"org.opencontainers.image.ref.name": name}})
+        parts = [part["digest"].removeprefix("sha256:") for part in (manifest, settings, *layers)]
+        entries[name] = {"tag": image.tag, "digest": manifest["digest"], "blobs": parts}
+    (folder / "oci-layout").write_text(json.dumps({"imageLayoutVersion": "1.0.0"}))
+    (folder / "index.json").write_text(json.dumps({"schemaVersion": 2, "manifests": index}))
+    return entries
+
+
+def _encoded(document: dict[str, Any]) -> bytes:
+    return json.dumps(document, sort_keys=True).encode()

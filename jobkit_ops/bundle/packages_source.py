@@ -1,45 +1,100 @@
-"""Builds a bundle from conda-forge, Debian and PyPI alone."""
+"""The parts that come from conda-forge, Debian and PyPI."""
 
 import inspect
-import json
 import shutil
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from jobkit import __version__
 from jobkit_ops.bundle import conda, debian, layers, manifest, oci
 from jobkit_ops.bundle.cache import built
+from jobkit_ops.bundle.parts import Parts
 from jobkit_ops.bundle.pins import PINS, locked_files
-from jobkit_ops.system import OpsError, say, sha256, staged
+from jobkit_ops.system import OpsError, sha256
 
-HOST_PROGRAMS = ("kubeadm", "kubelet", "kubectl", "helm")
+NODE_PROGRAMS = ("kubeadm", "kubelet", "kubectl")
 CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
-PROGRAMS = (*HOST_PROGRAMS, *CONTROL_PLANE, "kube-proxy", "coredns", "docker")
+KUBERNETES_PROGRAMS = (*NODE_PROGRAMS, *CONTROL_PLANE, "kube-proxy")
 PATH = f"PATH=/{layers.CONDA}/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # As PID 1 of a pod, it must leave on SIGTERM.
 PAUSE = ["/busybox", "sh", "-c", "trap 'exit 0' TERM INT; /busybox sleep inf & wait"]
 
+gathered_debian = debian.gathered
 
-def tools() -> Path:
-    """A folder of the conda-forge programs, which the lab and the tests use too."""
+
+def programs(environment: str, names: tuple[str, ...]) -> Path:
+    """A folder of these programs, from one of pins.toml's conda environments."""
 
     def build(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as unpacked:
-            conda.unpack_programs("tools", Path(unpacked))
-            for name in PROGRAMS:
-                shutil.copy(Path(unpacked, "bin", name), folder)
+            conda.unpack_programs(environment, Path(unpacked))
+            for name in names:
+                shutil.move(Path(unpacked, "bin", name).resolve(), folder / name)
 
-    return built("tools", [locked_files("conda", "tools"), PROGRAMS], build)
-
-
-def gathered_debian() -> Path:
-    return built("debian", [PINS["debian"], inspect.getsource(debian)], debian.gather)
+    return built(environment, [locked_files("conda", environment), names], build)
 
 
-def _layer(name: str, inputs: object, fill: Callable[[Path], None]) -> Path:
+def tools() -> Path:
+    """The default Kubernetes and its companions, which the lab and the tests use too."""
+    names = (*NODE_PROGRAMS, "helm", *CONTROL_PLANE, "kube-proxy", "coredns", "docker")
+    return programs("tools", names)
+
+
+def environment_for(version: str) -> str:
+    """The conda environment that holds this minor or exact version of Kubernetes."""
+    offered = {name: _conda_version(name, "kubernetes-server") for name in PINS["kubernetes"]["environments"]}
+    for environment, exact in offered.items():
+        if version in (exact, exact.rpartition(".")[0]):
+            return str(environment)
+    raise OpsError(
+        f"The packages source has Kubernetes {' and '.join(offered.values())}. For {version}, use --source upstream."
+    )
+
+
+def kubernetes(version: str) -> Parts:
+    environment = environment_for(version)
+    folder = tools() if environment == "tools" else programs(environment, KUBERNETES_PROGRAMS)
+    own = {name: _program_layer(environment, folder / name) for name in (*CONTROL_PLANE, "kube-proxy")}
+    dns = _program_layer("tools", tools() / "coredns")
+    base, tag = _base_layer(), "v" + _conda_version(environment, "kubernetes-server")
+    etcd = _debian_layer("etcd", lambda root, gathered: debian.unpack(gathered, "etcd", root))
+    images = {
+        **{name: image(tag, base, own[name]) for name in CONTROL_PLANE},
+        "kube-proxy": image(tag, base, _debian_layer("iptables", layers.iptables), own["kube-proxy"]),
+        "etcd": image(debian.RELEASES[debian.DEFAULT_RELEASE]["versions"]["etcd-server"] + "-0", base, etcd),
+        "coredns": image("v" + _conda_version("tools", "coredns"), base, dns, Entrypoint=["coredns"]),
+        "pause": image("3.10.1", _debian_layer("pause", layers.pause), Entrypoint=PAUSE, User="65535:65535"),
+    }
+    return Parts(programs={**{name: folder / name for name in NODE_PROGRAMS}, "helm": tools() / "helm"}, images=images)
+
+
+def platform() -> Parts:
+    """Our own images, which are the same whatever the source."""
+    python, pytorch = python_layer("platform"), python_layer("pytorch")
+    code = _layer("code", [sha256(path) for path in layers.platform_sources()], layers.platform_code)
+    base, runtime = _base_layer(), _debian_layer("runtime", layers.portable_python)
+    return Parts(
+        images={
+            "jobkit": image(__version__, base, python, runtime, code),
+            "pytorch": image(_conda_version("pytorch", "pytorch"), base, pytorch),
+        }
+    )
+
+
+def image(tag: str, *contents: oci.Layer, **config: Any) -> oci.Image:
+    return oci.assembled(tag, list(contents), Env=[PATH, "LANG=C.UTF-8"], **config)
+
+
+def python_layer(name: str) -> oci.Layer:
+    inputs = [locked_files("conda", name), name in PINS["pypi"] and locked_files("pypi", name)]
+    # These take minutes, so an edit elsewhere in layers.py must not count as a new input.
+    recipe = [inspect.getsource(layers.python_environment), layers.SITE_PACKAGES]
+    return _layer(f"{name}-python", inputs, lambda root: layers.python_environment(root, name), recipe)
+
+
+def _layer(name: str, inputs: object, fill: Callable[[Path], None], recipe: object = None) -> oci.Layer:
     def build(folder: Path) -> None:
         root = folder / "root"
         root.mkdir()
@@ -47,102 +102,27 @@ def _layer(name: str, inputs: object, fill: Callable[[Path], None]) -> Path:
         oci.pack(root, folder / "layer.tar")
         shutil.rmtree(root)
 
-    return built(name, [inputs, inspect.getsource(layers), inspect.getsource(oci.pack)], build) / "layer.tar"
+    key = [inputs, recipe or inspect.getsource(layers), inspect.getsource(oci.pack)]
+    return _stored(built(name, key, build) / "layer.tar")
 
 
-def _python_layer(name: str) -> Path:
-    inputs = [locked_files("conda", name), name in PINS["pypi"] and locked_files("pypi", name)]
-    return _layer(f"{name}-python", inputs, lambda root: layers.python_environment(root, name))
+def _stored(archive: Path) -> oci.Layer:
+    return oci.Layer(archive, manifest.read(archive.parent)["files"][archive.name])
 
 
-def _program_layer(program: Path) -> Path:
-    return _layer(program.name, locked_files("conda", "tools"), lambda root: layers.program(root, program))
+def _base_layer() -> oci.Layer:
+    return _stored(gathered_debian() / "base.tar")
 
 
-def _all_layers(programs: Path, gathered: Path) -> dict[str, Path]:
-    packages = manifest.read(gathered)["files"]
-    code = [sha256(path) for path in layers.platform_sources()]
-    return {
-        "base": gathered / "base.tar",
-        "pause": _layer("pause", packages, lambda root: layers.pause(root, gathered)),
-        "etcd": _layer("etcd", packages, lambda root: debian.unpack(gathered, "etcd", root)),
-        "iptables": _layer("iptables", packages, lambda root: layers.iptables(root, gathered)),
-        "runtime": _layer("runtime", packages, lambda root: layers.portable_python(root, gathered)),
-        "code": _layer("code", code, layers.platform_code),
-        "platform": _python_layer("platform"),
-        "pytorch": _python_layer("pytorch"),
-        **{name: _program_layer(programs / name) for name in (*CONTROL_PLANE, "kube-proxy", "coredns")},
-    }
+def _debian_layer(name: str, fill: Callable[[Path, Path], None]) -> oci.Layer:
+    gathered = gathered_debian()
+    return _layer(name, [manifest.read(gathered)["files"], debian.DEBIAN], lambda root: fill(root, gathered))
+
+
+def _program_layer(environment: str, program: Path) -> oci.Layer:
+    return _layer(program.name, locked_files("conda", environment), lambda root: layers.program(root, program))
 
 
 def _conda_version(environment: str, package: str) -> str:
     names = (Path(file).name.rsplit("-", 2) for file in locked_files("conda", environment))
     return next(version for name, version, _ in names if name == package)
-
-
-def _write_images(folder: Path, archives: dict[str, Path]) -> dict[str, Any]:
-    layout = oci.Layout(folder)
-    stored = {
-        name: layout.add_layer(archive, manifest.read(archive.parent)["files"][archive.name])
-        for name, archive in archives.items()
-    }
-    images = {}
-
-    def image(name: str, tag: str, *parts: str, **config: Any) -> None:
-        contents = [stored[part] for part in parts]
-        images[name] = layout.add_image(name, tag, contents, Env=[PATH, "LANG=C.UTF-8"], **config)
-
-    kubernetes = "v" + _conda_version("tools", "kubernetes-server")
-    for name in CONTROL_PLANE:
-        image(name, kubernetes, "base", name)
-    image("kube-proxy", kubernetes, "base", "iptables", "kube-proxy")
-    image("etcd", PINS["debian"]["versions"]["etcd-server"] + "-0", "base", "etcd")
-    image("coredns", "v" + _conda_version("tools", "coredns"), "base", "coredns", Entrypoint=["coredns"])
-    image("pause", "3.10.1", "pause", Entrypoint=PAUSE, User="65535:65535")
-    image("jobkit", __version__, "base", "platform", "runtime", "code")
-    image("pytorch", _conda_version("pytorch", "pytorch"), "base", "pytorch")
-    return images
-
-
-def build(bundle: Path) -> None:
-    if bundle.exists() and any(bundle.iterdir()) and not (bundle / manifest.MANIFEST).exists():
-        raise OpsError(f"{bundle} holds files that are not a bundle. Empty it, or name another folder.")
-    with ThreadPoolExecutor() as background:
-        gathering = background.submit(gathered_debian)
-        programs = tools()
-        _python_layer("platform")
-        _python_layer("pytorch")
-        gathered = gathering.result()
-    archives = _all_layers(programs, gathered)
-    inputs = [sorted(archive.parent.name for archive in archives.values()), sha256(Path(__file__))]
-    if _is_current(bundle, inputs):
-        return
-    say(f"bundle: assembling {bundle}")
-    with staged(bundle) as folder:
-        (folder / "bin").mkdir(parents=True)
-        for name in HOST_PROGRAMS:
-            shutil.copy(programs / name, folder / "bin")
-        release = PINS["debian"]["release"]
-        (folder / "packages").mkdir()
-        oci.pack(gathered / "packages", folder / "packages" / f"{release}.tar")
-        images = _write_images(folder / "images", archives)
-        facts = {
-            "source": "packages",
-            "inputs": inputs,
-            "kubernetes": images["kube-apiserver"]["tag"],
-            "images": images,
-            "packages": {release: json.loads((gathered / "versions.json").read_text())},
-        }
-        blobs = {f"images/blobs/sha256/{blob}": blob for image in images.values() for blob in image["blobs"]}
-        manifest.write(folder, facts, known=blobs)
-    manifest.verify(bundle)
-
-
-def _is_current(bundle: Path, inputs: object) -> bool:
-    if not (bundle / manifest.MANIFEST).exists():
-        return False
-    try:
-        return bool(manifest.verify(bundle, fix="Building it again.").get("inputs") == inputs)
-    except OpsError as damage:
-        say(f"bundle: {damage}")
-        return False

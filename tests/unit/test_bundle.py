@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from jobkit_ops.bundle import conda, manifest, packages_source
+from jobkit_ops.bundle import assemble, conda, manifest
 from jobkit_ops.bundle.cache import built
 from jobkit_ops.system import OpsError
 
@@ -58,4 +58,4 @@ def test_a_build_runs_once_for_its_inputs_and_an_interrupted_one_does_not_count(
 def test_a_folder_that_is_not_a_bundle_is_never_replaced(tmp_path):
     (tmp_path / "thesis.tex").touch()
     with pytest.raises(OpsError, match="not a bundle"):
-        packages_source.build(tmp_path)
+        assemble.build(tmp_path, assemble.Choices())

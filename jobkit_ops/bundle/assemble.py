@@ -1,0 +1,101 @@
+"""Puts the chosen parts into a bundle's folder. Nothing that reads a bundle knows which source was used."""
+
+import hashlib
+import json
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from jobkit_ops.bundle import debian, manifest, nvidia, oci, packages_source, pull, upstream_source
+from jobkit_ops.bundle.parts import Parts
+from jobkit_ops.bundle.pins import PINS
+from jobkit_ops.system import OpsError, say, sha256, staged
+
+SOURCES = {"packages": packages_source.kubernetes, "upstream": upstream_source.kubernetes}
+
+
+@dataclass(frozen=True)
+class Choices:
+    source: str = "packages"
+    kubernetes: str = PINS["kubernetes"]["default"]
+    systems: tuple[str, ...] = (debian.DEFAULT_RELEASE,)
+    nvidia: bool = False
+    images: tuple[str, ...] = ()
+
+    def check(self) -> None:
+        """Before any download, so that a slip costs no time."""
+        if not re.fullmatch(r"1\.\d+(\.\d+)?", self.kubernetes):
+            raise OpsError(f"{self.kubernetes} is not a version of Kubernetes. Write it like 1.34 or 1.34.3.")
+        oldest = PINS["kubernetes"]["oldest"]
+        if int(self.kubernetes.split(".")[1]) < int(oldest.split(".")[1]):
+            raise OpsError(f"The roles need Kubernetes {oldest} or newer, not {self.kubernetes}.")
+        if self.source == "packages":
+            packages_source.environment_for(self.kubernetes)
+        for reference in self.images:
+            pull.parse(reference)
+
+
+def build(bundle: Path, choices: Choices) -> None:
+    manifest.check_replaceable(bundle)
+    choices.check()
+    write(bundle, choices.source, _gather(choices))
+
+
+def _gather(choices: Choices) -> Parts:
+    with ThreadPoolExecutor() as background:
+        gathering = {
+            name: background.submit(debian.gathered, name) for name in {debian.DEFAULT_RELEASE, *choices.systems}
+        }
+        if choices.source == "packages":
+            packages_source.tools()
+        packages_source.python_layer("platform")
+        packages_source.python_layer("pytorch")
+        gathered = {name: future.result() for name, future in gathering.items()}
+    parts = Parts(repositories={name: gathered[name] for name in sorted(choices.systems)})
+    parts |= SOURCES[choices.source](choices.kubernetes) | packages_source.platform()
+    if choices.nvidia:
+        parts |= nvidia.parts()
+    for reference in choices.images:
+        if (name := pull.parse(reference).repository) in parts.images:
+            raise OpsError(f"The bundle has an image called {name} already, so {reference} cannot be added.")
+        parts |= pull.image(reference)
+    return parts
+
+
+def write(bundle: Path, source: str, parts: Parts) -> None:
+    recipe = [*parts.fingerprint(), sha256(Path(__file__)), sha256(Path(oci.__file__))]
+    inputs = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()
+    if _is_current(bundle, inputs):
+        return
+    say(f"bundle: assembling {bundle}")
+    with staged(bundle) as folder:
+        (folder / "bin").mkdir(parents=True)
+        for name, program in parts.programs.items():
+            shutil.copy(program, folder / "bin" / name)
+        (folder / "packages").mkdir()
+        for name, repository in parts.repositories.items():
+            oci.pack(repository / "packages", folder / "packages" / f"{name}.tar")
+        images = oci.write_layout(folder / "images", parts.images)
+        facts = {
+            "source": source,
+            "inputs": inputs,
+            "kubernetes": images["kube-apiserver"]["tag"],
+            "images": images,
+            "packages": {n: json.loads((path / "versions.json").read_text()) for n, path in parts.repositories.items()},
+            "downloads": parts.downloads,
+        }
+        blobs = {f"images/blobs/sha256/{blob}": blob for image in images.values() for blob in image["blobs"]}
+        manifest.write(folder, facts, known=blobs)
+    manifest.verify(bundle)
+
+
+def _is_current(bundle: Path, inputs: object) -> bool:
+    if not (bundle / manifest.MANIFEST).exists():
+        return False
+    try:
+        return bool(manifest.verify(bundle, fix="Building it again.").get("inputs") == inputs)
+    except OpsError as damage:
+        say(f"bundle: {damage}")
+        return False
