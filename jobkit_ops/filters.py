@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 
-def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     result = dict(base)
     for key, value in over.items():
         both_mappings = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        result[key] = _merged(base[key], value) if both_mappings else value
+        result[key] = merged(base[key], value) if both_mappings else value
     return result
 
 
@@ -18,7 +18,7 @@ def docker_settings(
     existing: Mapping[str, Any], wanted: Mapping[str, Any], registry: str, plain_http: bool
 ) -> dict[str, Any]:
     """daemon.json with our settings merged in. Of `insecure-registries`, only our own entry is ours to change."""
-    settings = _merged({"live-restore": True}, _merged(existing, wanted))
+    settings = merged({"live-restore": True}, merged(existing, wanted))
     insecure = list(settings.get("insecure-registries", []))
     if plain_http and registry not in insecure:
         settings["insecure-registries"] = [*insecure, registry]
@@ -35,6 +35,11 @@ def pod_routes(node_list: str) -> dict[str, dict[str, str]]:
         for address in node["status"].get("addresses", [])
         if "podCIDR" in node["spec"] and address["type"] == "InternalIP"
     }
+
+
+def cluster_address(host: Mapping[str, Any]) -> str:
+    """The setting of that name for another host, whose variables lack the roles' defaults."""
+    return str(host.get("cluster_address") or host.get("ansible_host") or host["inventory_hostname"])
 
 
 def subject_alt_name(name: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from jobkit_ops import gpus, systems
 from jobkit_ops.bundle import manifest
 from jobkit_ops.system import OpsError
 
@@ -36,9 +37,13 @@ def report(hosts: Mapping[str, Facts], cluster: Facts) -> str:
         *_user_problems(cluster["users"]),
         *_misspelt_variables(cluster),
     ]
+    nodes = {name: host for name, host in hosts.items() if name in (*cluster["control"], *cluster["workers"])}
     for name, host in hosts.items():
-        if name in (*cluster["control"], *cluster["workers"]):
-            sections[f"host {name}"] = [*_host_problems(name, host, cluster, bundle), *_link_problems(host, hosts)]
+        if name in nodes or name in cluster["storage"]:
+            found = sections[f"host {name}"] = [*_host_problems(host, bundle)]
+            if name in nodes and host["survey"]:
+                found += _node_problems(name, host, cluster, bundle)
+                found += _link_problems(host, nodes) if cluster["builtin_network"] else []
     count = sum(map(len, sections.values()))
     lines = [f"Preflight found {count} problem(s). Nothing was changed."]
     for title, problems in sections.items():
@@ -52,10 +57,15 @@ def _group_problems(hosts: Mapping[str, Facts], cluster: Facts) -> Iterator[str]
         yield f"The group '{control}' must have exactly one host, and has {len(cluster['control'])}."
     if not cluster["workers"]:
         yield f"The group '{workers}' is empty. Add the hosts that run jobs; the control host may be one of them."
+    if len(cluster["storage"]) > 1:
+        yield f"The group '{cluster['storage_group']}' may have one host, and has {len(cluster['storage'])}."
+    if cluster["storage"] and cluster["existing_nfs_server"]:
+        yield f"cluster_nfs_server is set, and the group '{cluster['storage_group']}' has a host. Keep one of the two."
     for name in hosts:
-        if name not in (*cluster["control"], *cluster["workers"]):
+        is_node = name in (*cluster["control"], *cluster["workers"])
+        if not is_node and name not in cluster["storage"]:
             yield f"{name} is in neither '{control}' nor '{workers}'. Add it to one, or leave it out with --limit."
-        elif not NODE_NAME.fullmatch(name):
+        elif is_node and not NODE_NAME.fullmatch(name):
             yield f"{name} cannot be a node's name. Use lower-case letters, digits, hyphens and dots."
     for address, count in Counter(host["address"] for host in hosts.values()).items():
         if count > 1:
@@ -106,17 +116,37 @@ def _misspelt_variables(cluster: Facts) -> Iterator[str]:
             yield f"{name} is not a setting. Did you mean {close[0]}?"
 
 
-def _host_problems(name: str, host: Facts, cluster: Facts, bundle: Facts | None) -> Iterator[str]:
+def _host_problems(host: Facts, bundle: Facts | None) -> Iterator[str]:
     survey = host["survey"]
-    if not survey:
+    release = survey["release"] if survey else host["release"]
+    if release and (refusal := systems.refusal(release)):
+        yield refusal
+    elif not survey:
         yield f"It cannot be examined: {' '.join(host['error'].split())[-300:]} It needs SSH, root and Python."
+    elif bundle and not _uses_dnf(survey) and (host["packages"] or release) not in bundle["packages"]:
+        yield f"It runs {release}, and the bundle has no packages for that. Build it with --os {release} as well."
+    if not survey:
         return
-    if bundle and survey["release"] not in bundle["packages"]:
-        yield f"It runs {survey['release']}, and the bundle has packages for {', '.join(bundle['packages'])} only."
     if survey["architecture"] != "x86_64":
         yield f"It is {survey['architecture']}, and the bundle is for x86_64."
     if not survey["systemd"]:
         yield "It does not run systemd, which the roles need."
+    if host["address"] not in survey["addresses"]:
+        own = ", ".join(a for a in survey["addresses"] if not IPv4Address(a).is_loopback)
+        yield (
+            f"{host['address']} is not one of its addresses ({own}). "
+            "Set cluster_address to the one that other hosts reach."
+        )
+
+
+def _uses_dnf(survey: Facts) -> bool:
+    return (systems.settings(survey["release"]) or {}).get("packages_from") == "dnf"
+
+
+def _node_problems(name: str, host: Facts, cluster: Facts, bundle: Facts | None) -> Iterator[str]:
+    survey = host["survey"]
+    if bundle and name in cluster["control"] and _uses_dnf(survey) and "bin/registry" not in bundle["files"]:
+        yield f"{survey['release']} has no package of the registry. Build the bundle with --source upstream."
     if survey["swap"] and not host["swap_allowed"]:
         yield f"Swap is on ({', '.join(survey['swap'])}). Run `swapoff -a` and remove it from /etc/fstab."
     # An installed host has already spent that space.
@@ -128,22 +158,39 @@ def _host_problems(name: str, host: Facts, cluster: Facts, bundle: Facts | None)
         yield f"/etc/docker/daemon.json is not a JSON object ({survey['docker_settings_error']}). Mend or remove it."
     if survey["hosts_file_managed"] and host["edits_hosts_file"]:
         yield "cloud-init's manage_etc_hosts would drop the cluster's names from /etc/hosts at boot. Turn that off."
-    alone = {*cluster["control"], *cluster["workers"]} == {name}
-    if cluster["shared_mount"] and not survey["shared_mounted"] and not alone:
-        yield f"Nothing is mounted at {cluster['shared_mount']}. Mount the shared file system there."
-    yield from _network_problems(host["address"], survey, cluster)
+    if not re.fullmatch(r"auto|\d+", host["gpus"]["setting"]):
+        yield f"cluster_gpu_count is {host['gpus']['setting']}. Write auto or a number."
+    yield from gpus.problems(survey["gpus"], host["gpus"], bundle)
+    yield from _mount_problems(name, survey, cluster)
+    yield from _network_problems(survey, cluster)
     yield from _port_problems(survey["listeners"], cluster, is_control=name in cluster["control"])
     yield from _installed_problems(survey, cluster, bundle)
 
 
-def _network_problems(address: str, survey: Facts, cluster: Facts) -> Iterator[str]:
-    if address not in survey["addresses"]:
-        own = ", ".join(a for a in survey["addresses"] if not IPv4Address(a).is_loopback)
-        yield f"{address} is not one of its addresses ({own}). Set cluster_address to the one that other hosts reach."
+def _mount_problems(name: str, survey: Facts, cluster: Facts) -> Iterator[str]:
+    path, wanted, source = cluster["shared_mount"], cluster["nfs_source"], survey["shared_source"]
+    if not path:
+        return
+    if not wanted:
+        if not survey["shared_mounted"] and {*cluster["control"], *cluster["workers"]} != {name}:
+            yield (
+                f"Nothing is mounted at {path}. Mount the shared file system there, or for NFS put a host in the "
+                f"group '{cluster['storage_group']}' or set cluster_nfs_server."
+            )
+    elif survey["shared_has_files"]:
+        yield f"{path} holds files, which the NFS mount would hide. Move them to {wanted} or elsewhere."
+    # The storage host binds its own folder there, and the kernel then names only the disk.
+    elif source and source.rstrip("/") != wanted.rstrip("/") and name not in cluster["storage"]:
+        yield f"{source} is mounted at {path}, where {wanted} belongs. Unmount it, or change cluster_shared_mount."
+
+
+def _network_problems(survey: Facts, cluster: Facts) -> Iterator[str]:
     for variable, subnet in _subnets(cluster).items():
         for route in survey["routes"]:
             network = IPv4Network(route["network"])
             is_pod_route = route["device"] == "cni0" or (route["gateway"] and network.prefixlen == NODE_PREFIX_LENGTH)
+            if not cluster["builtin_network"] and subnet:  # another CNI's routes have shapes of their own
+                is_pod_route = network.subnet_of(subnet)
             if subnet and subnet.overlaps(network) and not (survey["api_server"] and is_pod_route):
                 yield f"{variable} {subnet} overlaps its route to {network} on {route['device']}. Choose another."
 
@@ -175,9 +222,11 @@ def _installed_problems(survey: Facts, cluster: Facts, bundle: Facts | None) -> 
         "podSubnet": cluster["pod_subnet"],
         "serviceSubnet": cluster["service_subnet"],
         "controlPlaneEndpoint": f"{cluster['api_name']}:6443",
-        "kubernetesVersion": bundle and bundle["kubernetes"],
+        "kubernetesVersion": not cluster["version_may_differ"] and bundle and bundle["kubernetes"],
     }
     for key, value in wanted.items():
         installed = survey["control_plane"].get(key, value)
         if value and installed != value:
-            yield f"Its control plane has {key} {installed}, and site.yml cannot change that to {value}. Set it back."
+            upgrade = "Use the bundle that it was installed from, or run playbooks/upgrade.yml."
+            fix = upgrade if key == "kubernetesVersion" else "Set it back."
+            yield f"Its control plane has {key} {installed}, and site.yml cannot change that to {value}. {fix}"

@@ -9,16 +9,26 @@ DOCUMENTATION = """
 module: bundled_packages
 short_description: Install missing packages from the bundle's repository alone
 options:
-  names: {description: "With A|B, A is installed unless either is there.", type: list, elements: str, required: true}
+  names:
+    description: With A|B, A is installed unless either is there. With A>=VERSION, an older A is upgraded.
+    type: list
+    elements: str
+    required: true
   repository: {description: A flat apt repository on the host., type: path, required: true}
 """
 
 
-def installed(module: AnsibleModule, names: list[str]) -> set[str]:
-    output = module.run_command(
-        ["dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\n", *names], expand_user_and_vars=False
-    )[1]
-    return {line.split()[0] for line in output.splitlines() if line.endswith(" installed")}
+def installed(module: AnsibleModule, wanted: list[str]) -> set[str]:
+    least = {name: version for name, _, version in (entry.partition(">=") for entry in wanted)}
+    query = ["dpkg-query", "--show", "--showformat=${Package} ${Version} ${db:Status-Status}\n", *least]
+    lines = module.run_command(query, expand_user_and_vars=False)[1].splitlines()
+    versions = dict(line.split()[:2] for line in lines if line.endswith(" installed"))
+
+    def suffices(name: str) -> bool:
+        compare = ["dpkg", "--compare-versions", versions.get(name, ""), "ge", least[name]]
+        return name in versions and (not least[name] or module.run_command(compare)[0] == 0)
+
+    return {entry for entry in wanted if suffices(entry.partition(">=")[0])}
 
 
 def install(module: AnsibleModule, names: list[str]) -> None:
@@ -53,7 +63,7 @@ def main() -> None:
     )
     choices = [name.split("|") for name in module.params["names"]]
     present = installed(module, [name for names in choices for name in names])
-    missing = [names[0] for names in choices if present.isdisjoint(names)]
+    missing = [names[0].partition(">=")[0] for names in choices if present.isdisjoint(names)]
     if missing and not module.check_mode:
         install(module, missing)
     module.exit_json(changed=bool(missing), installed=missing)

@@ -4,7 +4,7 @@ import os
 import socket
 import time
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -44,7 +44,8 @@ def needed_actions(module: AnsibleModule) -> list[str]:
         return actions
     if unit["ActiveState"] != "active":
         return [*actions, "restart"]
-    started = datetime.strptime(unit["InactiveExitTimestamp"], "%a %Y-%m-%d %H:%M:%S.%f UTC").replace(tzinfo=UTC)
+    started = datetime.strptime(unit["InactiveExitTimestamp"], "%a %Y-%m-%d %H:%M:%S.%f UTC")
+    started = started.replace(tzinfo=timezone.utc)
     files = filter(os.path.exists, [unit["FragmentPath"], *module.params["reads"]])
     if any(os.stat(file).st_ctime > started.timestamp() for file in files):
         actions += ["reload", "restart"] if module.params["reload_first"] else ["restart"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 import platform
@@ -20,10 +21,12 @@ DOCUMENTATION = """
 module: host_survey
 short_description: Read what preflight needs to know of a host
 options:
-  shared_mount: {description: Where the shared file system should be mounted., type: path, required: true}
-  now: {description: The time on the machine that runs Ansible., type: float, required: true}
+  shared_mount: {description: Where the shared file system should be mounted., type: path, default: /mnt/shared}
+  now: {description: The time on the machine that runs Ansible., type: float}
 """
 LISTENING = "0A"
+NVIDIA_VENDOR, DISPLAY_CLASS = "0x10de", "0x03"
+CONTAINERS = "/run/containerd/io.containerd.runtime.v2.task/*/*/config.json"
 
 
 def read(path: str) -> str:
@@ -74,16 +77,64 @@ def docker_settings_error() -> str:
     return "" if isinstance(settings, dict) else "it holds another kind of value"
 
 
+def shared_folder(path: str) -> dict[str, Any]:
+    """A mount point is never touched: that would hang while its server is down."""
+    mounts = {}
+    for line in read("/proc/self/mountinfo").splitlines():
+        mounts[line.split()[4]] = line.partition(" - ")[2].split(" ")[1]
+    path = os.path.normpath(path)
+    if path not in mounts:
+        path = os.path.realpath(path)
+    if path in mounts:
+        return {"shared_mounted": True, "shared_source": mounts[path], "shared_has_files": False}
+    exists = os.path.isdir(path)
+    return {
+        "shared_mounted": exists and any(str(parent) in mounts for parent in list(Path(path).parents)[:-1]),
+        "shared_source": "",
+        "shared_has_files": exists and bool(os.listdir(path)),
+    }
+
+
+def gpus(module: AnsibleModule) -> dict[str, Any]:
+    on_bus = [
+        device
+        for device in glob.glob("/sys/bus/pci/devices/*")
+        if read(f"{device}/vendor").startswith(NVIDIA_VENDOR)
+        and read(f"{device}/class").startswith(DISPLAY_CLASS)
+        and not os.path.realpath(f"{device}/driver").endswith("vfio-pci")  # set aside for a virtual machine
+    ]
+    products, error = [], "nvidia-smi is not installed"
+    if shutil.which("nvidia-smi"):
+        query = ["timeout", "60", "nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+        code, output, errors = module.run_command(query)
+        products, error = ([], (output + errors).strip() or "nvidia-smi hangs") if code else (output.splitlines(), "")
+    return {
+        "count": max(len(on_bus), len(products)),
+        "products": products,
+        "driver_installed": bool(shutil.which("nvidia-smi")),
+        "driver_error": error,
+        "runtime_installed": os.path.exists("/usr/bin/nvidia-container-runtime"),
+        "fragile_containers": [Path(file).parent.name[:12] for file in glob.glob(CONTAINERS) if loses_gpus(read(file))],
+    }
+
+
+def loses_gpus(specification: str) -> bool:
+    """NVIDIA's legacy hook grants GPUs behind runc's back, so systemd takes them away when it reloads."""
+    if "nvidia-container-runtime-hook" not in specification:
+        return False
+    linux = json.loads(specification)["linux"]
+    runc_knows = any(device["path"].startswith("/dev/nvidia") for device in linux.get("devices", []))
+    return ".slice:" in linux.get("cgroupsPath", "") and not runc_knows
+
+
 def main() -> None:
     module = AnsibleModule(
-        {"shared_mount": {"type": "path", "required": True}, "now": {"type": "float", "required": True}},
+        {"shared_mount": {"type": "path", "default": "/mnt/shared"}, "now": {"type": "float"}},
         supports_check_mode=True,
     )
     api_server = re.search(r"server: https://([^:\s]+)", read("/etc/kubernetes/kubelet.conf"))
-    shared = Path(os.path.realpath(module.params["shared_mount"]))
-    mount_points = {line.split()[4] for line in read("/proc/self/mountinfo").splitlines()} - {"/"}
     survey = {
-        "clock_offset": time.time() - module.params["now"],
+        "clock_offset": time.time() - module.params["now"] if module.params["now"] else 0,
         "release": release(),
         "architecture": platform.machine(),
         "systemd": os.path.isdir("/run/systemd/system"),
@@ -92,7 +143,11 @@ def main() -> None:
         "addresses": sorted(set(re.findall(r"(\S+)\n\s+/32 host LOCAL", read("/proc/net/fib_trie")))),
         "routes": routes(),
         "listeners": listeners(),
-        "shared_mounted": shared.is_dir() and any(str(path) in mount_points for path in (shared, *shared.parents)),
+        **shared_folder(module.params["shared_mount"]),
+        "gpus": gpus(module),
+        "selinux_enforcing": read("/sys/fs/selinux/enforce") == "1",
+        "firewalld": os.path.lexists("/run/systemd/units/invocation:firewalld.service"),
+        "serves_nfs": os.path.exists("/etc/exports.d/jobkit.exports"),
         "docker_settings_error": docker_settings_error(),
         "hosts_file_managed": any(
             re.search(r"^manage_etc_hosts: *(true|template)", read(str(file)), re.MULTILINE | re.IGNORECASE)
@@ -101,7 +156,7 @@ def main() -> None:
         "api_server": api_server[1] if api_server else "",
         "control_plane": dict(re.findall(r"(\w+): (\S+)", read("/etc/jobkit/kubeadm.yaml.applied"))),
     }
-    module.exit_json(changed=False, survey=survey)
+    module.exit_json(changed=False, survey=survey, ansible_facts={"jobkit_survey": survey})
 
 
 if __name__ == "__main__":

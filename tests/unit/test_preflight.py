@@ -6,6 +6,8 @@ from jobkit_ops.bundle import manifest
 from jobkit_ops.preflight import report
 from tests.support import PROJECT
 
+NO_GPUS = {"products": [], "driver_installed": False, "driver_error": "", "fragile_containers": []}
+
 
 def host(address):
     survey = {
@@ -19,6 +21,9 @@ def host(address):
         "routes": [{"device": "eth0", "network": "192.0.2.0/255.255.255.0", "gateway": False}],
         "listeners": [{"port": 22, "program": "sshd", "unit": "ssh.service"}],
         "shared_mounted": True,
+        "shared_source": "nas:/srv/jobkit",
+        "shared_has_files": False,
+        "gpus": NO_GPUS,
         "docker_settings_error": "",
         "hosts_file_managed": False,
         "api_server": "",
@@ -27,6 +32,9 @@ def host(address):
     return {
         "survey": survey,
         "address": address,
+        "release": "",
+        "packages": "",
+        "gpus": {"count": 0, "setting": "auto", "install_driver": False, "protect_containers": True},
         "edits_hosts_file": True,
         "free_gib": 20,
         "swap_allowed": False,
@@ -41,6 +49,12 @@ def site(tmp_path):
     cluster = {
         "control": ["head"],
         "workers": ["gpu1"],
+        "storage": [],
+        "storage_group": "storage",
+        "existing_nfs_server": "",
+        "nfs_source": "",
+        "builtin_network": True,
+        "version_may_differ": False,
         "control_group": "control",
         "worker_group": "workers",
         "bundle_dir": str(tmp_path),
@@ -57,7 +71,11 @@ def site(tmp_path):
 
 
 HOST_FAULTS = [
-    ({"release": "centos-7"}, "runs centos-7"),
+    ({"release": "centos-7"}, "runs centos-7, which has had no security fixes"),
+    ({"release": "debian-11"}, "the roles know only debian-12, debian-13, rhel-9"),
+    ({"release": "debian-12"}, "Build it with --os debian-12"),
+    ({"release": "rocky-9.6"}, "no package of the registry"),
+    ({"gpus": NO_GPUS | {"fragile_containers": ["abc"]}}, "abc got their GPUs from NVIDIA's legacy hook"),
     ({"architecture": "aarch64"}, "is aarch64"),
     ({"systemd": False}, "does not run systemd"),
     ({"swap": ["/swapfile"]}, "swapoff -a"),
@@ -75,6 +93,8 @@ HOST_FAULTS = [
 ]
 INVENTORY_FAULTS = [
     ({"control": ["head", "gpu1"]}, "exactly one host"),
+    ({"storage": ["head", "gpu1"]}, "'storage' may have one host"),
+    ({"storage": ["head"], "existing_nfs_server": "nas"}, "Keep one of the two"),
     ({"workers": []}, "gpu1 is in neither"),
     ({"pod_subnet": "10.96.0.0/12"}, "overlaps cluster_service_subnet"),
     ({"pod_subnet": "10.244.0.0/24"}, "too small for 2 hosts"),
@@ -112,3 +132,62 @@ def test_every_problem_comes_in_one_report(site, tmp_path):
     assert f"{tmp_path}/kubelet is damaged" in text
     assert "No route to host" in text
     assert "head and gpu1 have the same address" in text
+
+
+def test_centos_7_is_named_although_no_module_can_run_there(site):
+    site[0]["gpu1"].update(survey=None, error="/usr/bin/python3: not found", release="centos-7")
+    assert "Its 3.10 kernel is too old" in report(*site)
+
+
+def test_a_worker_of_the_rhel_family_needs_no_packages_in_the_bundle(site):
+    site[0]["gpu1"]["survey"]["release"] = "almalinux-9.4"
+    assert report(*site) == ""
+
+
+def test_only_nodes_on_the_built_in_network_must_share_a_subnet(site):
+    hosts, cluster = site
+    hosts["nas"] = host("198.51.100.1")
+    assert report(hosts, cluster | {"storage": ["nas"]}) == ""
+    cluster["workers"].append("nas")
+    assert "reaches nas only through a router" in report(hosts, cluster)
+    assert report(hosts, cluster | {"builtin_network": False}) == ""
+
+
+@pytest.mark.parametrize(
+    ("found", "message"),
+    [
+        ({}, ""),
+        ({"shared_mounted": False, "shared_source": ""}, ""),
+        ({"shared_source": "", "shared_has_files": True}, "the NFS mount would hide"),
+        ({"shared_source": "old:/data"}, "old:/data is mounted at /mnt/shared, where nas:/srv/jobkit belongs"),
+    ],
+)
+def test_nfs_is_mounted_only_where_it_hides_nothing(site, found, message):
+    site[0]["gpu1"]["survey"].update(found)
+    text = report(site[0], site[1] | {"nfs_source": "nas:/srv/jobkit"})
+    assert message in text
+    assert bool(text) == bool(message)
+
+
+@pytest.mark.parametrize(
+    ("found", "settings", "message"),
+    [
+        ({"products": ["A100"]}, {}, ""),
+        ({}, {}, "no driver"),
+        ({}, {"install_driver": True}, ""),
+        ({}, {"count": 0}, ""),
+        ({"driver_installed": True, "driver_error": "version mismatch"}, {"install_driver": True}, "version mismatch"),
+        ({"products": ["A100"]}, {"setting": "all"}, "Write auto or a number"),
+    ],
+)
+def test_a_gpu_host_needs_a_driver_that_answers(site, tmp_path, found, settings, message):
+    gpu1 = site[0]["gpu1"]
+    gpu1["gpus"]["count"] = 1
+    assert "Build it with --nvidia" in report(*site)
+    (tmp_path / "manifest.json").unlink()
+    (tmp_path / ".verified.json").unlink()
+    manifest.write(tmp_path, {"packages": {"debian-13": {}, "nvidia": {}}, "kubernetes": "v1.34.3"})
+    gpu1["survey"]["gpus"] = NO_GPUS | found
+    gpu1["gpus"].update(settings)
+    assert message in report(*site)
+    assert bool(report(*site)) == bool(message)

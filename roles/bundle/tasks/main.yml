@@ -1,12 +1,13 @@
 ---
-- name: Look for this bundle's package repository
-  ansible.builtin.stat:
-    path: "{{ __bundle_stamp }}"
-    get_checksum: false
-    get_mime: false
-    get_attributes: false
-  register: __bundle_repository
+- name: Examine a host that preflight has not
+  host_survey:
+    shared_mount: "{{ cluster_shared_mount }}"
+  when: ansible_facts.jobkit_survey is undefined
+  tags: [always]
 
-- name: Deliver the package repository
-  ansible.builtin.include_tasks: deliver.yml
-  when: not __bundle_repository.stat.exists
+- name: Give the host its repository from the bundle
+  ansible.builtin.import_tasks: repository.yml
+
+- name: Prepare a host that takes its packages from dnf
+  ansible.builtin.include_tasks: dnf.yml
+  when: __cluster_system.packages_from == 'dnf' and inventory_hostname in __cluster_nodes

@@ -42,3 +42,13 @@ cluster_existing_storage_class: ""
 # The cluster's users, each with a name. Removing one revokes their access and keeps their data.
 cluster_users:
   - name: trainer
+# The inventory group of the host on which the roles run an NFS server. It may be absent.
+cluster_storage_group: storage
+# The name or address of an NFS server that exists already.
+cluster_nfs_server: ""
+# The folder that the NFS server exports.
+cluster_nfs_export: /srv/jobkit
+# The pod network. With other, a CNI from extra_charts replaces the built-in one.
+cluster_network: builtin
+# How many NVIDIA GPUs a worker must advertise. With auto, all that it has. With 0, they are left alone.
+cluster_gpu_count: auto

@@ -69,3 +69,19 @@ argument_specs:
         description: The cluster's users, each with a name. Removing one revokes their access and keeps their data.
         type: list
         elements: dict
+      cluster_storage_group:
+        description: The inventory group of the host on which the roles run an NFS server. It may be absent.
+        type: str
+      cluster_nfs_server:
+        description: The name or address of an NFS server that exists already.
+        type: str
+      cluster_nfs_export:
+        description: The folder that the NFS server exports.
+        type: path
+      cluster_network:
+        description: The pod network. With other, a CNI from extra_charts replaces the built-in one.
+        type: str
+        choices: [builtin, other]
+      cluster_gpu_count:
+        description: How many NVIDIA GPUs a worker must advertise. With auto, all that it has. With 0, they are left alone.
+        type: raw

@@ -19,3 +19,18 @@ __cluster_images:
 __cluster_storage_class: "{{ cluster_existing_storage_class or 'jobkit-shared' }}"
 __cluster_volumes_dir: "{{ cluster_shared_mount | normpath }}/jobkit-volumes"
 __cluster_kubectl: /usr/local/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf
+__cluster_survey: "{{ ansible_facts.jobkit_survey }}"
+__cluster_system: "{{ __cluster_survey.release | system_settings }}"
+__cluster_nodes: "{{ (groups[cluster_control_group] | default([]) + groups[cluster_worker_group] | default([])) | unique }}"
+__cluster_node_addresses: "{{ __cluster_nodes | map('extract', hostvars) | map('cluster_address') }}"
+__cluster_storage_host: "{{ groups[cluster_storage_group] | default([]) | first | default('') }}"
+# Empty where the cluster uses no NFS.
+__cluster_nfs_server: >-
+  {{ hostvars[__cluster_storage_host] | cluster_address if __cluster_storage_host else cluster_nfs_server }}
+__cluster_gpu_count: >-
+  {{ 0 if inventory_hostname not in groups[cluster_worker_group] | default([])
+     else __cluster_survey.gpus.count if cluster_gpu_count == 'auto'
+     else cluster_gpu_count | int }}
+# Whether the engines should have NVIDIA's runtime: it was there already, or this run has installed it.
+__cluster_uses_nvidia: >-
+  {{ __cluster_gpu_count > 0 and (__cluster_survey.gpus.runtime_installed or __nvidia_docker_toolkit is defined) }}

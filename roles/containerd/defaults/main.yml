@@ -1,5 +1,5 @@
 ---
-# Where images and containers are kept.
-containerd_root: /var/lib/containerd
-# More plain keys for the CRI plugin's table in config.toml.
+# Where images and containers are kept. If empty, it stays where it is, by default /var/lib/containerd.
+containerd_root: ""
+# Merged into the CRI plugin's table in config.toml, over what is there.
 containerd_cri_settings: {}

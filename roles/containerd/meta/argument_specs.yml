@@ -1,11 +1,11 @@
 ---
 argument_specs:
   main:
-    short_description: Install and configure containerd, which runs pods
+    short_description: Install and configure containerd, keeping the settings that it already has
     options:
       containerd_root:
-        description: Where images and containers are kept.
-        type: path
+        description: Where images and containers are kept. If empty, it stays where it is, by default /var/lib/containerd.
+        type: str
       containerd_cri_settings:
-        description: More plain keys for the CRI plugin's table in config.toml.
+        description: Merged into the CRI plugin's table in config.toml, over what is there.
         type: dict

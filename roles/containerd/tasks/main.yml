@@ -4,15 +4,33 @@
     names: [containerd|containerd.io, containernetworking-plugins, iptables, iproute2]
     repository: "{{ __cluster_package_repository }}"
 
-- name: Configure containerd
-  ansible.builtin.template:
-    src: config.toml.j2
-    dest: /etc/containerd/config.toml
+# Most CNIs add their programs to this folder, and expect the standard ones there.
+- name: Put the standard network plugins where another CNI looks
+  ansible.builtin.shell:
+    cmd: mkdir -p /opt/cni/bin && cp --update {{ __cluster_system.cni_plugins_dir }}/* /opt/cni/bin
+    creates: /opt/cni/bin/host-local
+  when: cluster_network == 'other'
+
+- name: Read the settings that containerd has
+  ansible.builtin.slurp:
+    src: "{{ __containerd_path }}"
+  register: __containerd_file
+  failed_when: __containerd_file.content is undefined and 'not found' not in __containerd_file.msg | lower
+
+- name: Merge ours into them
+  ansible.builtin.copy:
+    content: "# Role containerd merges its settings into this file. It keeps yours, but no comments.\n{{ __containerd_merged | to_toml }}"
+    dest: "{{ __containerd_path }}"
     mode: "0644"
     backup: true
     validate: containerd --config %s config dump
+  when: __containerd_merged != __containerd_existing
+
+- name: Check what the file imports
+  ansible.builtin.include_tasks: imports.yml
+  when: __containerd_existing.imports | default([]) | length > 0
 
 - name: Run containerd
   current_service:
     name: containerd
-    reads: [/etc/containerd/config.toml]
+    reads: ["{{ __containerd_path }}", /etc/containerd/conf.d]

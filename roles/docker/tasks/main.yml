@@ -16,7 +16,8 @@
     dest: /etc/docker/daemon.json
     mode: "0644"
     backup: true
-    validate: dockerd --validate --config-file %s
+    # Debian 12's Docker has no such check.
+    validate: sh -c '! dockerd --help | grep -q -e --validate || dockerd --validate --config-file %s'
   when: __docker_merged != __docker_existing
 
 - name: Run Docker

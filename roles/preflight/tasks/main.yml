@@ -9,7 +9,22 @@
   ansible.builtin.ping:
   register: __preflight_connection
   ignore_unreachable: true
+  any_errors_fatal: false # or an unreachable host would end the play before the report
   failed_when: false
+
+# Python may be what is missing, as on CentOS 7. The full name of the connection keeps Mitogen, which needs it, out.
+- name: Ask a host that cannot run modules what it is
+  ansible.builtin.raw: . /etc/os-release && echo "release=$ID-$VERSION_ID"
+  vars:
+    ansible_connection: ansible.builtin.ssh
+    ansible_become: false
+  register: __preflight_release
+  when: __preflight_connection.ping is undefined and 'timed out' not in __preflight_connection.msg | default('')
+  ignore_unreachable: true
+  any_errors_fatal: false
+  failed_when: false
+  changed_when: false
+  check_mode: false
 
 - name: Examine the host
   host_survey:
@@ -24,6 +39,14 @@
     __preflight_host:
       survey: "{{ __preflight_survey.survey | default(none) }}"
       error: "{{ __preflight_connection.msg | default(__preflight_survey.msg) | default('') }}"
+      release: "{{ __preflight_release.stdout | default('') | regex_findall('release=(\\S+)') | join }}"
+      installed: "{{ __preflight_installed }}"
+      gpus:
+        count: "{{ __cluster_gpu_count if __preflight_survey.survey is defined else 0 }}"
+        setting: "{{ cluster_gpu_count | string }}"
+        install_driver: "{{ nvidia_docker_install_driver | default(false) | bool }}"
+        protect_containers: "{{ nvidia_docker_protect_containers | default(true) | bool }}"
+      packages: "{{ bundle_release | default('') }}"
       address: "{{ cluster_address }}"
       edits_hosts_file: "{{ kubernetes_node_edit_hosts_file | default(true) | bool }}"
       free_gib: "{{ preflight_free_gib | int }}"
@@ -35,3 +58,9 @@
     msg: "{{ __preflight_report }}"
   when: __preflight_report | length > 0
   run_once: true
+
+- name: Say what check mode cannot show
+  ansible.builtin.debug:
+    msg: "Not installed yet: a real run installs everything."
+  changed_when: true
+  when: ansible_check_mode and not __preflight_host.installed

@@ -2,6 +2,12 @@
 __preflight_cluster:
   control: "{{ groups[cluster_control_group] | default([]) }}"
   workers: "{{ groups[cluster_worker_group] | default([]) }}"
+  storage: "{{ groups[cluster_storage_group] | default([]) }}"
+  storage_group: "{{ cluster_storage_group }}"
+  existing_nfs_server: "{{ cluster_nfs_server }}"
+  nfs_source: "{{ __cluster_nfs_server and __cluster_nfs_server ~ ':' ~ cluster_nfs_export | normpath }}"
+  builtin_network: "{{ cluster_network == 'builtin' }}"
+  version_may_differ: "{{ __preflight_version_may_differ | default(false) }}"
   control_group: "{{ cluster_control_group }}"
   worker_group: "{{ cluster_worker_group }}"
   bundle_dir: "{{ cluster_bundle_dir }}"
@@ -13,6 +19,9 @@ __preflight_cluster:
   registry_ports: ["{{ cluster_registry_port | int }}", "{{ cluster_registry_token_port | int }}"]
   shared_mount: "{{ '' if cluster_existing_storage_class else cluster_shared_mount }}"
   users: "{{ cluster_users }}"
+__preflight_installed: >-
+  {{ __preflight_survey.survey is defined
+     and (__cluster_survey.api_server != '' if inventory_hostname in __cluster_nodes else __cluster_survey.serves_nfs) }}
 __preflight_report: >-
   {{ dict(ansible_play_hosts_all | zip(ansible_play_hosts_all | map('extract', hostvars, '__preflight_host')))
      | preflight_report(__preflight_cluster) }}

@@ -6,3 +6,6 @@ argument_specs:
       simulated_gpus_count:
         description: How many to advertise. With 0 the node is left alone.
         type: int
+      simulated_gpus_product:
+        description: The node's label nvidia.com/gpu.product.
+        type: str

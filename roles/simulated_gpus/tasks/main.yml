@@ -17,6 +17,7 @@
       vars:
         __simulated_gpus_amount: {nvidia.com/gpu: "{{ simulated_gpus_count | string }}"}
         __simulated_gpus_patch:
+          metadata: {labels: {nvidia.com/gpu.product: "{{ simulated_gpus_product }}"}}
           status: {capacity: "{{ __simulated_gpus_amount }}", allocatable: "{{ __simulated_gpus_amount }}"}
       delegate_to: "{{ __cluster_control_host }}"
       register: __simulated_gpus_result

@@ -1,0 +1,46 @@
+"""What differs between operating systems, from the variable files in roles/cluster/vars/systems."""
+
+from fnmatch import fnmatch
+from functools import cache
+from typing import Any
+
+import yaml
+
+from jobkit_ops import PROJECT
+
+FOLDER = PROJECT / "roles/cluster/vars/systems"
+REFERENCE = "debian-13"
+
+
+@cache
+def _files() -> dict[str, dict[str, Any]]:
+    return {path.stem: yaml.safe_load(path.read_text()) for path in sorted(FOLDER.glob("*.yml"))}
+
+
+def settings(release: str) -> dict[str, Any] | None:
+    """None for a system that the roles do not know."""
+    for own in _files().values():
+        if any(fnmatch(release, pattern) for pattern in own["releases"]):
+            return _files()[REFERENCE] | own
+    return None
+
+
+def refusal(release: str) -> str:
+    """Why the roles cannot install on this system. Empty if they can."""
+    if settings(release):
+        return ""
+    known = ", ".join(pattern.removesuffix(".*") for own in _files().values() for pattern in own["releases"])
+    if fnmatch(release, "centos-7*") or fnmatch(release, "rhel-7*"):
+        return (
+            f"It runs {release}, which has had no security fixes since June 2024. Its 3.10 kernel is too old for "
+            f"this Kubernetes, and its Python for Ansible. Reinstall it with one of {known}."
+        )
+    return (
+        f"It runs {release}, and the roles know only {known}. Add a file to roles/cluster/vars/systems, or reinstall."
+    )
+
+
+def package_names(names: list[str], release: str) -> list[str]:
+    """The names on this system. Of alternatives, A|B, the first decides."""
+    own = (settings(release) or _files()[REFERENCE])["package_names"]
+    return [found for name in names for found in own.get(name.partition("|")[0], [name])]
