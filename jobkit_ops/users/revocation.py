@@ -23,7 +23,9 @@ def revoked(items: list[Json], plan: Mapping[str, Json], longest_grace: int) -> 
     for job in (Job(item) for item in items if item["kind"] == KIND):
         stopping = job.spec["suspend"] or job.spec["kill"]
         owner = owners.get(job.namespace)
-        if not owner or job.finished or (stopping and job.phase not in PLACED):
+        # A finalizer of its owner's can keep a removed job, and its last status, for ever. It has no pods.
+        removed = "deletionTimestamp" in job.resource["metadata"]
+        if not owner or removed or job.finished or (stopping and job.phase not in PLACED):
             continue
         if reason := _reason(job, owner, plan["users"].get(owner), shared):
             halt = {"suspend": True, "haltGraceSeconds": min(job.spec["haltGraceSeconds"], longest_grace)}

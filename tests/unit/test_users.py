@@ -215,6 +215,7 @@ def test_a_job_that_its_owner_may_no_longer_run_is_halted(resource, reason):
         job(claim={"claimName": "maps", "readOnly": True}),
         job(claim={"claimName": "made-by-the-operator"}),
         job("Succeeded", owner="gone"),
+        job() | {"metadata": {"name": "job", "namespace": "user-gone", "deletionTimestamp": "2020-01-01T00:00:00Z"}},
         job("Halted", owner="gone", suspend=True),
         job(owner="stranger", virtualCluster="vision"),
     ],
