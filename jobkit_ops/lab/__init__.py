@@ -1,1 +1,1 @@
-"""Three bare hosts on this machine: systemd under runc, on a network with no way out."""
+"""Bare hosts on this machine: systemd under runc, on a network with no way out."""

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from jobkit_ops.lab.disks import KERNEL_SETTINGS, PLAIN_FOLDERS
-from jobkit_ops.lab.layout import CGROUP_PREFIX, SHARED, Host
+from jobkit_ops.lab.layout import SHARED, Host
 
 # In the kernel's order.
 CAPABILITIES = (
@@ -60,7 +60,7 @@ def config(host: Host) -> dict[str, Any]:
         ],
         "linux": {
             # Relative, which keeps the host inside the caller's own limits.
-            "cgroupsPath": f"{CGROUP_PREFIX}-{host.name}",
+            "cgroupsPath": host.cgroup,
             # Docker grants its containers the console, and can grant only what its host has.
             "resources": {"devices": [{"allow": True, "type": "c", "major": 5, "minor": 1, "access": "rwm"}]},
             "rootfsPropagation": "shared",

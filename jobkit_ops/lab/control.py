@@ -1,15 +1,30 @@
-"""Brings the lab up and down."""
+"""Brings the lab, and single hosts of it, up and down."""
 
 import json
 import shlex
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 from jobkit_ops import PROJECT
 from jobkit_ops.bundle import packages_source
-from jobkit_ops.lab import disks, requirements, switch, teardown
-from jobkit_ops.lab.layout import CONTROL, HOSTS, LAB, PORTS_FILE, SHARED, SSH_CONFIG, SSH_KEY, SWITCH_FILE
+from jobkit_ops.bundle.debian import DEFAULT_RELEASE
+from jobkit_ops.lab import disks, power, requirements, switch, teardown
+from jobkit_ops.lab.layout import (
+    ALL_HOSTS,
+    CONTROL,
+    HOSTS,
+    LAB,
+    PORTS_FILE,
+    SHARED,
+    SSH_CONFIG,
+    SSH_KEY,
+    SWITCH_FILE,
+    Host,
+    hosts_with_disks,
+)
 from jobkit_ops.system import OpsError, remove, run, say
 
 BOOT_SECONDS = 90
@@ -25,15 +40,10 @@ def up() -> bool:
     if (LAB / "deleting").exists() or any(h.folder.exists() and not (h.folder / "lower").exists() for h in HOSTS):
         down()
     _prepare()
-    say("lab: booting " + ", ".join(host.name for host in HOSTS))
+    say("lab: booting " + ", ".join(host.name for host in hosts_with_disks()))
     _start_switch()
     _write_ssh_config()
-    deadline = time.monotonic() + BOOT_SECONDS
-    for host in HOSTS:
-        while not _answers(host.name):
-            if time.monotonic() > deadline:
-                raise OpsError(f"{host.name} does not answer SSH. See {host.folder / 'console.log'}.")
-            time.sleep(0.2)
+    _wait_for(hosts_with_disks())
     _write_env()
     return True
 
@@ -51,6 +61,60 @@ def down() -> bool:
     return existed
 
 
+def start(hosts: list[Host], release: str = DEFAULT_RELEASE) -> bool:
+    """Boot hosts of a lab that is up. One without a disk gets a bare one of `release`."""
+    off = [host for host in hosts if not _answers(host.name)]
+    for host in off:
+        stop([host])
+        if not host.folder.exists():
+            disks.create(host, disks.bare_root(release))
+        _power("boot", host)
+    disks.trust()
+    _wait_for(off)
+    return bool(off)
+
+
+def stop(hosts: list[Host]) -> bool:
+    """Cut the hosts' power."""
+    running = any(teardown.cgroups(host.cgroup) for host in hosts)
+    for host in hosts:
+        teardown.kill(host.cgroup)
+        _power("unplug", host)
+    return running
+
+
+def destroy(hosts: list[Host]) -> bool:
+    """Cut the hosts' power, and delete their disks."""
+    stop(hosts)
+    existing = [host for host in hosts if host.folder.exists()]
+    for host in existing:
+        # Moved first, so that a half-deleted disk is never booted.
+        doomed = Path(tempfile.mkdtemp(prefix="destroyed-", dir=LAB))
+        host.folder.rename(doomed)
+        run("rm", "-rf", "--one-file-system", doomed)
+    return bool(existing)
+
+
+def _switch() -> int:
+    if not (pid := teardown.switch_pid()):
+        raise OpsError("The lab is not up. Run `make lab-up`.")
+    return pid
+
+
+def _power(action: str, host: Host) -> None:
+    inside = ("nsenter", f"--target={_switch()}", "--mount", "--net", "env", f"--chdir={PROJECT}", "setsid", "--wait")
+    run(*inside, sys.executable, "-m", power.__name__, action, host.name)
+
+
+def _wait_for(hosts: list[Host]) -> None:
+    deadline = time.monotonic() + BOOT_SECONDS
+    for host in hosts:
+        while not _answers(host.name):
+            if time.monotonic() > deadline:
+                raise OpsError(f"{host.name} does not answer SSH. See {host.folder / 'console.log'}.")
+            time.sleep(0.2)
+
+
 def _prepare() -> None:
     root, tools = disks.bare_root(), packages_source.tools()
     LAB.mkdir(mode=0o700, exist_ok=True)
@@ -65,7 +129,7 @@ def _prepare() -> None:
         disks.new_key(SSH_KEY)
     for host in HOSTS:
         disks.create(host, root)
-    disks.trust(HOSTS)
+    disks.trust()
 
 
 def _start_switch() -> None:
@@ -94,7 +158,7 @@ def _answers(host: str) -> bool:
 
 def _write_ssh_config() -> None:
     ports = json.loads(PORTS_FILE.read_text())
-    hosts = "".join(f"Host {h.name}\n  Port {ports[h.name]}\n  HostKeyAlias {h.name}\n" for h in HOSTS)
+    hosts = "".join(f"Host {h.name}\n  Port {ports[h.name]}\n  HostKeyAlias {h.name}\n" for h in ALL_HOSTS.values())
     SSH_CONFIG.write_text(
         f'{hosts}Host *\n  HostName 127.0.0.1\n  User root\n  IdentityFile "{SSH_KEY}"\n  IdentitiesOnly yes\n'
         f'  UserKnownHostsFile "{LAB / "known_hosts"}"\n  BatchMode yes\n  ConnectTimeout 10\n'
@@ -107,6 +171,7 @@ def _write_env() -> None:
         "KUBECONFIG": str(LAB / "users" / "demo.kubeconfig"),
         "DOCKER_HOST": f"unix://{CONTROL.folder / 'docker.sock'}",
         "ANSIBLE_CONFIG": str(PROJECT / "ansible.cfg"),
+        "JOBKIT_INVENTORY": str(PROJECT / "inventories/lab"),
     }
     programs = shlex.quote(f"{LAB / 'bin'}:{PROJECT / '.venv/bin'}")
     exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())

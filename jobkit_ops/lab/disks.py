@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from jobkit_ops.bundle import packages_source
-from jobkit_ops.bundle.debian import DEBIAN
-from jobkit_ops.lab.layout import LAB, SSH_KEY, Host
+from jobkit_ops.bundle import debian
+from jobkit_ops.lab.layout import LAB, SSH_KEY, SUDO_USER, Host, hosts_with_disks
 from jobkit_ops.system import run, say, staged
 
 # These would act on the machine's own kernel or devices.
@@ -32,16 +31,18 @@ PLAIN_FOLDERS = ("containerd", "docker", "kubelet")
 KERNEL_SETTINGS = {"kernel/panic": "10", "kernel/panic_on_oops": "1", "vm/overcommit_memory": "1"}
 
 
-def bare_root() -> Path:
-    """Debian with systemd, sshd and Python, shared read-only by all hosts."""
-    gathered = packages_source.gathered_debian()
-    root = gathered.with_name(f"lab-root-{gathered.name}")
+def bare_root(release: str = debian.DEFAULT_RELEASE) -> Path:
+    """Debian with systemd, sshd, sudo and Python, shared read-only by all hosts of that release."""
+    gathered = debian.gathered(release)
+    root = gathered.with_name(f"lab-host-{gathered.name}")
     if not root.exists():
-        say("lab: installing Debian for the hosts")
+        say(f"lab: installing {release} for the hosts")
         with staged(root) as scratch:
-            include = f"--include={','.join(DEBIAN['lab'])}"
+            include = f"--include={','.join(debian.DEBIAN['lab'])}"
             source = f"deb [trusted=yes] copy://{gathered / 'packages'} ./"
             run("mmdebstrap", "--variant=apt", include, "", scratch, source)
+            run("chroot", scratch, "useradd", "--create-home", "--password=*", SUDO_USER)
+            (scratch / "etc/sudoers.d/lab").write_text(f"{SUDO_USER} ALL=(ALL) NOPASSWD: ALL\n")
             (scratch / "etc/apt/sources.list").write_text("")
             for key in scratch.glob("etc/ssh/ssh_host_*"):
                 key.unlink()
@@ -66,11 +67,12 @@ def create(host: Host, root: Path) -> None:
             "etc/hostname": f"{host.name}\n",
             "etc/hosts": f"127.0.0.1 localhost\n{host.address} {host.name}\n",
             "etc/resolv.conf": "",
-            # All three hosts share one disk, and none has anything to lose.
+            # All hosts share one disk, and none has anything to lose.
             "etc/dpkg/dpkg.cfg.d/lab": "force-unsafe-io\n",
             "etc/ssh/sshd_config.d/lab.conf": "HostKey /etc/ssh/ssh_host_ed25519_key\n",
+            "etc/ssh/sshd_config.d/keys.conf": "AuthorizedKeysFile /etc/ssh/lab.pub\n",
             "etc/tmpfiles.d/kmsg.conf": "L /dev/kmsg - - - - /dev/null\n",
-            "root/.ssh/authorized_keys": SSH_KEY.with_suffix(".pub").read_text(),
+            "etc/ssh/lab.pub": SSH_KEY.with_suffix(".pub").read_text(),
         }
         for name, text in files.items():
             path = folder / "upper" / name
@@ -84,6 +86,7 @@ def create(host: Host, root: Path) -> None:
             (units / unit).symlink_to("/dev/null")
 
 
-def trust(hosts: tuple[Host, ...]) -> None:
+def trust() -> None:
+    hosts = hosts_with_disks()
     keys = (f"{h.name} {(h.folder / 'upper/etc/ssh/ssh_host_ed25519_key.pub').read_text()}" for h in hosts)
     (LAB / "known_hosts").write_text("".join(keys))

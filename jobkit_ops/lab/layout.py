@@ -28,14 +28,27 @@ class Host:
     def folder(self) -> Path:
         return LAB / "hosts" / self.name
 
+    @property
+    def cgroup(self) -> str:
+        return f"{CGROUP_PREFIX}-{self.name}"
+
 
 # inventories/lab/hosts.yml names the same hosts.
 HOSTS = (Host("control1", "10.213.0.10"), Host("worker1", "10.213.0.11"), Host("worker2", "10.213.0.12"))
 CONTROL = HOSTS[0]
+# It boots only when asked for. inventories/lab-spare names it.
+SPARE = Host("worker3", "10.213.0.13")
+ALL_HOSTS = {host.name: host for host in (*HOSTS, SPARE)}
+# An account on every host that has the lab's key, and sudo without a password.
+SUDO_USER = "ops"
 # What can be reached from this machine, each through a port on 127.0.0.1.
 FORWARDS = {
     "api": (CONTROL.address, 6443),
     "registry": (CONTROL.address, 5000),
     "registry_token": (CONTROL.address, 5001),
-    **{host.name: (host.address, 22) for host in HOSTS},
+    **{host.name: (host.address, 22) for host in ALL_HOSTS.values()},
 }
+
+
+def hosts_with_disks() -> list[Host]:
+    return [host for host in ALL_HOSTS.values() if host.folder.exists()]

@@ -7,13 +7,11 @@ import ctypes
 import json
 import os
 import socket
-import subprocess
 import threading
 from contextlib import suppress
-from pathlib import Path
 
-from jobkit_ops.lab import container
-from jobkit_ops.lab.layout import FORWARDS, GATEWAY, HOSTS, LAB, PORTS_FILE, PREFIX_LENGTH, RUNC, Host
+from jobkit_ops.lab import power
+from jobkit_ops.lab.layout import FORWARDS, GATEWAY, LAB, PORTS_FILE, PREFIX_LENGTH, hosts_with_disks
 from jobkit_ops.system import OpsError, exit_on_error, run
 
 CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
@@ -44,29 +42,6 @@ def isolate() -> None:
     run("ip", "link", "set", "lab0", "up")
 
 
-def boot(host: Host) -> None:
-    folder = host.folder
-    layers = f"lowerdir={(folder / 'lower').resolve()},upperdir={folder}/upper,workdir={folder}/work"
-    run("mount", "-t", "overlay", "overlay", "-o", layers, folder / "rootfs")
-    (folder / "config.json").write_text(json.dumps(container.config(host)))
-    with (folder / "console.log").open("w") as console:
-        create = [*RUNC, "create", f"--bundle={folder}", f"--pid-file={folder}/pid", host.name]
-        if subprocess.run(create, stdin=subprocess.DEVNULL, stdout=console, stderr=console).returncode:
-            raise OpsError(f"{host.name} did not boot: {(folder / 'console.log').read_text()}")
-    pid = (folder / "pid").read_text()
-    run("ip", "link", "add", host.name, "type", "veth", "peer", "name", "eth0", "netns", pid)
-    run("ip", "link", "set", host.name, "master", "lab0", "up")
-    ip = ("nsenter", "--target", pid, "--net", "ip")
-    run(*ip, "address", "add", f"{host.address}/{PREFIX_LENGTH}", "dev", "eth0")
-    run(*ip, "link", "set", "eth0", "up")
-    run(*ip, "route", "add", "default", "via", GATEWAY)
-    run(*RUNC, "exec", host.name, "sh", "-c", container.finishing_script())
-    run(*RUNC, "start", host.name)
-    docker = folder / "docker.sock"
-    docker.unlink(missing_ok=True)
-    docker.symlink_to(Path("/proc", pid, "root/run/docker.sock"))
-
-
 def _pump(source: socket.socket, sink: socket.socket) -> None:
     source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with suppress(OSError):
@@ -94,8 +69,8 @@ def main() -> None:
     os.chdir(LAB)
     listeners = listen()
     isolate()
-    for host in HOSTS:
-        boot(host)
+    for host in hosts_with_disks():
+        power.boot(host)
     for name, listener in listeners.items():
         threading.Thread(target=forward, args=(listener, FORWARDS[name])).start()
     print(READY, flush=True)

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,16 +31,23 @@ def switch_pid() -> int | None:
     return None
 
 
-def cgroups() -> list[Path]:
-    """The hosts' cgroups and all below them, children first."""
-    return [Path(path) for path, _, _ in os.walk("/sys/fs/cgroup", topdown=False) if CGROUP_PREFIX in path]
+def cgroups(name: str = CGROUP_PREFIX) -> list[Path]:
+    """The hosts' cgroups, or one host's, and all below them, children first."""
+    return [Path(path) for path, _, _ in os.walk("/sys/fs/cgroup", topdown=False) if name in path]
 
 
 def stop() -> None:
     if pid := switch_pid():
         os.killpg(pid, signal.SIGKILL)
+    kill(CGROUP_PREFIX, lambda: bool(switch_pid()))
+    remove(LAB / "runc")
+    remove(SWITCH_FILE)
+
+
+def kill(name: str, also_running: Callable[[], bool] = bool) -> None:
+    """Ends every process in the cgroups of that name, as a power cut would, and removes them."""
     deadline = time.monotonic() + STOP_SECONDS
-    while (remaining := cgroups()) or switch_pid():
+    while (remaining := cgroups(name)) or also_running():
         if time.monotonic() > deadline:
             raise OpsError(f"Processes of the lab will not exit. See {remaining[0] if remaining else SWITCH_FILE}.")
         for cgroup in remaining:
@@ -50,5 +58,3 @@ def stop() -> None:
                     os.kill(int(member), signal.SIGKILL)
                 cgroup.rmdir()
         time.sleep(0.05)
-    remove(LAB / "runc")
-    remove(SWITCH_FILE)
