@@ -13,3 +13,6 @@
 
 - name: Set up storage, the scheduler and users
   ansible.builtin.import_playbook: playbooks/platform.yml
+
+- name: Schedule backups and certificate renewal
+  ansible.builtin.import_playbook: playbooks/maintenance.yml

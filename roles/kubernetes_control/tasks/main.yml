@@ -20,32 +20,7 @@
   when: __kubernetes_control_check.rc != 0
 
 - name: Adjust kubeadm's add-ons
-  ansible.builtin.command:
-    argv: >-
-      {{ __cluster_kubectl.split()
-         + ['--namespace=kube-system', 'patch', item.resource, '--patch', item.patch | to_json] }}
-  loop: "{{ [__kubernetes_control_corefile] + kubernetes_control_patches }}"
-  loop_control:
-    label: "{{ item.resource }}"
-  register: __kubernetes_control_patch
-  changed_when: "'no change' not in __kubernetes_control_patch.stdout"
-  # The API server may be starting, after a repair or a reboot.
-  until: __kubernetes_control_patch.rc == 0
-  retries: 60
-  delay: 2
+  ansible.builtin.import_tasks: addons.yml
 
-- name: Read the administrator's credentials
-  ansible.builtin.slurp:
-    src: /etc/kubernetes/admin.conf
-  register: __kubernetes_control_admin
-  no_log: true
-
-- name: Write the administrator's kubeconfig
-  ansible.builtin.template:
-    src: admin.kubeconfig
-    dest: "{{ cluster_state_dir }}/"
-    mode: "0600"
-    directory_mode: "0700"
-  delegate_to: localhost
-  become: false
-  diff: false
+- name: Hand out the administrator's kubeconfig
+  ansible.builtin.import_tasks: kubeconfig.yml

@@ -1,19 +1,6 @@
 ---
 - name: Install the registry
-  bundled_packages:
-    names: [docker-registry, skopeo, openssl, python3-cryptography, python3-jwt]
-    repository: "{{ __cluster_package_repository }}"
-
-- name: Make the registry's folders
-  ansible.builtin.file:
-    path: "{{ item.path }}"
-    state: directory
-    owner: "{{ item.owner }}"
-    group: docker-registry
-    mode: "0750"
-  loop:
-    - {path: "{{ __registry_dir }}", owner: root}
-    - {path: "{{ registry_data_dir }}", owner: docker-registry}
+  ansible.builtin.import_tasks: install.yml
 
 - name: Check that the certificate has its key, is ours, and lasts 90 more days
   ansible.builtin.shell:

@@ -1,0 +1,52 @@
+"""Snapshots, made and restored by the tools in etcd's own image, which always match the server."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from .host import Failure, Host, run
+
+DATA_DIR = Path("/var/lib/etcd")
+PKI = "/etc/kubernetes/pki/etcd"
+# Kubelets remember revisions from after the snapshot, and would miss changes until etcd had passed those again.
+REVISION_BUMP = 1_000_000_000
+
+
+def _tool(image: str, program: str, *arguments: str, mounts: list[str]) -> None:
+    volumes = [f"--volume={mount}" for mount in mounts]
+    run("docker", "run", "--rm", "--network=host", "--user=0", *volumes, f"--entrypoint={program}", image, *arguments)
+
+
+def save(host: Host, target: Path) -> None:
+    login = [f"--cacert={PKI}/ca.crt", f"--cert={PKI}/healthcheck-client.crt", f"--key={PKI}/healthcheck-client.key"]
+    with tempfile.TemporaryDirectory(dir=DATA_DIR.parent) as scratch:
+        _tool(
+            host.image_of("etcd"),
+            "etcdctl",
+            *["--endpoints=https://127.0.0.1:2379", "--command-timeout=300s", *login],
+            *["snapshot", "save", "/scratch/snapshot"],
+            mounts=[f"{PKI}:{PKI}:ro", f"{scratch}:/scratch"],
+        )
+        shutil.copyfile(Path(scratch, "snapshot"), target)
+
+
+def restore(host: Host, snapshot: Path, image: str) -> None:
+    """Fills the data folder, which kubeadm then starts etcd on."""
+    if (DATA_DIR / "member").exists():
+        raise Failure(f"{DATA_DIR} holds a database already. playbooks/restore.yml sets that aside first.")
+    peer = f"https://{host.address}:2380"
+    DATA_DIR.mkdir(mode=0o700, exist_ok=True)
+    # Inside the data folder, which may be a disk of its own.
+    with tempfile.TemporaryDirectory(dir=DATA_DIR) as scratch:
+        shutil.copyfile(snapshot, Path(scratch, "snapshot"))
+        _tool(
+            image,
+            "etcdutl",
+            *["snapshot", "restore", "/scratch/snapshot", "--data-dir=/scratch/data"],
+            *[f"--name={host.name}", f"--initial-cluster={host.name}={peer}", f"--initial-advertise-peer-urls={peer}"],
+            *[f"--bump-revision={REVISION_BUMP}", "--mark-compacted"],
+            mounts=[f"{scratch}:/scratch"],
+        )
+        Path(scratch, "data/member").rename(DATA_DIR / "member")

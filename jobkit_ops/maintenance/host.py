@@ -1,0 +1,68 @@
+"""The control host: its settings, files and programs."""
+
+from __future__ import annotations
+
+import json
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+KUBECTL = ("/usr/local/bin/kubectl", "--kubeconfig=/etc/kubernetes/admin.conf")
+DAY = 86400
+
+
+class Failure(Exception):
+    """Its message names the cause and the fix."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    changed: bool
+    message: str
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    address: str
+    backup_dir: Path
+    registry_data_dir: Path
+    root: Path = Path("/")
+
+    @property
+    def kubernetes_dir(self) -> Path:
+        return self.root / "etc/kubernetes"
+
+    @property
+    def registry_store(self) -> Path:
+        return self.registry_data_dir / "docker/registry/v2"
+
+    def blob(self, checksum: str) -> Path:
+        return self.registry_store / "blobs/sha256" / checksum[:2] / checksum / "data"
+
+    def image_of(self, component: str) -> str:
+        """The image that a part of the control plane runs."""
+        manifest = self.kubernetes_dir / f"manifests/{component}.yaml"
+        found = manifest.exists() and re.search(r"^ +image: (\S+)", manifest.read_text(), re.MULTILINE)
+        if not found:
+            raise Failure(f"{manifest} is missing or damaged. Run site.yml to repair the control plane.")
+        return found[1]
+
+
+def run(*command: str | Path, stdin: str = "") -> str:
+    words = [str(word) for word in command]
+    result = subprocess.run(words, input=stdin, capture_output=True, text=True)
+    if result.returncode:
+        last_lines = "\n".join((result.stderr or result.stdout).splitlines()[-10:])
+        raise Failure(f"`{' '.join(words)[:120]}` failed:\n{last_lines}")
+    return result.stdout
+
+
+def kubectl_items(kinds: str) -> list[dict[str, Any]]:
+    return list(json.loads(run(*KUBECTL, "get", kinds, "--all-namespaces", "--output=json"))["items"])
+
+
+def size_in_words(size: int) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"

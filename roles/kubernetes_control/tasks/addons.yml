@@ -1,0 +1,15 @@
+---
+- name: Adjust kubeadm's add-ons
+  ansible.builtin.command:
+    argv: >-
+      {{ __cluster_kubectl.split()
+         + ['--namespace=kube-system', 'patch', item.resource, '--patch', item.patch | to_json] }}
+  loop: "{{ [__kubernetes_control_corefile] + kubernetes_control_patches }}"
+  loop_control:
+    label: "{{ item.resource }}"
+  register: __kubernetes_control_patch
+  changed_when: "'no change' not in __kubernetes_control_patch.stdout"
+  # The API server may be starting, after a repair or a reboot.
+  until: __kubernetes_control_patch.rc == 0
+  retries: 60
+  delay: 2

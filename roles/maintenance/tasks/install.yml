@@ -1,0 +1,11 @@
+---
+- name: Read the registry's settings
+  ansible.builtin.import_role:
+    name: registry
+    tasks_from: settings
+
+- name: Install jobkit-maintenance
+  timed_program:
+    program: "{{ __maintenance_program }}"
+    files: "{{ lookup('ansible.builtin.template', 'files.json.j2') | from_json }}"
+    schedules: "{{ __maintenance_timers | default({}) }}"

@@ -1,0 +1,3 @@
+---
+# Importing this lets another role read the registry's settings.
+[]
