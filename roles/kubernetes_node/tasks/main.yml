@@ -1,4 +1,16 @@
 ---
+- name: Refuse to change the version of a node that has not been drained
+  ansible.builtin.shell:
+    cmd: |
+      [ -e /etc/kubernetes/kubelet.conf ] && version=$(/usr/local/bin/kubelet --version) || exit 0
+      [ "$version" = "Kubernetes {{ __cluster_bundle.kubernetes }}" ] && exit 0
+      echo "This node runs $version, and the bundle has {{ __cluster_bundle.kubernetes }}." \
+        "Use the bundle that it was installed from, or run playbooks/upgrade.yml." >&2
+      exit 1
+  changed_when: false
+  check_mode: false
+  when: not __kubernetes_node_drained | default(false)
+
 - name: Install the kubelet's helpers
   bundled_packages:
     names: [conntrack, kmod]

@@ -1,4 +1,20 @@
 ---
+- name: Read the control plane's version
+  ansible.builtin.command: "{{ __cluster_kubectl }} get --raw /version"
+  delegate_to: "{{ __cluster_control_host }}"
+  register: __kubernetes_worker_server
+  changed_when: false
+  check_mode: false
+
+- name: Refuse to join with another version
+  ansible.builtin.fail:
+    msg: >-
+      The cluster runs Kubernetes {{ __kubernetes_worker_version }}, and the bundle has
+      {{ __cluster_bundle.kubernetes }}. Use the cluster's bundle, or run playbooks/upgrade.yml first.
+  vars:
+    __kubernetes_worker_version: "{{ (__kubernetes_worker_server.stdout | from_json).gitVersion }}"
+  when: __kubernetes_worker_version != __cluster_bundle.kubernetes
+
 - name: Make a short-lived token
   ansible.builtin.command: /usr/local/bin/kubeadm token create --ttl {{ kubernetes_worker_token_lifetime }} --print-join-command
   delegate_to: "{{ __cluster_control_host }}"
@@ -22,3 +38,4 @@
   retries: 30
   delay: 3
   changed_when: true
+  when: not ansible_check_mode

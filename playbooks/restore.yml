@@ -1,0 +1,45 @@
+---
+# Rebuilds the control host from a backup: ansible-playbook playbooks/restore.yml [-e restore_backup=NAME]
+- name: Refuse check mode
+  hosts: control
+  any_errors_fatal: true
+  tasks:
+    - name: Refuse check mode
+      ansible.builtin.fail:
+        msg: A restore cannot be rehearsed. It checks the backup before it changes the cluster.
+      when: ansible_check_mode
+
+- name: Check the inventory and every host
+  ansible.builtin.import_playbook: preflight.yml
+  vars:
+    __preflight_version_may_differ: true
+
+- name: Restore the keys and the registry
+  hosts: control
+  become: true
+  any_errors_fatal: true
+  roles: [bundle, restore, containerd, docker, cluster_ca, registry, registry_trust]
+  tasks:
+    - name: Restore the database
+      ansible.builtin.import_role:
+        name: restore
+        tasks_from: database
+
+- name: Install the rest around them
+  ansible.builtin.import_playbook: ../site.yml
+
+- name: Wait for the platform
+  hosts: control
+  become: true
+  roles: [cluster]
+  tasks:
+    # The restored Helm releases are current, so nothing has waited for their pods yet.
+    - name: Wait until the scheduler and the file services run
+      ansible.builtin.command: >-
+        {{ __cluster_kubectl }} wait deployments --all-namespaces --selector=app.kubernetes.io/managed-by=Helm
+        --for=condition=Available --timeout=300s
+      changed_when: false
+
+    - name: Report the outcome
+      ansible.builtin.debug:
+        msg: The cluster is back as it was at {{ __restore_name }}.

@@ -1,0 +1,3 @@
+---
+# Reset without asking.
+reset_confirmed: false

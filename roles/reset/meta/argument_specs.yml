@@ -1,0 +1,8 @@
+---
+argument_specs:
+  main:
+    short_description: Take the cluster off a host, and keep users' data
+    options:
+      reset_confirmed:
+        description: Reset without asking.
+        type: bool

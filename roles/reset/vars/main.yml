@@ -1,0 +1,18 @@
+---
+__reset_units: >-
+  kubelet.service jobkit-pod-network.service jobkit-registry-token.service
+  jobkit-backup.timer jobkit-backup.service jobkit-clean-registry.timer jobkit-clean-registry.service
+  jobkit-renew-certificates.timer jobkit-renew-certificates.service
+__reset_paths:
+  - /etc/kubernetes
+  - /etc/jobkit
+  - /var/lib/etcd/member
+  - /etc/cni/net.d/10-jobkit.conflist
+  - /run/cni-addresses
+  - /etc/docker/certs.d/{{ __cluster_registry }}
+  - /etc/containerd/certs.d/{{ __cluster_registry }}
+  - /usr/local/bin/kubelet
+  - /usr/local/bin/kubeadm
+  - /usr/local/sbin/jobkit-maintenance
+  - /usr/local/lib/jobkit/maintenance
+  - "{{ __cluster_package_repository }}"
