@@ -1,0 +1,1 @@
+"""`jobkit cluster`: the playbooks behind one command, and the doctor."""

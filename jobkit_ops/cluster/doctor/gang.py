@@ -1,0 +1,74 @@
+"""Runs a job that needs the whole cluster to work: queue, registry, volume, DNS and the network between hosts."""
+
+import secrets
+from contextlib import suppress
+
+from jobkit.client import Client
+from jobkit.errors import JobkitError, TimedOut
+from jobkit.model import API_VERSION, KIND, Json
+from jobkit.model.job import Phase
+from jobkit.model.submission import Submission
+from jobkit_ops.cluster.doctor.findings import Finding, Level
+
+QUEUE_SECONDS, RUN_SECONDS = 20, 180
+# Each waits for the other, so the job succeeds only if a connection and a file have both crossed.
+PROGRAM = """
+import os, pathlib, socket, time
+proof = pathlib.Path(os.environ["JOBKIT_CHECKPOINT_DIR"], "proof")
+if os.environ["JOBKIT_ROLE"] == "listener":
+    connection = socket.create_server(("", 29500)).accept()[0]
+    proof.write_text("written")
+    connection.sendall(b"!")
+else:
+    while (caller := socket.socket()).connect_ex(("listener-0." + os.environ["JOBKIT_JOB"], 29500)):
+        time.sleep(0.2)
+    assert caller.recv(1) == b"!"
+    os.listdir(proof.parent)
+    assert proof.read_text() == "written"
+"""
+
+
+def _role(name: str, host: str, image: str) -> Json:
+    resources = {"requests": {"cpu": "10m", "memory": "64Mi"}}
+    container = {"name": "main", "image": image, "command": ["python", "-c", PROGRAM], "resources": resources}
+    pod = {"containers": [container], "nodeSelector": {"kubernetes.io/hostname": host}}
+    return {"name": name, "replicas": 1, "template": {"spec": pod}}
+
+
+def examine(client: Client, hosts: list[str], image: str) -> Finding:
+    """Runs on the first and the last of `hosts`."""
+    name, ends = f"doctor-{secrets.token_hex(3)}", [hosts[0], hosts[-1]]
+    spec = {
+        "roles": [_role(role, host, image) for role, host in zip(("listener", "caller"), ends, strict=True)],
+        # As a borrower, it takes nobody's place.
+        "priority": -1,
+        "haltGraceSeconds": 1,
+        "timeLimitSeconds": RUN_SECONDS,
+    }
+    try:
+        client.submit(Submission({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name}, "spec": spec}))
+        return _outcome(client, name, sorted(set(ends)))
+    except JobkitError as error:
+        return Finding("gang", Level.FAULT, f"It could not be run: {error}", "Run `jobkit cluster up`.")
+    finally:
+        with suppress(JobkitError):
+            client.remove(name, force=True, purge=True)
+
+
+def _outcome(client: Client, name: str, hosts: list[str]) -> Finding:
+    with suppress(TimedOut):
+        client.wait(name, timeout=QUEUE_SECONDS)
+    if (job := client.get(name)).phase == Phase.QUEUED and job.status:
+        message = f"Not run, for lack of room: {job.status['message']}"
+        return Finding("gang", Level.WARNING, message, "Try again when the cluster is less busy.")
+    if not job.status:
+        fix = "See `kubectl -n jobkit-system logs deploy/jobkit-scheduler`."
+        return Finding("gang", Level.FAULT, "The scheduler does not answer.", fix)
+    with suppress(TimedOut):
+        client.wait(name, timeout=RUN_SECONDS)
+    if (job := client.get(name)).phase == Phase.SUCCEEDED:
+        return Finding("gang", Level.OK, "Two tasks found each other by name, talked, and shared a file.", "", hosts)
+    said = [*client.start_notices(job).values(), *(task.get("lastLines", "") for task in job.status.get("tasks", []))]
+    message = " ".join(" ".join([job.status["message"], *said]).split())[:600]
+    fix = "Run `jobkit cluster up`. If that does not help, check that no firewall drops traffic of cluster_pod_subnet."
+    return Finding("gang", Level.FAULT, message, fix, hosts)

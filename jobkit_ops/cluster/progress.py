@@ -1,0 +1,112 @@
+"""Turns Ansible's events into a line for each play, and a failure into a few readable ones."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rich.console import Console
+from rich.markup import escape
+
+Event = Mapping[str, Any]
+COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+SHOWN_LINES, SHOWN_HOSTS = 25, 6
+
+
+@dataclass
+class Play:
+    name: str
+    began: float = field(default_factory=time.monotonic)
+    results: int = 0
+    changes: int = 0
+
+
+class Progress:
+    """Give it every event. Progress goes to `console`, and the playbook's own messages to standard output."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self.spinner = console.status("Reading the playbook")
+        self._play: Play | None = None
+        # Host -> the task that it failed last, and why.
+        self._failures: dict[str, tuple[str, str]] = {}
+        self._other_output: list[str] = []
+        self.changes: dict[str, int] = {}
+        self.facts: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        self.ran_on_hosts = False
+
+    def hear(self, event: Event) -> None:
+        kind, data = event.get("event"), event.get("event_data", {})
+        if kind == "playbook_on_play_start":
+            self.end_play()
+            self._play = Play(data["play"])
+        elif kind == "playbook_on_task_start" and self._play:
+            self.spinner.update(escape(f"{self._play.name}: {data['task']}"))
+        elif kind == "runner_on_ok":
+            self._succeeded(data)
+        elif kind in ("runner_on_failed", "runner_on_unreachable") and not data.get("ignore_errors"):
+            self._failures[data["host"]] = (data["task"], explain(data["res"], kind == "runner_on_unreachable"))
+        elif kind == "playbook_on_stats":
+            self.changes = data["changed"]
+            # The others were rescued, or their being unreachable was expected.
+            failed = {*data["failures"], *data["dark"]}
+            self._failures = {host: failure for host, failure in self._failures.items() if host in failed}
+        elif kind in ("verbose", "error"):
+            self._other_output.append(text_of(event))
+
+    def _succeeded(self, data: Event) -> None:
+        result, self.ran_on_hosts = data["res"], True
+        if self._play:
+            self._play.results += 1
+            self._play.changes += bool(result.get("changed"))
+        self.facts[data["host"]].update(result.get("ansible_facts", {}))
+        if data["task_action"].endswith("debug") and "msg" in result:
+            print(result["msg"], flush=True)
+
+    def end_play(self, failed: bool = False) -> None:
+        if (play := self._play) and (play.results or failed):
+            mark = "[red]failed[/]" if failed else "[green]done[/]  "
+            changes = f", {play.changes} changed" if play.changes else ""
+            self._console.print(f"{mark} {escape(play.name)} [dim]({time.monotonic() - play.began:.0f} s{changes})[/]")
+        self._play = None
+
+    def failure(self) -> str:
+        """Hosts that failed alike are named together."""
+        alike = defaultdict(list)
+        for host, failure in self._failures.items():
+            alike[failure].append(host)
+        sections = [f'"{task}" failed on {_few(hosts)}:\n{_indented(why)}' for (task, why), hosts in alike.items()]
+        return "\n".join(sections) or "Ansible stopped:\n" + _indented(_last_lines("\n".join(self._other_output)))
+
+
+def text_of(event: Event) -> str:
+    return COLOURS.sub("", event.get("stdout", "")).replace("\r", "")
+
+
+def explain(result: Mapping[str, Any], unreachable: bool = False) -> str:
+    if "censored" in result:
+        return "The task handles secrets, so its output is hidden."
+    if failed_items := [item for item in result.get("results", []) if isinstance(item, dict) and item.get("failed")]:
+        return explain(failed_items[0])
+    message = str(result.get("msg", "")).strip()
+    output = str(result.get("stderr") or result.get("module_stderr") or result.get("stdout") or "").strip()
+    if unreachable:
+        return f"{message}\nCheck that `ssh` reaches it without asking anything, as the inventory's ansible_user."
+    if output and "non-zero return code" in message:
+        message = ""
+    return "\n".join(filter(None, [message, _last_lines(output)]))
+
+
+def _last_lines(text: str) -> str:
+    return "\n".join(text.strip().splitlines()[-SHOWN_LINES:])
+
+
+def _indented(text: str) -> str:
+    return "\n".join(f"  {line}" for line in text.splitlines())
+
+
+def _few(hosts: list[str]) -> str:
+    more = f" and {len(hosts) - SHOWN_HOSTS} more" if len(hosts) > SHOWN_HOSTS else ""
+    return ", ".join(sorted(hosts)[:SHOWN_HOSTS]) + more

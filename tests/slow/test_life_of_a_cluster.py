@@ -1,0 +1,244 @@
+"""One cluster from its first server to its reset. Each test goes on from where the one before it left off.
+
+It replaces any lab that is up, and leaves none. The hosts are Debian 12 and 13, reached as a user with sudo.
+"""
+
+import json
+import re
+import sys
+import time
+from functools import partial
+
+import pytest
+import yaml
+
+from jobkit_ops.lab import control, requirements
+from jobkit_ops.lab.layout import ALL_HOSTS, HOSTS, LAB, SHARED, SSH_CONFIG, SUDO_USER
+from tests.lab import operating
+from tests.lab.shell import Lab
+from tests.support import PROJECT, cannot_run, eventually, run
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+INVENTORY = LAB / "inventory"
+BUNDLES = {version: PROJECT / f"build/bundle-{version}" for version in ("1.33", "1.34")}
+CONTROL, WORKER1, WORKER2 = HOSTS
+STEPS = 2000
+# The example, a second to the step until the test creates the file `hurry`.
+TRAIN = f"""
+import os, runpy, sys, time
+sleep = time.sleep
+time.sleep = lambda seconds: os.path.exists(os.environ["JOBKIT_VOLUME"] + "/hurry") or sleep(seconds)
+sys.argv += "--steps {STEPS} --step-seconds 1 --log-every 1 --save-every 100000".split()
+runpy.run_path("train.py", run_name="__main__")
+"""
+cluster = partial(operating.cluster, inventory=INVENTORY)
+faults = partial(operating.faults, inventory=INVENTORY)
+
+
+@pytest.fixture(scope="module")
+def story():
+    if obstacle := requirements.obstacle():
+        cannot_run(obstacle)
+    yield
+    control.down()
+
+
+@pytest.fixture(autouse=True)
+def in_order(request, story):
+    earlier = [item for item in request.session.items if item.module is request.module and item is not request.node]
+    if any(getattr(item, "broke_the_story", False) for item in earlier):
+        pytest.skip("an earlier step has failed")
+    failures = request.session.testsfailed
+    yield
+    request.node.broke_the_story = request.session.testsfailed > failures
+
+
+@pytest.fixture
+def timed(capsys):
+    """Runs a command, and prints its time for the reader. No test depends on it."""
+
+    def timed(*words):
+        began = time.monotonic()
+        result = cluster(*words)
+        with capsys.disabled():
+            print(f"\njobkit cluster {' '.join(words)}: {time.monotonic() - began:.0f} s")
+        return result
+
+    return timed
+
+
+def use_bundle(version):
+    (INVENTORY / "group_vars/all/site.yml").write_text(f"cluster_bundle_dir: {BUNDLES[version]}\n")
+
+
+def list_workers(*names):
+    groups = {"control": [CONTROL.name], "workers": names}
+    hosts = {
+        group: {"hosts": {name: {"cluster_address": ALL_HOSTS[name].address} for name in members}}
+        for group, members in groups.items()
+    }
+    (INVENTORY / "hosts.yml").write_text(yaml.safe_dump(hosts))
+
+
+def nodes(lab):
+    return {node["metadata"]["name"]: node for node in json.loads(lab.admin("get", "nodes", "-o", "json"))["items"]}
+
+
+def trains_on(lab):
+    """The hosts of the training job, once it has made a step in its present attempt."""
+
+    def stepping():
+        job = lab.client.get("train")
+        assert not job.finished, job.status
+        return job.phase == "Running" and "loss" in lab.log("train", attempt=job.status["attempt"])
+
+    eventually(stepping, "the job to train", 300, pause=1)
+    return {pod["spec"]["nodeName"] for pod in lab.pods("train")}
+
+
+def attempt_of(lab, job):
+    return lab.client.get(job).status["attempt"]
+
+
+def test_a_single_debian_12_server_is_installed_through_sudo(timed):
+    for version, folder in BUNDLES.items():
+        systems = ["--os", "debian-12", "--os", "debian-13"]
+        run(sys.executable, "-m", "jobkit_ops.bundle", "build", "--kubernetes", version, *systems, "--folder", folder)
+    control.down()
+    control.up()
+    control.destroy([CONTROL, WORKER2])
+    control.start([CONTROL, WORKER2], "debian-12")
+
+    settings = yaml.safe_load((PROJECT / "inventories/lab/group_vars/all.yml").read_text())
+    # The standard lab's users, groups and virtual clusters are not this one's.
+    settings = {name: value for name, value in settings.items() if not re.search("become|^users_|virtual", name)}
+    settings |= {"ansible_user": SUDO_USER, "simulated_gpus_count": 4, "cluster_users": [{"name": "demo"}]}
+    (INVENTORY / "group_vars/all").mkdir(parents=True)
+    (INVENTORY / "group_vars/all/lab.yml").write_text(yaml.safe_dump(settings))
+    list_workers("control1")
+    use_bundle("1.33")
+
+    assert "would be made" in cluster("up", "--check").stderr
+    assert run("ssh", "-F", SSH_CONFIG, "control1", "ls /etc/jobkit /var/lib/jobkit", check=False).stdout == ""
+    timed("up")
+    lab = Lab()
+    assert "bookworm" in nodes(lab)["control1"]["status"]["nodeInfo"]["osImage"]
+    assert f"{SUDO_USER} :" in lab.ssh("control1", "journalctl --identifier sudo --output cat")
+    assert re.search(r"^ok +gang +control1: ", cluster("doctor").stdout, re.M)
+    assert "Nothing to change" in cluster("up", "--check").stderr
+
+
+def test_a_node_is_added_while_a_job_trains(timed):
+    lab = Lab()
+    assert "Add worker1 to the inventory" in cluster("add-node", "worker1", check=False).stderr
+    list_workers("control1", "worker1")
+    timed("add-node", "worker1")
+    lab.submit("examples/ddp", "--name", "train", "--", "python", "-c", TRAIN)
+    assert trains_on(lab) == {"control1", "worker1"}
+
+    list_workers("control1", "worker1", "worker2")
+    timed("add-node", "worker2")
+    assert nodes(lab)["worker2"]["status"]["allocatable"]["nvidia.com/gpu"] == "4"
+    assert attempt_of(lab, "train") == 1
+
+
+def test_a_drained_nodes_job_saves_and_resumes_elsewhere(timed):
+    lab = Lab()
+    assert "no node worker9" in cluster("drain", "worker1", "worker9", check=False).stderr
+    assert not nodes(lab)["worker1"]["spec"].get("unschedulable")
+    timed("drain", "worker1")
+    assert trains_on(lab) == {"control1", "worker2"}
+    assert lab.log("train", attempt=1).count("saved step") == 2
+
+
+def test_1_33_is_upgraded_to_1_34_and_the_job_finishes(timed):
+    def versions():
+        return {node["status"]["nodeInfo"]["kubeletVersion"][:5] for node in nodes(lab).values()}
+
+    lab = Lab()
+    use_bundle("1.34")
+    assert "upgrade.yml" in cluster("up", "--limit", "worker1", "--tags", "kubernetes_node", check=False).stderr
+    assert cluster("upgrade", "--check").stdout.count("goes from v1.33") == 4
+    assert versions() == {"v1.33"}
+
+    timed("upgrade")
+    assert versions() == {"v1.34"}
+    images = lab.admin("--namespace", "kube-system", "get", "pods", "-o", "jsonpath={..spec.containers[*].image}")
+    assert "kube-apiserver:v1.34" in images and "v1.33" not in images
+    assert [name for name, node in nodes(lab).items() if node["spec"].get("unschedulable")] == ["worker1"]
+    cluster("undrain", "worker1")
+
+    trains_on(lab)
+    lab.jobkit("cp", "README.md", ":hurry")
+    lab.jobkit("wait", "train")
+    assert lab.client.get("train").status["retries"] == 0
+    for task in ("worker-0", "worker-1"):
+        steps = re.findall(r"^step (\d+) ", lab.log("train", task=task), re.M)
+        assert list(map(int, steps)) == list(range(1, STEPS + 1))
+
+
+def test_a_destroyed_control_host_is_restored_and_a_halted_job_resumes(timed, tmp_path):
+    lab = Lab()
+    lab.submit(operating.project_with_image(tmp_path / "halted", "own image"), "--name", "halted", "--gpus", "1")
+    lab.once_it_says("halted", "own image in attempt 1")
+    lab.jobkit("halt", "halted")
+    image = lab.client.get("halted").status["images"]["worker"]["image"]
+    kubeconfig = (LAB / "users/demo.kubeconfig").read_text()
+    password = lab.ssh("control1", "cat /etc/jobkit/registry/accounts/demo")
+    assert "jobkit-backup.service" in lab.ssh("control1", "systemctl list-timers")
+    lab.ssh("control1", "systemctl start jobkit-backup.service")
+
+    control.destroy([CONTROL])
+    control.start([CONTROL], "debian-13")
+    timed("restore", "--yes")
+
+    assert (LAB / "users/demo.kubeconfig").read_text() == kubeconfig
+    assert [(job.name, job.phase) for job in lab.client.jobs()] == [("train", "Succeeded"), ("halted", "Halted")]
+    login = f"docker --config /tmp/demo login --username demo --password-stdin {operating.DEMO_IMAGES}"
+    lab.ssh("worker1", f"{login} && docker --config /tmp/demo pull {image}", stdin=password)
+    lab.jobkit("resume", "halted")
+    lab.once_it_says("halted", "own image in attempt 2")
+
+
+def test_after_every_host_has_restarted_the_cluster_comes_back_unaided():
+    lab = Lab()
+    control.stop(list(HOSTS))
+    control.start(list(HOSTS))
+    eventually(lambda: "attempt 3" in lab.jobkit("logs", "halted", check=False).stdout, "the job to run", 400, pause=2)
+    eventually(lambda: not faults(), "the doctor to find no fault", 300, pause=2)
+
+
+def test_a_removed_node_hands_its_job_on_and_keeps_nothing_of_the_cluster(timed):
+    lab = Lab()
+    cluster("drain", "control1")
+    eventually(lambda: lab.client.get("halted").phase == "Running", "the job to run")
+    (host,) = {pod["spec"]["nodeName"] for pod in lab.pods("halted")}
+    attempt = attempt_of(lab, "halted")
+    assert "is the control host" in cluster("remove-node", "control1", check=False).stderr
+
+    timed("remove-node", host)
+    assert host not in nodes(lab)
+    lab.once_it_says("halted", f"own image in attempt {attempt + 1}")
+    assert leftovers(lab, host) == ""
+
+
+def leftovers(lab, host):
+    files = "ls -d /etc/kubernetes /etc/jobkit /var/lib/etcd/member /sys/class/net/cni0"
+    rules = "(ip route; iptables-save; cat /etc/hosts) | grep -i -e KUBE- -e 10.244. -e jobkit"
+    return lab.ssh(host, f"{files}; {rules}; ctr --namespace k8s.io tasks list --quiet", check=False)
+
+
+def test_a_reset_asks_first_and_keeps_users_data(timed):
+    lab = Lab()
+    (model,) = SHARED.glob("jobkit-volumes/*/jobs/train-*/output/model.pt")
+    trained, backups = model.read_bytes(), set(SHARED.glob("jobkit-backups/*Z"))
+    assert "add --yes" in cluster("reset", check=False).stderr
+    unasked = lab.run("ansible-playbook", "-i", INVENTORY, "playbooks/reset.yml", check=False)
+    assert unasked.returncode and "Nothing was changed" in unasked.stdout
+    assert lab.client.get("halted").phase == "Running"
+
+    timed("reset", "--yes")
+    assert [leftovers(lab, host.name) for host in HOSTS] == ["", "", ""]
+    assert model.read_bytes() == trained
+    assert len(set(SHARED.glob("jobkit-backups/*Z")) - backups) == 1
+    assert "halted" in lab.ssh("control1", "ls /var/lib/docker-registry/docker/registry/v2/repositories/users/demo")
