@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from http import HTTPStatus
@@ -18,6 +19,8 @@ from jobkit.errors import Forbidden, JobkitError, NotFound, Unavailable, from_st
 from jobkit.model import Json
 
 CONNECT_SECONDS, READ_SECONDS, WATCH_SECONDS = 5, 120, 60
+# What follows it names the cause and the fix.
+POLICY_PREAMBLE = re.compile(r"^.*?ValidatingAdmissionPolicy '.*?' denied request: ")
 
 
 class Api:
@@ -110,5 +113,5 @@ def _error(reply: urllib3.BaseHTTPResponse) -> JobkitError:
         return Forbidden("The cluster does not accept your kubeconfig. Ask your operator for a new one.")
     message = f"The cluster answered {reply.status} {reply.reason}."
     with suppress(ValueError, LookupError, TypeError, urllib3.exceptions.HTTPError):
-        message = json.loads(reply.read())["message"]
+        message = POLICY_PREAMBLE.sub("", json.loads(reply.read())["message"])
     return from_status(reply.status, message)

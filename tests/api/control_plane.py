@@ -155,7 +155,7 @@ class ControlPlane:
         try:
             Api(self.user_kubeconfig).call("DELETE", path, dryRun="All")
         except Forbidden as error:
-            return "ValidatingAdmissionPolicy" in str(error)
+            return "belongs to jobkit" in str(error)
         return False
 
     def set_node(self, name, ready):

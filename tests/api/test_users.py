@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from jobkit.errors import Forbidden
+from jobkit.model.submission import Submission
 from jobkit_ops.users import grants, revocation
 from tests.api.control_plane import GUEST_NAMESPACE, NAMESPACE, USERS
 from tests.support import eventually, role, training_job
@@ -62,6 +64,11 @@ def test_virtual_clusters_are_granted_by_group_and_administrators_have_them_all(
         refusal = other.tries(virtualCluster="vision", **spec)
         assert "may not use the virtual cluster vision. Choose from: default, nlp. Or ask" in refusal
     assert all(other.tries(virtualCluster=name) for name in ("NLP", "nl", "*", "", "default,nlp"))
+
+
+def test_jobkit_gives_a_refusal_in_the_policys_own_words(guest):
+    with pytest.raises(Forbidden, match=r"^A job's template may not set nodeName"):
+        guest.submit(Submission(training_job("job", role(pod={"nodeName": "a"}))))
 
 
 def test_a_job_cannot_be_moved_to_a_forbidden_virtual_cluster(other):
