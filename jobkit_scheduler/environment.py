@@ -2,16 +2,56 @@
 
 import json
 import math
+from collections import Counter
 
 from jobkit.model import VOLUME, Json
 from jobkit.model.job import Job, gpus_per_task, main_container, task_name
 from jobkit.model.quantities import container_requests
+from jobkit_scheduler.supervisor.placeholders import Placeholders, needs_addresses
+from jobkit_scheduler.supervisor.settings import MAX_VARIABLE_BYTES
 
 TORCH_PORT = 29500
 TENSORFLOW_PORT = 2222
 TENSORFLOW_ROLES = ("chief", "master", "worker", "ps", "evaluator")
-# Linux refuses to start a program with a variable above 128 KiB.
-MAX_VARIABLE_BYTES = 120_000
+
+
+def facts(job: Job) -> Json:
+    """What the placeholders of the same names stand for."""
+    return {
+        "job": job.name,
+        "name": job.spec.get("displayName", job.name),
+        "id": job.folder.rpartition("/")[2],
+        "namespace": job.namespace,
+        "user": job.namespace.removeprefix("user-"),
+        "vc": job.spec["virtualCluster"],
+        "folder": f"{VOLUME}/{job.folder}",
+        "attempt": job.status["attempt"],
+        "retries": job.status["retries"],
+    }
+
+
+def sizes(job: Job) -> dict[str, int]:
+    return Counter(task["role"] for task in job.status["tasks"])
+
+
+def role_variables(job: Job, task: Json) -> tuple[dict[str, str], list[Json]]:
+    """Those of the role's variables that go in the pod, where $(NAME) finds them, and those left to the supervisor.
+
+    It gets the ones that need addresses, and the ones that would make every pod of a large job large.
+    """
+    early, late, room = [], [], MAX_VARIABLE_BYTES
+    for variable in job.roles[task["role"]].get("variables", []):
+        if variable.get("onlyIndex", task["index"]) != task["index"]:
+            continue
+        text = variable["name"] + variable["value"]
+        cost = len(text) * (len(job.status["tasks"]) if "each " in text else 1)
+        if "forEach" in variable or needs_addresses(text) or cost > room:
+            late.append(variable)
+        else:
+            early.append(variable)
+            room -= cost
+    filled = Placeholders(facts(job), sizes(job), task_name(task)).variables(early)
+    return {name: value for name, value in filled.items() if len(value) <= MAX_VARIABLE_BYTES}, late
 
 
 def variables(job: Job, task: Json) -> dict[str, str]:

@@ -6,6 +6,7 @@ from copy import deepcopy
 
 from jobkit.model import (
     API_VERSION,
+    GPU,
     JOB_LABEL,
     KIND,
     REGISTRY_SECRET,
@@ -15,15 +16,17 @@ from jobkit.model import (
     VOLUME_CLAIM,
     Json,
 )
-from jobkit.model.job import Job, literal, task_name
+from jobkit.model.job import SSH_PORT, Job, literal, task_name
+from jobkit.model.quantities import container_requests
+from jobkit_scheduler import environment
 from jobkit_scheduler.config import Config
-from jobkit_scheduler.environment import variables
 from jobkit_scheduler.lifecycle.tasks import pod_name
 from jobkit_scheduler.placement.needs import REQUIRED_AFFINITY
 from jobkit_scheduler.supervisor.settings import VARIABLE
 
 # Keeps an ended pod until its outcome is in the job's status, even if the scheduler is down at the time.
 FINALIZER = "jobkit.dev/outcome"
+VISIBLE_GPUS = "NVIDIA_VISIBLE_DEVICES"
 SHARED_MEMORY = "/dev/shm"
 # These would let a template skip the queue or borrow rights.
 SCHEDULER_ONLY_FIELDS = (
@@ -78,11 +81,24 @@ def pod(job: Job, task: Json, config: Config) -> Json:
     spec["affinity"] = {**(spec.get("affinity") or {}), "nodeAffinity": node_affinity}
     _mount_volumes(spec)
     _supervise(job, task, spec["containers"][0], config)
+    for container in (*(spec.get("initContainers") or []), *spec["containers"]):
+        _confine(container)
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def _add(owner: Json, key: str, item: Json) -> None:
+def _add(owner: Json, key: str, item: object) -> None:
     owner[key] = [*(owner.get(key) or []), item]
+
+
+def _confine(container: Json) -> None:
+    # NVIDIA's runtime may trust this variable, and CUDA images set it to `all`. Only the device plugin grants GPUs.
+    container["env"] = [variable for variable in container.get("env") or [] if variable["name"] != VISIBLE_GPUS]
+    if not container_requests(container).get(GPU):
+        container["env"].append({"name": VISIBLE_GPUS, "value": "void"})
+    # With raw sockets a task could forge ARP replies, and read its neighbours' traffic.
+    security = container["securityContext"] = container.get("securityContext") or {}
+    security["capabilities"] = security.get("capabilities") or {}
+    _add(security["capabilities"], "drop", "NET_RAW")
 
 
 def _mount_volumes(spec: Json) -> None:
@@ -101,6 +117,8 @@ def _supervise(job: Job, task: Json, main: Json, config: Config) -> None:
     if not command:  # Kubernetes' rule: args replace the image's Cmd and follow its Entrypoint
         command = [literal(word) for word in image.get("entrypoint", [])]
         arguments = arguments or [literal(word) for word in image.get("cmd", [])]
+    role, given = job.roles[task["role"]], main.get("env") or []
+    own_variables, late_variables = environment.role_variables(job, task)
     settings = {
         "volume": VOLUME,
         "folder": job.folder,
@@ -113,8 +131,15 @@ def _supervise(job: Job, task: Json, main: Json, config: Config) -> None:
         "domain": f"{job.name}.{job.namespace}.svc",
         "lostAttempts": job.status.get("lostAttempts", []),
         "leaseSeconds": config.lease_seconds,
+        "facts": environment.facts(job),
+        "sizes": environment.sizes(job),
+        "variables": late_variables,
+        "aliases": _aliases(job),
+        "ssh": {"port": SSH_PORT, "keys": role.get("sshKeys", [])} if role.get("ssh") else {},
+        "secrets": [variable["name"] for variable in given if "secretKeyRef" in (variable.get("valueFrom") or {})],
+        "checkpointDirs": role.get("checkpointDirs", []),
     }
-    given = main.get("env") or []
+    ours = environment.variables(job, task) | own_variables
     overridden = {variable["name"] for variable in given}
     main.update(
         image=image["image"],
@@ -125,11 +150,20 @@ def _supervise(job: Job, task: Json, main: Json, config: Config) -> None:
         # Ours come first, so that the template's can refer to them as $(NAME).
         env=[
             {"name": "JOBKIT_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
-            *({"name": name, "value": value} for name, value in variables(job, task).items() if name not in overridden),
+            *({"name": name, "value": literal(value)} for name, value in ours.items() if name not in overridden),
             *given,
-            {"name": VARIABLE, "value": json.dumps(settings)},
+            {"name": VARIABLE, "value": literal(json.dumps(settings))},
         ],
     )
+
+
+def _aliases(job: Job) -> dict[str, list[str]]:
+    """A task that serves SSH also answers to its bare host name, which is what MPI's host files hold."""
+    aliases = {
+        name: [*([name + "-{{index}}"] if role.get("ssh") else []), *role.get("aliases", [])]
+        for name, role in job.roles.items()
+    }
+    return {name: names for name, names in aliases.items() if names}
 
 
 def _gang(job: Job, task: Json) -> dict[str, int]:

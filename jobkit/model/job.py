@@ -10,6 +10,8 @@ from jobkit.model import FILE_SERVICE, GPU, Json
 from jobkit.model.quantities import container_requests
 
 MAX_NAME_LENGTH = 52
+# Of the SSH server in each task of a role with `ssh`.
+SSH_PORT = 15000
 
 
 class Phase(StrEnum):

@@ -22,6 +22,7 @@ from jobkit_scheduler.placement.pool import Placement
 MAX_ATTEMPTS_KEPT = 50
 MAX_MESSAGE = 500
 MAX_RESTART_DELAY = 60
+FIRST_SIGNAL_CODE = 128
 UNSCHEDULABLE_SECONDS = 60
 # A missing mount looks just like a large image being pulled, so a silent wait gets this much longer.
 SLOW_PULL_FACTOR = 6
@@ -92,7 +93,7 @@ class Attempt:
         for task in self.tasks:
             if task["state"] in LIVE:
                 self._apply(task, self._sight(task))
-            if not self._status.get("stopping"):
+            if not self._status.get("stopping") and "succeededAt" not in self.record:
                 self._restart_if_due(task)
 
     def _sight(self, task: Json) -> Sighting:
@@ -183,11 +184,16 @@ class Attempt:
         task.clear()
         task.update(fresh, notBefore=timestamp(now + delay))
 
-    @staticmethod
-    def _may_restart(task: Json, role: Json) -> bool:
-        restarted = {"OnFailure": [State.FAILED], "Always": [State.FAILED, State.SUCCEEDED]}
+    def _may_restart(self, task: Json, role: Json) -> bool:
+        restarted = {
+            "OnSignal": [State.FAILED] if task.get("exitCode", 0) >= FIRST_SIGNAL_CODE else [],
+            "OnFailure": [State.FAILED],
+            "Always": [State.FAILED, State.SUCCEEDED],
+        }
+        in_all = self._job.spec.get("maxTotalRestarts")
         return (
             task["state"] in restarted.get(role["restartPolicy"], [])
+            and (in_all is None or sum(other.get("failures", 0) for other in self.tasks) < in_all)
             and task.get("reason") not in ("InvalidTemplate", "ImagePull")
             and task.get("failures", 0) < role.get("maxRestarts", float("inf"))
         )
@@ -195,7 +201,7 @@ class Attempt:
     def reason_to_stop(self) -> Json | None:
         job, spec = self._job, self._job.spec
         if finished := verdict.success(job, self.tasks):
-            return finished
+            return None if self._lingers() else finished
         if spec["kill"]:
             return KILLED
         # An interruption comes first: the peers of an interrupted task fail through no fault of their own.
@@ -205,6 +211,18 @@ class Attempt:
         if spec["suspend"]:
             return HALTED
         return interrupted or self._over_time_limit()
+
+    def _lingers(self) -> bool:
+        """Once success is certain, the other awaited tasks may have some time to end by themselves."""
+        spec = self._job.spec
+        at_work = any(task["state"] == State.RUNNING and self._roles[task["role"]]["awaited"] for task in self.tasks)
+        if not spec.get("lingerSeconds") or not at_work or spec["suspend"] or spec["kill"]:
+            return False
+        deadline = seconds(self.record.setdefault("succeededAt", timestamp(self._facts.now))) + spec["lingerSeconds"]
+        if self._facts.now >= deadline:
+            return False
+        self.deadlines.append(deadline)
+        return True
 
     def _pod_being_removed(self) -> Json | None:
         """The rest of a gang must hear of a drain at once, to save together with the evicted task."""

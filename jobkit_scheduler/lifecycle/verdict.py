@@ -23,6 +23,9 @@ def success(job: Job, tasks: list[Json]) -> Json | None:
     for name, role in roles.items():
         if succeeded[name] >= role.get("minSucceeded", float("inf")):
             return stop(Phase.SUCCEEDED, "Completed", f"{succeeded[name]} {name} task(s) succeeded.")
+    for task in tasks:
+        if task["state"] == State.SUCCEEDED and task["index"] == 0 and roles[task["role"]].get("succeedWithFirst"):
+            return stop(Phase.SUCCEEDED, "Completed", f"Task {task_name(task)} succeeded.")
     awaited = [task for task in tasks if roles[task["role"]]["awaited"]]
     states = {task["state"] for task in awaited}
     if State.SUCCEEDED in states and states <= {State.SUCCEEDED, State.FAILED} and not failure(job, tasks):
@@ -34,7 +37,12 @@ def failure(job: Job, tasks: list[Json]) -> Json | None:
     roles = job.roles
     failed = [task for task in tasks if task["state"] == State.FAILED]
     counts = Counter(task["role"] for task in failed)
-    fatal = [task for task in failed if counts[task["role"]] > roles[task["role"]]["maxFailed"]]
+    fatal = [
+        task
+        for task in failed
+        if counts[task["role"]] > roles[task["role"]]["maxFailed"]
+        or (task["index"] == 0 and roles[task["role"]].get("failWithFirst"))
+    ]
     awaited = [task for task in tasks if roles[task["role"]]["awaited"]]
     if not fatal and awaited and all(task["state"] == State.FAILED for task in awaited):
         fatal = awaited

@@ -1,23 +1,36 @@
-"""`run COMMAND…` supervises a task. `enter COMMAND…` runs a command beside it, for `jobkit exec`."""
+"""`run COMMAND…` supervises a task. `enter COMMAND…` runs a command beside it, and `session` does so for SSH."""
 
 import os
 import sys
+from contextlib import suppress
 
-from .settings import Settings, task_environment
+from . import aliases
+from .environment import task_environment
+from .lease import Lease
+from .settings import Settings, container_environment
 from .task import Task
 
 
 def main() -> int:
-    settings = Settings.from_environment()
     mode, *command = sys.argv[1:]
+    container = container_environment("self")
+    if mode == "session":  # the SSH server passes on none of the container's variables
+        container |= container_environment("1")
+        wanted = container.pop("SSH_ORIGINAL_COMMAND", "")
+        command = [os.environ["SHELL"], *(["-c", wanted] if wanted else [])]
+        os.chdir("/proc/1/cwd")
+    settings = Settings.from_environment(container)
     # The volume ignores fsGroup, yet images of any uid must be able to share its files.
     os.umask(0)
     if mode == "run":
-        return Task(settings).run(command)
+        return Task(settings, container).run(command)
+    if mode == "session":  # a peer can be quicker to call than this task is to learn the others' names
+        with suppress(OSError):
+            aliases.write(settings, Lease(settings))
     if settings.working_dir and settings.working_dir.exists():
         os.chdir(settings.working_dir)
     try:
-        os.execvpe(command[0], command, task_environment())
+        os.execvpe(command[0], command, task_environment(container, settings))
     except OSError as error:
         print(f"jobkit: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
         return 127

@@ -69,6 +69,10 @@ class Lease:
         names = (name.split("_") for name in os.listdir(self._folder))
         return [Holder(int(name[0]), int(name[1]), *name[2:]) for name in names if len(name) == 5]
 
+    def addresses(self) -> dict[str, str]:
+        """Of this attempt's tasks that have started."""
+        return {h.task: h.address for h in sorted(self.holders()) if h.attempt == self._own.attempt}
+
     def lost_predecessors(self) -> list[Holder]:
         lost = self._settings.lost_attempts
         return [h for h in self.holders() if h.state == "held" and h.attempt in lost and self._own.follows(h)]

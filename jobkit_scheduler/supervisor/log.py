@@ -1,6 +1,7 @@
 """Copies a task's output to the container's log and to the volume, where it outlasts the pod."""
 
 import os
+import re
 import select
 import threading
 import time
@@ -11,10 +12,35 @@ TAIL_BYTES = 1500
 TAIL_LINES = 12
 # Other hosts see a file on NFS only once it is flushed.
 FLUSH_SECONDS = 1
+# Anything shorter is no secret, and hiding it would garble the log.
+MIN_SECRET_BYTES = 4
+MAX_HELD_BYTES = 1 << 20
+
+
+class Mask:
+    """Hides secrets in a stream, also where one is split between two reads."""
+
+    def __init__(self, secrets: list[str]) -> None:
+        lines = {line.strip() for secret in secrets for line in os.fsencode(secret).splitlines()}
+        self._secrets = sorted((line for line in lines if len(line) >= MIN_SECRET_BYTES), key=len, reverse=True)
+        self._pattern = re.compile(b"|".join(map(re.escape, self._secrets)))
+        self._held = b""
+
+    def apply(self, data: bytes) -> bytes:
+        """No data means the end of the stream."""
+        if not self._secrets:
+            return data
+        text, self._held = self._held + data, b""
+        line = text.rpartition(b"\n")[2]
+        beginnings = (secret[:size] for secret in self._secrets for size in range(1, min(len(secret), len(line) + 1)))
+        if data and len(line) < MAX_HELD_BYTES and any(map(line.endswith, beginnings)):
+            text, self._held = text[: -len(line)], line
+        return self._pattern.sub(b"***", text)
 
 
 class Log:
-    def __init__(self) -> None:
+    def __init__(self, secrets: list[str]) -> None:
+        self._mask = Mask(secrets)
         self._reader, self.writer = os.pipe()
         # So that a program which drops root can still open /dev/stdout.
         os.fchmod(self.writer, 0o666)
@@ -47,15 +73,18 @@ class Log:
             if not select.select([self._reader], [], [], FLUSH_SECONDS if flush_at else None)[0]:
                 continue
             data = os.read(self._reader, 1 << 16)
+            self._write(self._mask.apply(data))
             if not data:
                 return self._flush()
-            self._tail = (self._tail + data)[-TAIL_BYTES:]
             flush_at = flush_at or time.monotonic() + FLUSH_SECONDS
-            for target in filter(None, (1, self._file)):
-                rest = data
-                with suppress(OSError):  # a full volume must not stop the task
-                    while rest:
-                        rest = rest[os.write(target, rest) :]
+
+    def _write(self, data: bytes) -> None:
+        self._tail = (self._tail + data)[-TAIL_BYTES:]
+        for target in filter(None, (1, self._file)):
+            rest = data
+            with suppress(OSError):  # a full volume must not stop the task
+                while rest:
+                    rest = rest[os.write(target, rest) :]
 
     def _flush(self) -> None:
         if self._file:

@@ -5,7 +5,12 @@ import os
 from pathlib import Path
 from typing import Any
 
+from .placeholders import Placeholders
+
 VARIABLE = "JOBKIT_SUPERVISOR"
+RUNTIME = Path(__file__).parent.parent
+# Linux refuses to start a program with a variable above 128 KiB.
+MAX_VARIABLE_BYTES = 120_000
 
 
 class Settings:
@@ -24,19 +29,28 @@ class Settings:
         self.lost_attempts: list[int] = given.get("lostAttempts", [])
         self.lease_seconds: float = given.get("leaseSeconds", 60)
         self.report_file = Path(given.get("reportFile", "/dev/termination-log"))
+        # What placeholders stand for, and each role's size in this attempt.
+        self.facts: dict[str, Any] = given.get("facts", {})
+        self.sizes: dict[str, int] = given.get("sizes", {})
+        # The variables that the scheduler could not fill in.
+        self.variables: list[dict[str, Any]] = given.get("variables", [])
+        self.aliases: dict[str, list[str]] = given.get("aliases", {})
+        self.hosts_file = Path(given.get("hostsFile", "/etc/hosts"))
+        self.ssh: dict[str, Any] = given.get("ssh", {})
+        # The names of the variables whose values must not reach the log.
+        self.secrets: list[str] = given.get("secrets", [])
+        more = [Path(self.placeholders().fill(folder)) for folder in given.get("checkpointDirs", [])]
+        self.checkpoint_dirs = [self.folder / "checkpoints", *more]
 
     @classmethod
-    def from_environment(cls) -> "Settings":
-        return cls(json.loads(os.environ[VARIABLE]), os.environ["JOBKIT_POD_IP"])
+    def from_environment(cls, container: dict[str, str]) -> "Settings":
+        return cls(json.loads(container[VARIABLE]), container["JOBKIT_POD_IP"])
+
+    def placeholders(self, addresses: dict[str, str] | None = None) -> Placeholders:
+        return Placeholders(self.facts, self.sizes, self.task, addresses)
 
 
-def task_environment() -> dict[str, str]:
-    """The container's own variables, without those that this interpreter added on starting."""
-    entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
-    environment = dict(entry.split("=", 1) for entry in entries if "=" in entry)
-    del environment[VARIABLE]
-    if preload := environment.pop("JOBKIT_LD_PRELOAD", None):
-        environment["LD_PRELOAD"] = preload
-    helpers = str(Path(__file__).parent.parent / "python")
-    environment["PYTHONPATH"] = ":".join(filter(None, [environment.get("PYTHONPATH"), helpers]))
-    return environment
+def container_environment(process: str) -> dict[str, str]:
+    """The variables that a process was started with, without those that this interpreter adds."""
+    entries = os.fsdecode(Path(f"/proc/{process}/environ").read_bytes()).split("\0")
+    return dict(entry.split("=", 1) for entry in entries if "=" in entry)

@@ -11,11 +11,12 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from . import code, peers, processes
+from . import aliases, code, peers, processes, ssh
+from .environment import task_environment
 from .halt import Halt
 from .lease import Lease
 from .log import Log
-from .settings import Settings, task_environment
+from .settings import Settings
 
 STOPPED_EXIT_CODE = 128 + signal.SIGTERM
 # Kubernetes cuts a termination message at 4,096 bytes.
@@ -41,10 +42,10 @@ def _on_volume(action: Callable[[], object]) -> None:
 
 
 class Task:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, container: dict[str, str]) -> None:
+        self._settings, self._container = settings, container
         self._lease = Lease(settings)
-        self._log = Log()
+        self._log = Log([container.get(name, "") for name in settings.secrets])
         self._report: dict[str, Any] = {}
         self._waiting = True
         self._signalled = False
@@ -78,25 +79,38 @@ class Task:
     def _prepare(self) -> None:
         settings = self._settings
         self._log.keep_in(settings.folder / "logs" / str(settings.attempt) / f"{settings.task}.log")
-        for name in ("checkpoints", "output"):
-            (settings.folder / name).mkdir(exist_ok=True)
+        for folder in (*settings.checkpoint_dirs, settings.folder / "output"):
+            folder.mkdir(parents=True, exist_ok=True)
         if settings.restart:
             self._log.note(f"restart {settings.restart}")
+        # Before the lease, which tells the peers that this task is ready.
+        self._set_up_ssh(lambda: ssh.serve(settings))
         self._lease.take()
         if self._lease.lost_predecessors():
             self._log.note("waiting for the lease of a task on a lost host to run out")
         self._lease.wait_out_predecessors()
         if settings.code:
-            code.unpack_once(settings.volume, settings.code, settings.folder / "code")
+            code.unpack_once(settings.volume, settings.code, settings.folder / "code", self._log.note)
         peers.wait_for_gang(settings, self._lease, self._log.note)
+        if settings.aliases:
+            aliases.maintain(settings, self._lease, self._log.note)
+        self._set_up_ssh(lambda: ssh.configure_client(settings, self._lease.addresses()))
         # Listing the checkpoints makes an NFS client drop what it cached of them in the last attempt.
         self._find_checkpoint()
         if self._lease.loss():
             raise StoppedWhileWaiting
 
+    def _set_up_ssh(self, step: Callable[[], None]) -> None:
+        """Many jobs ask for SSH and never use it, so they go on without."""
+        try:
+            if self._settings.ssh:
+                step()
+        except ssh.ERRORS as error:
+            self._log.note(f"cannot set up ssh, which needs an account with a home folder to write in: {error}")
+
     def _start(self, command: list[str]) -> int | None:
         """Returns a shell's exit code if the command cannot be run."""
-        environment = task_environment()
+        environment = task_environment(self._container, self._settings)
         if self._settings.working_dir:
             environment["PWD"] = str(self._settings.working_dir)
         try:
@@ -171,11 +185,12 @@ class Task:
         processes.send({process.pid for process in processes.own_tree().descendants()}, signal.SIGKILL)
 
     def _find_checkpoint(self) -> None:
-        entries = islice((self._settings.folder / "checkpoints").rglob("*"), MAX_CHECKPOINT_FILES)
+        folders = self._settings.checkpoint_dirs
+        entries = (path for folder in folders for path in islice(folder.rglob("*"), MAX_CHECKPOINT_FILES))
         times = []
         for path in entries:
             with suppress(FileNotFoundError):
-                if path.is_file() and not path.name.startswith(".partial-"):
+                if path.is_file() and not path.is_symlink() and not path.name.startswith(".partial-"):
                     times.append(path.stat().st_mtime)
         if times:
             self._report["checkpointTime"] = max(times)

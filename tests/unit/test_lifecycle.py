@@ -191,6 +191,52 @@ def test_one_task_restarts_in_place_up_to_its_limit():
     assert life.status["stopping"]["outcome"] == "Failed"
 
 
+def test_the_first_task_can_decide_for_the_job():
+    life = Life(role(replicas=3, succeedWithFirst=True))
+    life.end(1)
+    assert "stopping" not in life.status
+    life.end(0)
+    assert life.status["stopping"]["outcome"] == "Succeeded"
+
+    life = Life(role(replicas=3, maxFailed=3, failWithFirst=True))
+    life.end(1, 1)
+    assert "stopping" not in life.status
+    life.end(0, 1)
+    assert life.status["stopping"]["task"] == "worker-0"
+
+
+@pytest.mark.parametrize("ending", ["the time", "the last task", "a halt"])
+def test_other_tasks_may_linger_after_a_success_that_nothing_takes_back(ending):
+    life = Life(role(replicas=3, succeedWithFirst=True, restartPolicy="OnFailure"), lingerSeconds=30)
+    life.run_all()
+    life.end(0)
+    life.end(1, 1)
+    life.turn(29)
+    assert [task["state"] for task in life.status["tasks"]] == ["Succeeded", "Failed", "Running"]
+    assert "stopping" not in life.status
+    if ending == "the last task":
+        life.end(2)
+    life.turn(int(ending == "the time"), suspend=ending == "a halt")
+    assert life.status["stopping"]["outcome"] == "Succeeded"
+
+
+def test_on_signal_restarts_a_killed_task_but_not_a_failed_one():
+    life = Life(role(restartPolicy="OnSignal"))
+    life.end(0, 137)
+    assert life.status["tasks"][0]["restarts"] == 1
+    life.end(0, 127)
+    assert life.remove_pods() == "Failed"
+
+
+def test_restarts_can_be_counted_over_all_tasks():
+    life = Life(role(replicas=3, restartPolicy="OnFailure"), maxTotalRestarts=2)
+    life.end(0, 1)
+    life.end(1, 1)
+    assert "stopping" not in life.status
+    life.end(2, 1)
+    assert life.status["stopping"]["task"] == "worker-2"
+
+
 def test_a_service_never_ends():
     life = Life(role(restartPolicy="Always"))
     for code in (0, 1, 0, 1):

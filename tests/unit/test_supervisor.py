@@ -1,14 +1,20 @@
 """The supervisor as PID 1 of a namespace of its own, with real programs below it."""
 
+import hashlib
+import io
 import json
 import os
 import signal
 import subprocess
 import sys
+import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
 
+from jobkit_scheduler.supervisor import archives, code
+from jobkit_scheduler.supervisor.log import Mask
 from tests.support import PROJECT, cannot_run, eventually, run
 
 UNSHARE = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
@@ -32,13 +38,14 @@ time.sleep(600)
 
 
 class Task:
-    def __init__(self, volume, command, task="worker-0", attempt=1, **settings):
+    def __init__(self, volume, command, task="worker-0", attempt=1, env=None, **settings):
         self.folder = volume / "job"
         self._log = self.folder / "logs" / str(attempt) / f"{task}.log"
         self._report = volume / f"report-{attempt}-{task}"
         settings |= {"volume": str(volume), "folder": "job", "task": task, "attempt": attempt}
         environment = {
             **os.environ,
+            **(env or {}),
             "JOBKIT_SUPERVISOR": json.dumps({**settings, "reportFile": str(self._report)}),
             "JOBKIT_POD_IP": "127.0.0.1",
             "CHECKPOINTS": str(self.folder / "checkpoints"),
@@ -214,3 +221,91 @@ def test_a_task_that_cannot_renew_is_killed(start):
     (task.folder / ".leases").rename(task.folder / "gone")
     task.exit_code()
     assert "has not answered" in task.report["fenced"]
+
+
+def test_secrets_reach_neither_the_log_nor_the_report(start):
+    secrets = {"TOKEN": "hunter22", "KEY": "first line\nsecond line"}
+    task = start("sh", "-c", 'echo "$KEY"; printf "is $TOKEN, hun"; exit 1', env=secrets, secrets=list(secrets))
+    task.exit_code()
+    assert task.log == task.report["lastLines"] == "***\n***\nis ***, hun"
+
+
+def test_a_secret_is_hidden_wherever_the_stream_is_cut():
+    text = b"a abcabc b\nabcabcabd abca"
+    for cut in range(1, len(text)):
+        mask = Mask(["abcabc", "abcabcabd", "a"])
+        assert b"".join(map(mask.apply, [text[:cut], text[cut:], b""])) == b"a *** b\n*** abca"
+
+
+def test_a_task_learns_its_peers_addresses_and_follows_one_that_restarts(start, tmp_path):
+    leases, hosts = tmp_path / "job/.leases", tmp_path / "hosts"
+    leases.mkdir(parents=True)
+    (leases / "1_0_ps-0_127.0.0.2_held").touch()
+    hosts.write_text("127.0.0.1 localhost\n")
+    task = start(
+        *("sh", "-c", "echo $IP_0 $IP_1; sleep 600"),
+        facts={"job": "job"},
+        sizes={"ps": 2, "worker": 1},
+        variables=[{"name": "IP_{{index}}", "value": "{{ip}}", "forEach": "ps"}],
+        aliases={"ps": ["old-ps-{{index}}"]},
+        hostsFile=str(hosts),
+        leaseSeconds=3,
+    )
+    task.once_it_says("127.0.0.2 ps-1.job")
+    assert hosts.read_text() == "127.0.0.1 localhost\n# jobkit\n127.0.0.2 old-ps-0\n"
+    (leases / "1_1_ps-0_127.0.0.3_held").touch()
+    eventually(lambda: hosts.read_text() == "127.0.0.1 localhost\n# jobkit\n127.0.0.3 old-ps-0\n")
+
+
+def test_a_checkpoint_is_found_in_a_folder_that_the_role_names(start, tmp_path):
+    task = start("touch", "results/7/model", facts={"id": 7}, checkpointDirs=[f"{tmp_path}/results/{{{{id}}}}"])
+    assert task.exit_code() == 0
+    assert "checkpointTime" in task.report
+
+
+def zipped(files, links=()):
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        for name, destination in links:
+            link = zipfile.ZipInfo(name)
+            link.external_attr = 0o120777 << 16
+            archive.writestr(link, destination)
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def test_an_archive_is_unpacked_once_for_all_jobs(tmp_path):
+    def store(data):
+        path = code.blob_path(tmp_path, checksum := hashlib.sha256(data).hexdigest())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        return checksum
+
+    with tarfile.open(fileobj=(tarred := io.BytesIO()), mode="w:gz") as archive:
+        archive.add(PROJECT / "jobkit_task.py", "训练.py")
+    venv = zipped({"bin\\tool": "#!/bin/sh\necho ran"}, [("bin/alias", "tool")])
+    files = {".": {"archive": store(tarred.getvalue())}, "venv": {"archive": store(venv)}}
+    listing, notes = store(json.dumps({"files": files}).encode()), []
+    for job in ("a", "b"):
+        code.unpack_once(tmp_path, listing, tmp_path / job / "code", notes.append)
+    assert len(notes) == 1
+    assert run(tmp_path / "b/code/venv/bin/alias").stdout == "ran\n"
+    assert (tmp_path / "a/code/venv").samefile(tmp_path / "b/code/venv")
+    assert not (tmp_path / "a/code/训练.py").samefile(tmp_path / "b/code/训练.py")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        zipped({"../outside": ""}),
+        zipped({"up/outside": ""}, [("up", "..")]),
+        zipped({}, [("a", ".."), ("a/outside", "x")]),
+    ],
+    ids=["dots", "a file through a link", "a link through a link"],
+)
+def test_an_archive_cannot_write_outside_its_folder(tmp_path, data):
+    (tmp_path / "archive").write_bytes(data)
+    (tmp_path / "folder").mkdir()
+    with pytest.raises(OSError):
+        archives.extract(tmp_path / "archive", tmp_path / "folder")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["archive", "folder"]

@@ -64,11 +64,20 @@ spec:
                   minimum: 0
                   maximum: 86400
                   default: 60
+                lingerSeconds:
+                  description: Once the job has succeeded, how long its other awaited tasks have to end by themselves.
+                  type: integer
+                  minimum: 0
+                  maximum: 86400
                 maxRetries:
                   description: How often the whole job restarts after a failure. Halts and lost hosts cost none.
                   type: integer
                   minimum: 0
                   default: 0
+                maxTotalRestarts:
+                  description: How many restarts in place all the tasks of an attempt may have between them.
+                  type: integer
+                  minimum: 0
                 timeLimitSeconds:
                   description: The most time on hardware, over all attempts.
                   type: integer
@@ -157,9 +166,11 @@ spec:
                         type: boolean
                         default: true
                       restartPolicy:
-                        description: Restarts one task in place. An awaited role with Always is a service.
+                        description: >-
+                          Restarts one task in place. OnSignal is for exit codes from 128.
+                          An awaited role with Always is a service.
                         type: string
-                        enum: [Never, OnFailure, Always]
+                        enum: [Never, OnSignal, OnFailure, Always]
                         default: Never
                       maxRestarts:
                         description: For each task; unlimited if absent.
@@ -178,6 +189,48 @@ spec:
                         type: integer
                         minimum: 0
                         default: 0
+                      succeedWithFirst:
+                        description: The job succeeds as soon as the role's task 0 has.
+                        type: boolean
+                      failWithFirst:
+                        description: The job fails if the role's task 0 does, whatever maxFailed allows.
+                        type: boolean
+                      variables:
+                        description: Variables whose placeholders are filled in for each task. See docs/jobs.md.
+                        type: array
+                        maxItems: 1024
+                        items:
+                          type: object
+                          required: [name, value]
+                          properties:
+                            name: {type: string, minLength: 1, maxLength: 512, pattern: "^[^=]+$"}
+                            value: {type: string, maxLength: 8192}
+                            forEach:
+                              description: A role. The variable is set once for each of its tasks.
+                              type: string
+                              maxLength: 40
+                            onlyIndex:
+                              description: Only the task with this index gets the variable.
+                              type: integer
+                              minimum: 0
+                      aliases:
+                        description: Other host names for each task, with placeholders. They go in /etc/hosts.
+                        type: array
+                        maxItems: 8
+                        items: {type: string, maxLength: 253}
+                      checkpointDirs:
+                        description: Other folders that the program saves in, with placeholders. They are created.
+                        type: array
+                        maxItems: 8
+                        items: {type: string, maxLength: 1024, pattern: "^(/|[{][{])"}
+                      ssh:
+                        description: The job's tasks can log in to this role's with `ssh ROLE-INDEX`.
+                        type: boolean
+                      sshKeys:
+                        description: Public keys that may log in too.
+                        type: array
+                        maxItems: 16
+                        items: {type: string, maxLength: 4096}
                       template:
                         {{- include "scheduler.podTemplateSchema" . | nindent 24 }}
             status:

@@ -1,0 +1,47 @@
+"""Keeps other names for the job's tasks in the pod's hosts file, for programs that have such names built in."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from .lease import RENEWALS_PER_LEASE, Lease
+from .settings import Settings
+
+MARK = "# jobkit\n"
+
+
+def write(settings: Settings, lease: Lease) -> None:
+    addresses, placeholders = lease.addresses(), settings.placeholders()
+    lines = [
+        " ".join([addresses[task], *(placeholders.fill(name, task) for name in names)]) + "\n"
+        for role, names in settings.aliases.items()
+        for task in placeholders.tasks(role)
+        if task in addresses
+    ]
+    # The file is a mount, so it cannot be replaced. It is never left empty for a reader to find.
+    with settings.hosts_file.open("r+") as file:
+        before = file.read()
+        after = before.partition(MARK)[0].rstrip("\n") + "\n" + MARK + "".join(lines)
+        if after != before:
+            file.seek(0)
+            file.write(after)
+            file.truncate()
+
+
+def maintain(settings: Settings, lease: Lease, note: Callable[[str], None]) -> None:
+    """A task that restarts comes back at a new address."""
+
+    def keep_writing() -> None:
+        while True:
+            time.sleep(settings.lease_seconds / RENEWALS_PER_LEASE)
+            with suppress(OSError):
+                write(settings, lease)
+
+    try:
+        write(settings, lease)
+    except OSError as error:
+        if len(settings.peers) > 1:
+            note(f"cannot write {settings.hosts_file} ({error.strerror}), so tasks resolve only as ROLE-INDEX.JOB")
+        return
+    threading.Thread(target=keep_writing, daemon=True).start()

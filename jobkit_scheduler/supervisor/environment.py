@@ -1,0 +1,24 @@
+"""The variables that a task's program starts with."""
+
+import os
+from contextlib import suppress
+
+from . import ssh
+from .lease import Lease
+from .settings import MAX_VARIABLE_BYTES, RUNTIME, VARIABLE, Settings
+
+
+def task_environment(container: dict[str, str], settings: Settings) -> dict[str, str]:
+    addresses = {settings.task: settings.address}
+    if settings.variables:
+        with suppress(OSError):
+            addresses = Lease(settings).addresses() | addresses
+    late = settings.placeholders(addresses).variables(settings.variables)
+    environment = {name: value for name, value in late.items() if len(value) <= MAX_VARIABLE_BYTES} | container
+    del environment[VARIABLE]
+    if preload := environment.pop("JOBKIT_LD_PRELOAD", None):
+        environment["LD_PRELOAD"] = preload
+    environment["PYTHONPATH"] = ":".join(filter(None, [environment.get("PYTHONPATH"), str(RUNTIME / "python")]))
+    if settings.ssh:
+        environment["PATH"] = ssh.search_path(environment.get("PATH", os.defpath))
+    return environment

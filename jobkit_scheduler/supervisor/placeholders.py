@@ -1,0 +1,57 @@
+"""Fills in the {{placeholders}} of a role's variables, aliases and folders. docs/jobs.md lists them.
+
+The scheduler uses this too, for all that is known before the tasks have addresses.
+"""
+
+import math
+import re
+from typing import Any
+
+_EACH = re.compile(r"\{\{ *each ([a-z0-9-]+) *\}\}(.*?)\{\{ *end *\}\}", re.DOTALL)
+_PLACEHOLDER = re.compile(r"\{\{([a-z0-9 .+*-]{1,2000})\}\}")
+_ADDRESS = re.compile(r"(?:([a-z0-9-]+)\.)?(host|ip)")
+
+
+class Placeholders:
+    def __init__(
+        self, facts: dict[str, Any], sizes: dict[str, int], task: str, addresses: dict[str, str] | None = None
+    ) -> None:
+        """`sizes` is by role, and `addresses` by task."""
+        self._facts = {**facts, **{f"{role}.count": size for role, size in sizes.items()}}
+        self._sizes, self._task, self._addresses = sizes, task, addresses or {}
+
+    def tasks(self, role: str) -> list[str]:
+        return [f"{role}-{index}" for index in range(self._sizes.get(role, 0))]
+
+    def fill(self, text: str, task: str | None = None) -> str:
+        """As `task` would see it, which is by default our own. What is no placeholder stays as it is."""
+        text = _EACH.sub(lambda each: ",".join(self.fill(each[2], other) for other in self.tasks(each[1])), text)
+        return _PLACEHOLDER.sub(lambda found: self._value(found[1], task or self._task) or found[0], text)
+
+    def variables(self, wanted: list[dict[str, Any]]) -> dict[str, str]:
+        return {
+            self.fill(variable["name"], task): self.fill(variable["value"], task)
+            for variable in wanted
+            for task in (self.tasks(variable["forEach"]) if "forEach" in variable else [self._task])
+        }
+
+    def _value(self, expression: str, task: str) -> str | None:
+        expression = expression.replace(" ", "")
+        if address := _ADDRESS.fullmatch(expression):
+            task = address[1] or task
+            # A lone task uses its host name, and so does not wait for DNS.
+            host = task if sum(self._sizes.values()) == 1 else f"{task}.{self._facts['job']}"
+            # A task outside our gang may have no address yet. Its name will serve once it has.
+            return self._addresses.get(task, host) if address[2] == "ip" else host
+        known = {**self._facts, "index": task.rpartition("-")[2]}
+        if expression in known:
+            return str(known[expression])
+        try:
+            terms = [[int(known.get(factor, factor)) for factor in term.split("*")] for term in expression.split("+")]
+            return str(sum(map(math.prod, terms)))
+        except ValueError:
+            return None
+
+
+def needs_addresses(text: str) -> bool:
+    return bool(re.search(r"\bip *\}\}", text))

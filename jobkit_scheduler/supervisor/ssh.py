@@ -1,0 +1,104 @@
+"""SSH between a job's tasks, as mpirun and its like need. Dropbear comes with the runtime, so any image will do."""
+
+import fcntl
+import os
+import pwd
+import shlex
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+from .settings import RUNTIME, Settings
+
+SHELL = [str(RUNTIME / "bin/busybox"), "sh"]
+ERRORS = (OSError, KeyError, subprocess.SubprocessError)
+
+
+def _program(name: str) -> list[str]:
+    # Given no path to itself, the server cannot start itself anew, which it would do on the image's libc.
+    loader = [RUNTIME / "lib/ld-linux-x86-64.so.2", "--library-path", RUNTIME / "lib", "--argv0", f"jobkit/{name}"]
+    return [*map(str, loader), str(RUNTIME / "bin" / name)]
+
+
+def _run(name: str, *arguments: str | Path) -> str:
+    return subprocess.run([*_program(name), *arguments], check=True, capture_output=True, text=True).stdout
+
+
+def _folder() -> Path:
+    """In the container, not on the volume: a server trusts no keys in a folder that others can write."""
+    return Path(pwd.getpwuid(os.getuid()).pw_dir, ".jobkit-ssh")
+
+
+def _fetch_key(settings: Settings, target: Path) -> None:
+    """One key for the job, made by its first task."""
+    key = settings.folder / ".ssh-key"
+    with key.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if key not in key.parent.iterdir():
+            _run("dropbearkey", "-t", "ed25519", "-f", target)
+            shutil.copy(target, key.with_suffix(".partial"))
+            key.with_suffix(".partial").rename(key)
+        shutil.copy(key, target)
+
+
+def _write(path: Path, mode: int, *lines: str) -> None:
+    path.write_text("".join(f"{line}\n" for line in lines))
+    path.chmod(mode)
+
+
+def serve(settings: Settings) -> None:
+    """Returns once the server listens."""
+    folder, port = _folder(), settings.ssh["port"]
+    folder.mkdir(0o700, exist_ok=True)
+    key = folder / "key"
+    _fetch_key(settings, key)
+    _run("dropbearconvert", "dropbear", "openssh", key, folder / "openssh-key")
+    (folder / "openssh-key").chmod(0o600)
+    public = [line for line in _run("dropbearkey", "-y", "-f", key).splitlines() if line.startswith("ssh-")]
+    _write(folder / "authorized_keys", 0o600, *public, *settings.ssh.get("keys", []))
+    client = [*_program("dbclient"), "-y", "-i", str(key), "-p", str(port)]
+    (folder / "bin").mkdir(0o700, exist_ok=True)
+    _write(folder / "bin/ssh", 0o700, f"#!{' '.join(SHELL)}", f'exec {shlex.join(client)} "$@"')
+
+    session = shlex.join([*SHELL, str(RUNTIME / "supervisor/start.sh"), "session"])
+    options: list[str | Path] = ["-FEsm", "-p", str(port), "-r", key, "-D", folder, "-P", folder / "pid", "-c", session]
+    with (folder / "log").open("w") as log:
+        server = subprocess.Popen([*_program("dropbear"), *options], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    while not _listens(port):
+        if server.poll() is not None:
+            raise OSError((folder / "log").read_text().strip())
+        time.sleep(0.01)
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((b"127.0.0.1", port)) == 0
+
+
+def configure_client(settings: Settings, addresses: dict[str, str]) -> None:
+    """For ours, and for an image's own OpenSSH. Hosts outside the job are left alone."""
+    folder, placeholders = _folder(), settings.placeholders()
+    hosts = ["localhost", *addresses.values()]
+    for role, names in settings.aliases.items():
+        hosts += [placeholders.fill(name, task) for task in placeholders.tasks(role) for name in ("{{host}}", *names)]
+    # The job's key is also each server's own.
+    key = " ".join((folder / "authorized_keys").read_text().split()[:2])
+    options = [f"Port {settings.ssh['port']}", f"IdentityFile {folder}/openssh-key", "HostKeyAlias localhost"]
+    files = {
+        "config": [f"Host {' '.join(hosts)}", *options, "Host *"],
+        "known_hosts": [f"{host} {key}" for host in hosts],
+    }
+    folder.with_name(".ssh").mkdir(0o700, exist_ok=True)
+    for name, lines in files.items():
+        path = folder.with_name(".ssh") / name
+        _write(path, 0o600, *lines, path.read_text() if path.exists() else "")
+
+
+def search_path(path: str) -> str:
+    """Our client comes last, after any that the image has."""
+    try:
+        return f"{path}:{_folder()}/bin"
+    except KeyError:
+        return path
