@@ -13,6 +13,7 @@ from jobkit.errors import JobkitError
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(submit.submit)
+app.command()(submit.convert)
 app.command()(inspect.ls)
 app.command()(inspect.status)
 app.command()(inspect.logs)
@@ -63,9 +64,18 @@ def options(
 def main() -> None:
     words, invocation = sys.argv[1:], Invocation()
     # Split here, since the parser cannot tell a command after `--` from an optional PATH before it.
-    if "--" in words and {"submit", "exec"} & set(words[: (cut := words.index("--"))]) and words[0] != "cluster":
+    if (
+        "--" in words
+        and {"submit", "convert", "exec"} & set(words[: (cut := words.index("--"))])
+        and words[0] != "cluster"
+    ):
         words, invocation.command = words[:cut], words[cut + 1 :]
     try:
+        if words[:1] in (["submit"], ["convert"]) and {" ", " #"} & set(words):
+            raise JobkitError(
+                "A backslash in this command is followed by a space or a comment, so the shell ended the command "
+                "there and lost the later flags. Make each backslash the last thing on its line."
+            )
         app(words, prog_name="jobkit", obj=invocation)
     except JobkitError as error:
         say(f"error: {error}")

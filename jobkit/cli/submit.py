@@ -1,95 +1,164 @@
-"""jobkit submit"""
+"""jobkit submit and jobkit convert, which take the same flags."""
 
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from jobkit.cli.common import Format, Output, connect, print_data, say
 from jobkit.errors import InvalidJob
 
+if TYPE_CHECKING:
+    from jobkit.formats import Overrides
+    from jobkit.model.submission import Remarks
 
-def submit(
-    context: typer.Context,
-    path: Annotated[Path | None, typer.Argument(help="A project folder or a job file. [default: .]")] = None,
-    name: Annotated[str | None, Option(help="By default the file's or the folder's, numbered if taken.")] = None,
-    replicas: Annotated[int | None, Option(help="How many tasks.")] = None,
-    gpus: Annotated[int | None, Option(help="For each task.")] = None,
-    cpus: Annotated[str | None, Option(help="For each task, such as 4 or 0.5.")] = None,
-    memory: Annotated[str | None, Option(help="For each task, such as 16Gi.")] = None,
-    image: Annotated[str | None, Option(help="By default the folder's Dockerfile, or the cluster's image.")] = None,
-    env: Annotated[list[str] | None, Option("--env", "-e", metavar="NAME=VALUE", help="Repeatable.")] = None,
-    vc: Annotated[str | None, Option(help="The virtual cluster.")] = None,
-    priority: Annotated[int | None, Option(help="From 0 to 1000. Higher starts first.")] = None,
+
+def _tony(name: str, meaning: str, metavar: str = "TEXT") -> Any:
+    """TonY's launch scripts use one hyphen or two."""
+    return Option(f"--{name}", f"-{name}", metavar=metavar, help=f"TonY: {meaning}")
+
+
+def _pairs(flag: str, settings: list[str] | None) -> dict[str, str] | None:
+    for bare in (setting for setting in settings or [] if "=" not in setting):
+        raise InvalidJob(f"--{flag} {bare} has no value. Write {bare}=VALUE.")
+    return dict(setting.split("=", 1) for setting in settings or []) or None
+
+
+@dataclass
+class JobFlags:
+    path: Annotated[Path | None, Argument(help="A project folder or a job file. [default: .]")] = None
+    code: Annotated[Path | None, Argument(help="A folder or an archive to send with a job file.")] = None
+    name: Annotated[str | None, Option(help="By default the file's or the folder's, numbered if taken.")] = None
+    replicas: Annotated[int | None, Option(help="How many tasks.")] = None
+    gpus: Annotated[int | None, Option(help="For each task.")] = None
+    cpus: Annotated[str | None, Option(help="For each task, such as 4 or 0.5.")] = None
+    memory: Annotated[str | None, Option(help="For each task, such as 16Gi.")] = None
+    image: Annotated[str | None, Option(help="By default the folder's Dockerfile, or the cluster's image.")] = None
+    env: Annotated[list[str] | None, Option("--env", "-e", metavar="NAME=VALUE", help="Repeatable.")] = None
+    volumes: Annotated[
+        list[str] | None,
+        Option("--volume", metavar="NAME[:/PATH][:ro]", help="A shared volume, or :FOLDER of yours. Repeatable."),
+    ] = None
+    archives: Annotated[
+        list[str] | None,
+        Option("--archive", metavar="NAME=FILE", help="Unpack a zip or tar file as the folder NAME. Repeatable."),
+    ] = None
+    vc: Annotated[str | None, Option(help="The virtual cluster.")] = None
+    sku: Annotated[str | None, Option(help="The kind of hardware, as `jobkit vc ls` names it.")] = None
+    pinned_cell: Annotated[str | None, Option(metavar="ID", help="A cell pinned to the virtual cluster.")] = None
+    priority: Annotated[int | None, Option(help="From 0 to 1000. Higher starts first.")] = None
     opportunistic: Annotated[
         bool, Option("--opportunistic", help="Borrow anyone's idle hardware, until it is wanted: priority -1.")
-    ] = False,
+    ] = False
     preempt: Annotated[
         bool | None, Option("--preempt/--no-preempt", help="Halt jobs of lower priority for room. [default: preempt]")
-    ] = None,
+    ] = None
     lazy_preemption: Annotated[
-        bool, Option("--lazy-preemption", help="When preempted, run on as a borrower until the hardware is wanted.")
-    ] = False,
-    sku: Annotated[str | None, Option(help="The kind of hardware, as `jobkit vc ls` names it.")] = None,
-    pinned_cell: Annotated[str | None, Option(metavar="ID", help="A cell pinned to the virtual cluster.")] = None,
-    volume: Annotated[
-        list[str] | None, Option(metavar="NAME[:/PATH][:ro]", help="A shared data volume, at /mnt/NAME. Repeatable.")
-    ] = None,
-    ttl: Annotated[str | None, Option(metavar="TIME", help="Remove the job this long after it has finished.")] = None,
-    after: Annotated[list[str] | None, Option(metavar="JOB", help="Start once this job succeeds. Repeatable.")] = None,
-    grace: Annotated[str | None, Option(metavar="TIME", help="Time to save in a halt. [default: 60s]")] = None,
-    retries: Annotated[int | None, Option(help="How often to restart the job after a failure.")] = None,
-    time_limit: Annotated[str | None, Option(metavar="TIME", help="The most time on hardware, such as 12h.")] = None,
-    code: Annotated[bool, Option(help="Send the folder.")] = True,
+        bool | None, Option("--lazy-preemption", help="When preempted, run on as a borrower while that is possible.")
+    ] = None
+    after: Annotated[list[str] | None, Option(metavar="JOB", help="Start once this job succeeds. Repeatable.")] = None
+    grace: Annotated[str | None, Option(metavar="TIME", help="Time to save in a halt. [default: 60s]")] = None
+    retries: Annotated[int | None, Option(help="How often to restart the job after a failure.")] = None
+    time_limit: Annotated[str | None, Option(metavar="TIME", help="The most time on hardware, such as 12h.")] = None
+    ttl: Annotated[str | None, Option(metavar="TIME", help="Remove the job this long after it has finished.")] = None
+    ship_code: Annotated[
+        bool | None, Option("--code/--no-code", help="Send the job file's folder. [default: as its format expects]")
+    ] = None
+    conf_file: Annotated[str | None, _tony("conf_file", "the job's tony.xml.", "FILE")] = None
+    conf: Annotated[list[str] | None, _tony("conf", "a property. Repeatable.", "KEY=VALUE")] = None
+    src_dir: Annotated[str | None, _tony("src_dir", "the code, as a folder or an archive.", "PATH")] = None
+    executes: Annotated[str | None, _tony("executes", "the program.")] = None
+    task_params: Annotated[str | None, _tony("task_params", "its arguments.")] = None
+    python_venv: Annotated[str | None, _tony("python_venv", "a zip to unpack into venv/.", "FILE")] = None
+    python_binary_path: Annotated[str | None, _tony("python_binary_path", "the interpreter.", "PATH")] = None
+    shell_env: Annotated[list[str] | None, _tony("shell_env", "as --env.", "NAME=VALUE")] = None
+    container_env: Annotated[list[str] | None, _tony("container_env", "as --env.", "NAME=VALUE")] = None
+    sidecar_tensorboard_log_dir: Annotated[str | None, _tony("sidecar_tensorboard_log_dir", "adds one.", "DIR")] = None
+    hdfs_classpath: Annotated[str | None, Option("--hdfs_classpath", "-hdfs_classpath", hidden=True)] = None
+    debug: Annotated[bool, Option("--debug", "-debug", hidden=True)] = False  # TonY's, for its own Java logs
+
+    def overrides(self, command: list[str]) -> "Overrides":
+        if self.opportunistic and self.priority not in (None, -1):
+            raise InvalidJob("--opportunistic is priority -1. Give it or --priority, not both.")
+        if self.code and self.path and self.path.is_dir():
+            raise InvalidJob(f"{self.code} follows a folder. Put a command after --, as in `-- {self.code}`.")
+        given = {key: value for key, value in asdict(self).items() if value != []}
+        for key in ("path", "opportunistic", "debug"):
+            del given[key]
+        given |= {
+            "command": command or None,
+            "env": _pairs("env", self.env),
+            "archives": _pairs("archive", self.archives),
+        }
+        given |= {"priority": -1} if self.opportunistic else {}
+        for_tony = self.conf_file or self.conf or self.src_dir or self.executes
+        if self.path is None and self.ship_code is None and not for_tony and Path.cwd() in (Path.home(), Path("/")):
+            say(f"No folder was named, so {Path.cwd()} is not sent.")
+            given["ship_code"] = False
+        return cast("Overrides", given)
+
+
+def _with_job_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer reads a command's flags from its signature. This puts JobFlags' in the place of the argument `flags`."""
+    shared = inspect.signature(JobFlags).parameters
+    context, _, *own = inspect.signature(command).parameters.values()
+
+    @functools.wraps(command)
+    def wrapper(context: typer.Context, **given: Any) -> None:
+        command(context, JobFlags(**{name: given.pop(name) for name in shared}), **given)
+
+    wrapper.__signature__ = inspect.Signature([context, *shared.values(), *own])  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {each.name: each.annotation for each in (context, *shared.values(), *own)}
+    return wrapper
+
+
+def _tell(remarks: "Remarks", obstacles_too: bool) -> None:
+    for warning in remarks.warnings:
+        say(f"warning: {warning}")
+    for note in remarks.notes:
+        say(f"note: {note}")
+    for obstacle in remarks.obstacles if obstacles_too else []:
+        say(f"missing: {obstacle}")
+
+
+@_with_job_flags
+def submit(
+    context: typer.Context,
+    flags: JobFlags,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the TrainingJob. Needs no cluster.")] = False,
     output: Output = Format.TEXT,
 ) -> None:
     """Submit a job and print its name.
 
     The command goes after --, as in: jobkit submit DIR -- python train.py
+
+    A job file can be a job.yaml, a TFJob, a PyTorchJob, a tony.xml, an OpenPAI job or an FfDL manifest.
     """
     from jobkit.formats import load
 
-    if path is None and code and Path.cwd() in (Path.home(), Path("/")):
-        say(f"No folder was named, so {Path.cwd()} is not sent.")
-        code = False
-    if bare := next((setting for setting in env or [] if "=" not in setting), None):
-        raise InvalidJob(f"--env {bare} has no value. Write {bare}=VALUE.")
-    if opportunistic and priority not in (None, -1):
-        raise InvalidJob("--opportunistic is priority -1. Give it or --priority, not both.")
-    submission = load(
-        path or ".",
-        ship_code=code,
-        command=context.obj.command or None,
-        name=name,
-        replicas=replicas,
-        gpus=gpus,
-        cpus=cpus,
-        memory=memory,
-        image=image,
-        env=dict(setting.split("=", 1) for setting in env or []),
-        vc=vc,
-        priority=-1 if opportunistic else priority,
-        preempt=preempt,
-        lazy_preemption=lazy_preemption or None,
-        sku=sku,
-        pinned_cell=pinned_cell,
-        volumes=volume or None,
-        ttl=ttl,
-        after=after or None,
-        grace=grace,
-        retries=retries,
-        time_limit=time_limit,
-    )
+    submission = load(flags.path or ".", **flags.overrides(context.obj.command))
+    _tell(submission.remarks, obstacles_too=dry_run)
     if dry_run:
-        for folder, action in ((submission.build, "build the image from"), (submission.code, "upload")):
-            if folder:
-                say(f"Would {action} {folder}{'' if folder.is_dir() else ', which does not exist'}.")
-        print_data(submission.resource, output)
-        return
+        if submission.build:
+            say(f"Would build the image from {submission.build}.")
+        for path in filter(None, (submission.code, *submission.files.values(), *submission.archives.values())):
+            say(f"Would upload {path}.")
+        return print_data(submission.resource, output)
+    submission.check()
     job = connect(context).submit(submission)
-    if output == Format.TEXT:
-        print(job.name)
-    else:
-        print_data(job.resource, output)
+    return print(job.name) if output == Format.TEXT else print_data(job.resource, output)
+
+
+@_with_job_flags
+def convert(context: typer.Context, flags: JobFlags) -> None:
+    """Print the job.yaml that gives the same job as this file and these flags. Needs no cluster."""
+    from jobkit import formats
+
+    text, remarks = formats.convert(flags.path or ".", **flags.overrides(context.obj.command))
+    _tell(remarks, obstacles_too=True)
+    print(text, end="")

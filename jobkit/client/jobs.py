@@ -9,6 +9,7 @@ from contextlib import suppress
 from copy import deepcopy
 from itertools import count
 
+from jobkit.client import attachments
 from jobkit.client.api import Api
 from jobkit.client.logs import LogLine, read_logs
 from jobkit.client.progress import Progress
@@ -47,12 +48,14 @@ class Client:
 
     def submit(self, submission: Submission) -> Job:
         """Takes the result of `jobkit.formats.load`. The job is created last, so a failure leaves none."""
+        submission.check()
         resource, cluster = deepcopy(submission.resource), self.cluster()
         spec = resource["spec"]
         self.sharing.check_fit(Job(resource))
         for name in spec.get("after", []):
             self.get(name)
-        if submission.build or submission.code:
+        attachments.settle_volumes(self._api, Job(resource), submission.default_volumes)
+        if submission.build or submission.has_uploads:
             self._create(resource, submission.exact_name, dryRun="All")
         if submission.build:
             from jobkit.client.images import build_and_push
@@ -60,9 +63,11 @@ class Client:
             image = build_and_push(self._api, cluster, submission.build, resource["metadata"]["name"], self._progress)
             for role in spec["roles"]:
                 main_container(role).setdefault("image", image)
-        if submission.code:
-            spec["code"] = self.volume.upload_code(submission.code)
-        return self._create(resource, submission.exact_name)
+        if submission.has_uploads:
+            spec["code"] = self.volume.upload_code(submission.code, submission.files, submission.archives)
+        return attachments.with_secret(
+            self._api, Job(resource), submission.secrets, lambda: self._create(resource, submission.exact_name)
+        )
 
     def _create(self, resource: Json, exact_name: bool, **query: str) -> Job:
         wanted = resource["metadata"]["name"]
@@ -77,8 +82,11 @@ class Client:
             taken = {job.name for job in self.jobs()}
             numbered = (f"{to_name(wanted, MAX_NAME_LENGTH - 7)}-{number}" for number in count(2))
             metadata = {**resource["metadata"], "name": next(name for name in numbered if name not in taken)}
+            spec = dict(resource["spec"])
+            if "displayName" in spec:
+                spec["displayName"] = f"{spec['displayName'][:248]}-{metadata['name'].rpartition('-')[2]}"
             with suppress(Conflict):
-                return self._create({**resource, "metadata": metadata}, True, **query)
+                return self._create({**resource, "metadata": metadata, "spec": spec}, True, **query)
 
     def jobs(self) -> list[Job]:
         """Oldest first."""

@@ -69,7 +69,7 @@ def _walk(folder: Path, rules: Rules) -> Iterator[Path]:
                 yield from _walk(path, rules)
 
 
-def _bounded(folder: Path) -> tuple[list[Path], int]:
+def _bounded(folder: Path) -> list[Path]:
     paths, size = [], 0
     for path in _walk(folder, _inherited_rules(folder)):
         paths.append(path)
@@ -79,33 +79,54 @@ def _bounded(folder: Path) -> tuple[list[Path], int]:
                 f"{folder} holds over {MAX_FILES} files or {MAX_BYTES >> 30} GiB (reached at {path}). "
                 "Name data in .jobkitignore, and copy it once with `jobkit cp`."
             )
-    return paths, size
+    return paths
 
 
-def snapshot(folder: Path, progress: Progress) -> Snapshot:
-    folder = folder.resolve()
+def snapshot(
+    code: Path | None,
+    progress: Progress,
+    files: dict[str, Path] | None = None,
+    archives: dict[str, Path] | None = None,
+) -> Snapshot:
+    """`code` is a folder or an archive. `files` and `archives` go beside what it holds, by the names given."""
+    folder = code.resolve() if code and code.is_dir() else None
+    packed = ({".": code} if code and not folder else {}) | (archives or {})
+    named = packed | (files or {})
     entries: dict[str, Json] = {}
-    files = {}
+    by_checksum: dict[str, Path] = {}
     try:
-        paths, size = _bounded(folder)
-        with progress.step(f"Reading {folder.name}", size) as advance:
+        paths = _bounded(folder) if folder else []
+        if folder and named:
+            # An archive that lies in the folder is not copied into every job as well.
+            left_out = {folder / name for name in named} | {path.resolve() for path in packed.values()}
+            paths = [path for path in paths if left_out.isdisjoint((path, *path.parents))]
+        size = sum(path.stat().st_size for path in (*paths, *named.values()) if path.is_file())
+        title = ", ".join(path.name for path in (folder, *packed.values()) if path) or "the job's files"
+        with progress.step(f"Reading {title}", size) as advance:
+
+            def describe(path: Path) -> Json:
+                with path.open("rb") as file:
+                    checksum = hashlib.file_digest(file, "sha256").hexdigest()
+                by_checksum[checksum] = path
+                advance(path.stat().st_size)
+                return {"sha256": checksum, "executable": bool(path.stat().st_mode & 0o100)}
+
             for path in paths:
+                assert folder
                 name = path.relative_to(folder).as_posix()
                 if path.is_symlink() and path.exists() and path.resolve().is_relative_to(folder):
                     entries[name] = {"link": os.path.relpath(path.resolve(), path.parent)}
                 elif path.is_file():
-                    with path.open("rb") as file:
-                        checksum = hashlib.file_digest(file, "sha256").hexdigest()
-                    entries[name] = {"sha256": checksum, "executable": bool(path.stat().st_mode & 0o100)}
-                    files[checksum] = path
-                    advance(path.stat().st_size)
+                    entries[name] = describe(path)
                 elif path.is_symlink():
                     entries[name] = {"link": os.readlink(path)}
                     progress.note(f"{name} links to {os.readlink(path)}, outside the folder. Only the link is sent.")
                 elif path.is_dir():
                     entries[name] = {}
+            for name, path in named.items():
+                entries[name] = {"archive": describe(path)["sha256"]} if name in packed else describe(path)
     except OSError as error:
         raise InvalidJob(
             f"Cannot read {error.filename}: {error.strerror}. Mend it, or name it in .jobkitignore."
         ) from error
-    return Snapshot(json.dumps({"format": 1, "files": entries}).encode(), files)
+    return Snapshot(json.dumps({"format": 1, "files": entries}).encode(), by_checksum)

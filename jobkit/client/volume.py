@@ -79,9 +79,11 @@ class Volume:
     def delete(self, path: str) -> None:
         self._call("DELETE /file", {"path": f"/{path}"})
 
-    def upload_code(self, folder: Path) -> str:
+    def upload_code(
+        self, code: Path | None, files: dict[str, Path] | None = None, archives: dict[str, Path] | None = None
+    ) -> str:
         """Send what the volume does not have yet. Returns the checksum for spec.code."""
-        snapshot = project.snapshot(folder, self._progress)
+        snapshot = project.snapshot(code, self._progress, files, archives)
         missing = self.ask("POST /blobs/missing", list(snapshot.files))
         sizes = {checksum: snapshot.files[checksum].stat().st_size for checksum in missing}
 

@@ -1,23 +1,43 @@
-"""Turns a project folder or a job file, with the user's flags, into a TrainingJob. Needs no cluster."""
+"""Turns a project folder or a job file, with the user's flags, into a TrainingJob. Needs no cluster.
+
+Each format is a module whose `translate` gives job.yaml's settings. It is imported only when a file needs it.
+"""
 
 import os
 import re
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
-from pydantic.alias_generators import to_camel
+if TYPE_CHECKING:
+    from jobkit.formats.documents import Location
+    from jobkit.formats.native import NativeJob
+    from jobkit.model.submission import Remarks, Submission
 
-from jobkit.errors import InvalidJob
-from jobkit.formats import documents, native
-from jobkit.model.job import check_name, main_container, to_name
-from jobkit.model.submission import Submission
-
-JOB_FILES = ("job.yaml", "job.yml")
+AnyPath = str | os.PathLike[str]
 
 
-class Overrides(TypedDict, total=False):
+class TonyFlags(TypedDict, total=False):
+    """The flags of TonY's submitter."""
+
+    conf_file: str | None
+    conf: list[str] | None
+    src_dir: str | None
+    executes: str | None
+    task_params: str | None
+    python_venv: str | None
+    python_binary_path: str | None
+    shell_env: list[str] | None
+    container_env: list[str] | None
+    sidecar_tensorboard_log_dir: str | None
+    hdfs_classpath: str | None
+
+
+class Overrides(TonyFlags, total=False):
     """What `jobkit submit` takes as flags. These win over the job file, and None means not given."""
 
+    code: AnyPath | None
+    """A folder or an archive to send, in place of the format's choice."""
+    ship_code: bool | None
     name: str | None
     command: list[str] | str | None
     image: str | None
@@ -33,6 +53,7 @@ class Overrides(TypedDict, total=False):
     sku: str | None
     pinned_cell: str | None
     volumes: list[str] | None
+    archives: dict[str, str] | None
     ttl: int | str | None
     after: list[str] | None
     grace: int | str | None
@@ -40,41 +61,61 @@ class Overrides(TypedDict, total=False):
     time_limit: int | str | None
 
 
-def load(path: str | os.PathLike[str] = ".", *, ship_code: bool = True, **overrides: Unpack[Overrides]) -> Submission:
-    flags = native.parse({to_camel(key): value for key, value in overrides.items()}, _in_flag)
-    folder, file = _locate(Path(path))
-    job = native.NativeJob()
-    if file:
-        document = documents.read(file)
-        if isinstance(document.content, dict) and "kind" in document.content:
-            raise InvalidJob(f"{file} is a Kubernetes manifest. jobkit reads job.yaml; use `kubectl apply` for this.")
-        job = native.parse(document.content, document.problem)
-    name = check_name(flags.name) if flags.name is not None else to_name(job.name or folder.resolve().name)
-    resource = native.to_resource(job, flags, name)
-    code = folder / (job.code or ".") if ship_code else None
-    roles = resource["spec"]["roles"]
-    imageless = [role for role in roles if "image" not in main_container(role)]
-    build = code if code and imageless and (code / "Dockerfile").is_file() else None
-    if not build and (idle := next((role for role in imageless if "command" not in main_container(role)), None)):
-        raise InvalidJob(
-            f"Role {idle['name']} has nothing to run. Put the command after --, as in "
-            "`jobkit submit . -- python train.py`, or set `command` in job.yaml."
-        )
-    return Submission(resource, None if build and imageless == roles else code, build, flags.name is not None)
+def load(path: AnyPath = ".", **overrides: Unpack[Overrides]) -> "Submission":
+    """The result's `remarks` say what is not honoured, and what is missing."""
+    from jobkit.formats.uploads import to_submission
+
+    job, remarks = _translate(Path(path), overrides)
+    return to_submission(job, overrides.get("name") is not None, remarks)
 
 
-def _locate(path: Path) -> tuple[Path, Path | None]:
-    if path.is_dir():
-        return path, next((path / name for name in JOB_FILES if (path / name).is_file()), None)
-    if not path.exists():
-        raise InvalidJob(f"{path} does not exist. Name a project folder or a job file, and put a command after --.")
-    if path.suffix in (".py", ".sh"):
-        program = "python" if path.suffix == ".py" else "bash"
-        raise InvalidJob(f"{path} is a program. Try `jobkit submit {path.parent} -- {program} {path.name}`.")
-    return path.parent, path
+def convert(path: AnyPath = ".", **overrides: Unpack[Overrides]) -> tuple[str, "Remarks"]:
+    """The job.yaml that gives the same job."""
+    from jobkit.formats.native import as_yaml
+    from jobkit.formats.uploads import to_submission
+
+    job, remarks = _translate(Path(path), overrides)
+    to_submission(job, False, remarks)
+    if job.secrets:
+        remarks.notes.append(f"Secrets are left out. To submit, set {', '.join(job.secrets)} in your shell.")
+    return as_yaml(job), remarks
 
 
-def _in_flag(location: documents.Location, message: str) -> str:
+def _translate(path: Path, overrides: Overrides) -> tuple["NativeJob", "Remarks"]:
+    from importlib import import_module
+
+    from pydantic.alias_generators import to_camel
+
+    from jobkit.formats import finding, native
+    from jobkit.formats.schema import Source
+    from jobkit.model.job import check_name, to_name
+
+    given = {key: value for key, value in overrides.items() if value is not None}
+    tony = {key: given.pop(key) for key in TonyFlags.__annotations__ if key in given}
+    code, ship_code = overrides.get("code"), given.pop("ship_code", None)
+    given.pop("code", None)
+    flags = Source({to_camel(key): value for key, value in given.items()}, _in_flag).parse(native.NativeJob)
+    if flags.name is not None:
+        check_name(flags.name)
+    found = finding.find(path, flags, tony)
+    named_code = Path(code) if code else found.code or (found.folder if ship_code else None)
+    request = native.Request(flags, found.folder, named_code, tony)
+    job: NativeJob = import_module(f"{__name__}.{found.format}").translate(found.source, request)
+    if flags.archives:
+        job.archives = (job.archives or {}) | {name: os.path.abspath(file) for name, file in flags.archives.items()}
+    job.name = job.name or to_name(found.folder.resolve().name)
+    if ship_code is False:
+        job.code, job.files, job.archives = "false", None, None
+    elif code:
+        job.code = os.path.abspath(code)
+    return job, found.source.remarks
+
+
+def _in_flag(location: "Location", message: str) -> str:
     field = str(location[0])
-    flag = "volume" if field == "volumes" else re.sub("[A-Z]", lambda capital: f"-{capital[0].lower()}", field)
-    return f"--{flag}:{message.partition(':')[2]}"
+    flag = (
+        field[:-1]
+        if field in ("volumes", "archives")
+        else re.sub("[A-Z]", lambda capital: f"-{capital[0].lower()}", field)
+    )
+    return f"--{flag}:{message.partition(':')[2]}" if ":" in message else message

@@ -1,20 +1,25 @@
 """Reads YAML or JSON as people save it, and remembers the line of every field for error messages."""
 
 import codecs
+import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+import yaml
 
 from jobkit.errors import InvalidJob
 
 MAX_BYTES = 4 << 20
 MAX_DEPTH = 64
-MAX_VALUES = 200_000
+# After aliases are expanded.
+MAX_VALUES, MAX_CHARACTERS = 200_000, 4 * MAX_BYTES
+# Stands for bytes that are not UTF-8. In a comment they do no harm.
+UNREADABLE = "\ufffd"
+NOT_UTF8 = "this is not UTF-8 text. Save the file as UTF-8."
 Location = tuple[str | int, ...]
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -22,7 +27,13 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_SLIPS = ((" *\t", "a tab is used to indent; use spaces"), ("```", "this is a Markdown fence; remove it"))
+_SLIPS = (
+    (" *\t", "a tab is used to indent; use spaces"),
+    ("```", "this is a Markdown fence; remove it"),
+    (r"[ -]*[\w.]+\uff1a", "this line has a full-width colon; use a plain one and a space"),
+    (r".*\{\{", "this looks like a template that has not been filled in; fill it in, or quote the text"),
+)
+_NULLS = ("", "~", "null", "Null", "NULL")
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,8 @@ class Document:
     path: Path
     content: Any
     lines: dict[Location, int]
+    quoted: set[Location] = field(default_factory=set)
+    """The scalars that YAML would take as text, whatever they look like."""
 
     def line(self, location: Location) -> int:
         """Of the field, or of the nearest one around it that exists."""
@@ -42,101 +55,167 @@ class Document:
 
     def embedded(self, location: Location, text: str) -> list["Document"]:
         """The documents in a block of text that stands under the key at `location`, with this file's lines."""
-        return _parse(self.path, "\n" * self.line(location) + text)
+        return parse(self.path, "\n" * self.line(location) + text)
 
 
 def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            return decode(path, file.read(MAX_BYTES + 1))
     except OSError as error:
         raise InvalidJob(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def decode(path: Path, data: bytes) -> str:
     if len(data) > MAX_BYTES:
         raise InvalidJob(f"{path} is over {MAX_BYTES >> 20} MiB, which is too large for this kind of file.")
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    try:
-        return re.sub(r"\r\n?", "\n", data.decode(encoding))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InvalidJob(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from error
+    unmarked = "utf-16-be" if data[:1] == b"\0" else "utf-16-le" if data[1:2] == b"\0" else "utf-8"
+    text = data.decode(next((name for mark, name in _MARKS if data.startswith(mark)), unmarked), "replace")
+    # Files that were joined have a byte order mark in the middle. Old Windows tools end a file with Ctrl-Z.
+    return re.sub(r"(?m)^\ufeff+", "", re.sub(r"\r\r\n|\r\n?", "\n", text)).rstrip("\x1a\0")
 
 
 def read(path: Path) -> Document:
     found = read_all(path)
     if len(found) != 1:
-        raise InvalidJob(f"{path} holds {len(found)} documents. It must describe exactly one job.")
+        raise InvalidJob(f"{path} holds {len(found)} documents. It must hold exactly one.")
     return found[0]
 
 
 def read_all(path: Path) -> list[Document]:
-    return _parse(path, read_text(path))
+    return parse(path, read_text(path))
 
 
-def _parse(path: Path, text: str) -> list[Document]:
-    # Text copied from a web page has no-break spaces where YAML needs plain ones: in indents and after keys.
-    text = re.sub(r"(?m)^[ \xa0-]*(?:[\w.-]+:\xa0)?", lambda start: start[0].replace("\xa0", " "), text)
+def parse(path: Path, text: str) -> list[Document]:
+    text = _tidy(text)
+    # libyaml's events come one by one, so a file past a limit is refused without being read to its end.
+    events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     try:
-        roots = [root for root in YAML(typ="safe", pure=True).compose_all(text) if not _is_null(root)]
-    except (YAMLError, AssertionError, OverflowError, ValueError) as error:  # the parser lets those through
-        raise InvalidJob(_explain(path, text, error)) from error
-    except RecursionError:
-        raise InvalidJob(f"{path} is nested more than {MAX_DEPTH} deep.") from None
-    reader = _Reader(path)
-    return [reader.document(root) for root in roots]
+        return [document for document in _Reader(path).documents(events) if document.content is not None]
+    except (yaml.YAMLError, UnicodeError) as error:
+        raise InvalidJob(_explain(path, text, error)) from None
+
+
+def _tidy(text: str) -> str:
+    # Text copied from a web page has wide spaces where YAML needs plain ones: in indents and after keys.
+    start_of_line = r"(?m)^[ \xa0\u3000-]*(?:[\w./-]+:[\xa0\u3000])?"
+    if "\xa0" in text or "\u3000" in text:
+        text = re.sub(start_of_line, lambda start: re.sub("[\xa0\u3000]", " ", start[0]), text)
+    # JSON escapes an emoji as two halves, which YAML does not know.
+    if re.search(r"\\u[dD][89abAB]", text):
+        with suppress(ValueError, RecursionError):
+            json.loads(text)
+            pair = r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w"
+            return re.sub(pair, lambda found: found[0] if len(found[0]) == 2 else json.loads(f'"{found[0]}"'), text)
+    return text
 
 
 def _explain(path: Path, text: str, error: Exception) -> str:
     mark = getattr(error, "problem_mark", None)
     if mark is None:
-        return f"{path}: {' '.join(str(error).split())[:200]}. Is it a YAML or JSON file?"
-    line = [*text.split("\n"), ""][mark.line]
-    cause = next((advice for pattern, advice in _SLIPS if re.match(pattern, line)), getattr(error, "problem", ""))
-    return f"{path}:{mark.line + 1}: {cause}."
+        odd = re.search("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text)
+        line = text.count("\n", 0, odd.start() if odd else 0) + 1
+        return f"{path}:{line}: this line has a control character. Is it a YAML or JSON file?"
+    lines = text.split("\n")
+    # A parser often notices a slip only on the next line.
+    for suspect in filter(None, (mark, getattr(error, "context_mark", None))):
+        for pattern, advice in _SLIPS:
+            if suspect.line < len(lines) and re.match(pattern, lines[suspect.line]):
+                return f"{path}:{suspect.line + 1}: {advice}."
+    problem = getattr(error, "problem", "")
+    if "nesting depth" in problem:  # libyaml looks ahead, and can get there before we do
+        return f"{path}:{mark.line + 1}: the file nests over {MAX_DEPTH} deep."
+    advice = "Is it a YAML or JSON file?" if mark.line == 0 else "Check the indentation, and quote text that has `: `."
+    return f"{path}:{min(mark.line + 1, len(lines))}: {problem}. {advice}"
 
 
-def _is_null(node: Node) -> bool:
-    return isinstance(node, ScalarNode) and str(node.tag).endswith(":null")
+@dataclass
+class _Node:
+    line: int
+    text: str | None = None
+    quoted: bool = False
+    items: list["_Node"] | None = None
+    """Of a mapping, keys and values in turn."""
+    is_mapping: bool = False
 
 
 class _Reader:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._count = 0
-        self.lines: dict[Location, int] = {}
+        self._values = self._characters = 0
+        self._document = Document(path, None, {})
 
-    def document(self, root: Node) -> Document:
-        self.lines = {}
-        return Document(self._path, self.value(root, ()), self.lines)
+    def documents(self, events: Iterator[Any]) -> Iterator[Document]:
+        anchors: dict[str, _Node] = {}
+        stack: list[list[_Node]] = [[]]
+        for count, event in enumerate(events):
+            if isinstance(event, yaml.DocumentEndEvent):
+                self._document = Document(self._path, None, {})
+                content = self._value(stack[0].pop(), ())
+                yield Document(self._path, content, self._document.lines, self._document.quoted)
+            elif isinstance(event, yaml.CollectionEndEvent):
+                stack.pop()
+            elif isinstance(event, yaml.NodeEvent):
+                node = self._node(event, anchors)
+                self._check_limits(node, len(stack) - 1, count // 2)
+                stack[-1].append(node)
+                if node.items is not None and not isinstance(event, yaml.AliasEvent):
+                    stack.append(node.items)
 
-    def _error(self, node: Node, message: str) -> InvalidJob:
-        return InvalidJob(f"{self._path}:{node.start_mark.line + 1}: {message}")
+    def _node(self, event: Any, anchors: dict[str, _Node]) -> _Node:
+        node = _Node(event.start_mark.line + 1)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise self._error(node, "this alias has no anchor above it. Quote text that starts with *.")
+            return anchors[str(event.anchor)]
+        if not isinstance(event, yaml.ScalarEvent):
+            node.items, node.is_mapping = [], isinstance(event, yaml.MappingStartEvent)
+        elif UNREADABLE in event.value or "\0" in event.value:
+            raise self._error(node, NOT_UTF8)
+        else:
+            node.text, node.quoted = event.value, bool(event.style or (event.tag or "").endswith(":str"))
+        if event.anchor:
+            anchors[event.anchor] = node
+        return node
 
-    def value(self, node: Node, location: Location, depth: int = 0) -> Any:
-        self._count += 1
-        if depth > MAX_DEPTH or self._count > MAX_VALUES:
-            raise self._error(node, f"the file nests over {MAX_DEPTH} deep or expands to over {MAX_VALUES} values.")
-        self.lines.setdefault(location, node.start_mark.line + 1)
-        if isinstance(node, ScalarNode):
-            return None if _is_null(node) else node.value
-        if isinstance(node, MappingNode):
-            return self._mapping(node, location, depth + 1)
-        return [self.value(item, (*location, place), depth + 1) for place, item in enumerate(node.value)]
+    def _error(self, node: _Node, message: str) -> InvalidJob:
+        return InvalidJob(f"{self._path}:{node.line}: {message}")
 
-    def _mapping(self, node: MappingNode, location: Location, depth: int) -> dict[str, Any]:
+    def _check_limits(self, node: _Node, depth: int, values: int) -> None:
+        if depth > MAX_DEPTH:
+            raise self._error(node, f"the file nests over {MAX_DEPTH} deep.")
+        if values > MAX_VALUES or self._characters > MAX_CHARACTERS:
+            raise self._error(node, f"the file expands to over {MAX_VALUES} values or {MAX_CHARACTERS >> 20} MiB.")
+
+    def _value(self, node: _Node, location: Location, depth: int = 0) -> Any:
+        self._values += 1
+        self._characters += len(node.text or "")
+        self._check_limits(node, depth, self._values)
+        self._document.lines.setdefault(location, node.line)
+        if node.items is None:
+            if node.quoted:
+                self._document.quoted.add(location)
+            return node.text if node.quoted or node.text not in _NULLS else None
+        if node.is_mapping:
+            return self._mapping(node.items, location, depth + 1)
+        return [self._value(item, (*location, place), depth + 1) for place, item in enumerate(node.items)]
+
+    def _mapping(self, items: list[_Node], location: Location, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
         inherited: dict[str, Any] = {}
-        for key, child in node.value:
-            if not isinstance(key, ScalarNode):
+        lines = self._document.lines
+        for key, child in zip(items[::2], items[1::2], strict=True):
+            if key.text is None:
                 raise self._error(key, "a key must be plain text. Quote text that has braces or brackets.")
-            if key.value == "<<":
-                for source in [child] if isinstance(child, MappingNode | ScalarNode) else child.value:
-                    if not isinstance(source, MappingNode):
+            self._characters += len(key.text)
+            if key.text == "<<" and not key.quoted:
+                for source in [child] if child.is_mapping or child.items is None else child.items:
+                    if not source.is_mapping:
                         raise self._error(key, "<< must name a mapping.")
-                    inherited = {**self.value(source, location, depth), **inherited}
-            elif key.value in own:
-                first = self.lines[(*location, key.value)]
-                raise self._error(key, f"{key.value!r} is already set on line {first}. Keep one.")
+                    inherited = {**self._value(source, location, depth), **inherited}
+            elif key.text in own:
+                raise self._error(key, f"{key.text!r} is already set on line {lines[(*location, key.text)]}. Keep one.")
             else:
-                self.lines[(*location, key.value)] = key.start_mark.line + 1
-                own[key.value] = self.value(child, (*location, key.value), depth)
+                lines[(*location, key.text)] = key.line
+                own[key.text] = self._value(child, (*location, key.text), depth)
         return {**inherited, **own}

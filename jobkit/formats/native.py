@@ -1,27 +1,48 @@
-"""job.yaml, and the command-line flags, which are the same settings."""
+"""job.yaml, and the command-line flags, which are the same settings. Every other format is translated into these."""
 
-import difflib
 import re
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeVar
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
-from pydantic.alias_generators import to_camel
+import yaml
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from jobkit.errors import InvalidJob
 from jobkit.formats import units
-from jobkit.formats.documents import Location
-from jobkit.model import API_VERSION, GPU, KIND, Json
+from jobkit.formats.schema import Count, Listed, Port, Replicas, Section, Source, Text, one_of
+from jobkit.model import Json
 from jobkit.model.images import Reference
-from jobkit.model.job import literal, to_name
+from jobkit.model.job import to_name
 
-MAX_TASKS = 4096
-MAX_ROLE_NAME_LENGTH = 40
+MAX_ROLES, MAX_ROLE_NAME_LENGTH = 32, 40
 TEN_YEARS = 315_360_000
 DEFAULT_ROLE = "worker"
-# Reserved for a task that names no size. Unlike a named size, this is not also a limit.
-DEFAULT_REQUESTS = {"cpu": "1", "memory": "1Gi"}
-VOLUME_MOUNT = re.compile(r"(?P<name>[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?)(?::(?P<path>/[^:]+))?(?P<read_only>:ro)?")
+_VOLUME = re.compile(
+    r"(?:(?P<claim>[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?)|:(?P<folder>[^:/][^:]*))(?::(?P<path>/[^:]+))?(?P<read_only>:ro)?"
+)
+
+
+@dataclass(frozen=True)
+class Mount:
+    """Of a shared data volume's claim, or of a folder on the user's own volume."""
+
+    claim: str | None
+    folder: str | None
+    path: str
+    read_only: bool
+
+    @classmethod
+    def parse(cls, text: str) -> "Mount":
+        match = _VOLUME.fullmatch(text)
+        if not match or ".." in re.split("[:/]", text):
+            raise ValueError(
+                f"{text!r} is not a volume. Write NAME for a shared one or :FOLDER for your own, "
+                "then :/PATH to choose its place, and :ro to only read it"
+            )
+        path = match["path"] or f"/mnt/{match['claim'] or PurePosixPath(match['folder']).name}"
+        return cls(match["claim"], match["folder"], path.rstrip("/"), bool(match["read_only"]))
 
 
 def _command(value: object) -> object:
@@ -31,175 +52,219 @@ def _command(value: object) -> object:
 
 
 def _image(value: str) -> str:
+    """Capitals pass here: examples have YOUR_IMAGE, and only a real submission needs better."""
     try:
-        Reference.parse(value)
-    except InvalidJob as error:
-        raise ValueError(str(error).rstrip(".")) from error
+        Reference.parse(value.lower())
+    except InvalidJob:
+        raise ValueError(f"{value[:100]!r} is not an image name. Write [HOST/]REPOSITORY[:TAG]") from None
     return value
 
 
-def _variable_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][\w.-]*", name, re.ASCII) or name.startswith("JOBKIT_"):
-        raise ValueError(f"{name!r} cannot be a variable's name. Use letters, digits and _, not starting JOBKIT_")
+def variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][\w.-]{0,252}", name, re.ASCII) or name.startswith("JOBKIT_"):
+        raise ValueError(f"{name[:60]!r} cannot be a variable's name. Use letters, digits and _, not starting JOBKIT_")
     return name
 
 
-def _restart_policy(value: object) -> object:
-    spelt = re.sub("[-_ ]", "", str(value)).lower()
-    return {"never": "Never", "onfailure": "OnFailure", "always": "Always"}.get(spelt, value)
+def inner_path(name: str) -> str:
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts or not path.parts:
+        raise ValueError(f"{name!r} is not a place inside the working directory")
+    return str(path)
 
 
-def _volume(text: str) -> str:
-    if not VOLUME_MOUNT.fullmatch(text):
-        raise ValueError(f"{text!r} is not a volume. Write NAME, or NAME:/PATH, with :ro at the end to only read it")
-    return text
+Seconds = Annotated[int, BeforeValidator(units.duration), Field(le=TEN_YEARS)]
+Image = Annotated[str, AfterValidator(_image)]
+Cpus = Annotated[str, BeforeValidator(units.cpus)]
+Name = Annotated[str, Field(min_length=1, max_length=255)]
+Label = Annotated[str, Field(min_length=1, max_length=253)]
+Cluster = Annotated[str, Field(min_length=1, max_length=63)]
+Group = Annotated[Cluster, Field(pattern="^[^/]+$")]
+Folder = Annotated[str, Field(pattern=r"^(/|\{\{)", max_length=1024)]
+PublicKey = Annotated[str, Field(pattern="^[ -~]", max_length=4096)]
+NameWithPlaceholders = Annotated[Label, Field(pattern="^[A-Za-z0-9_{}.+* -]+$")]
+VariableName = Annotated[str, AfterValidator(variable_name)]
+Paths = dict[Annotated[str, AfterValidator(inner_path)], str]
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+class Variable(Section):
+    value: Annotated[str, Field(max_length=8192)]
+    for_each: str | None = None
+    only_index: Count | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, content: object) -> object:
+        return {"value": content} if isinstance(content, str) else content
 
 
-Count = Annotated[int, Field(ge=0, le=1_000_000)]
-Replicas = Annotated[int, Field(ge=1, le=MAX_TASKS)]
-Seconds = Annotated[int, BeforeValidator(units.duration)]
-Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
-
-
-class Role(BaseModel):
-    model_config = ConfigDict(extra="forbid", alias_generator=to_camel)
-
-    image: Annotated[str, AfterValidator(_image)] | None = None
+class Role(Section):
+    image: Image | None = None
     command: Annotated[list[str], BeforeValidator(_command)] | None = None
-    env: dict[Annotated[str, AfterValidator(_variable_name)], Text] | None = None
     replicas: Replicas | None = None
     min_replicas: Replicas | None = None
     gpus: Count | None = None
-    cpus: Annotated[str, BeforeValidator(units.cpus)] | None = None
+    cpus: Cpus | None = None
     memory: Annotated[str, BeforeValidator(units.memory)] | None = None
-    restart_policy: Annotated[Literal["Never", "OnFailure", "Always"], BeforeValidator(_restart_policy)] | None = None
+    shm: Annotated[str, BeforeValidator(units.size)] | None = None
+    sku: Label | None = None
+    pinned_cell: Label | None = None
+    group: Group | None = None
+    gang: bool | None = None
+    restart_policy: Annotated[str, one_of("Never", "OnSignal", "OnFailure", "Always")] | None = None
     max_restarts: Count | None = None
     awaited: bool | None = None
     min_succeeded: Replicas | None = None
     max_failed: Count | None = None
-    group: str | None = None
-    gang: bool | None = None
-    sku: Annotated[str, Field(min_length=1, max_length=253)] | None = None
-    pinned_cell: Annotated[str, Field(min_length=1, max_length=253)] | None = None
-    volumes: Annotated[list[Annotated[str, AfterValidator(_volume)]], BeforeValidator(_listed)] | None = None
+    succeed_with_first: bool | None = None
+    fail_with_first: bool | None = None
+    volumes: Annotated[list[Annotated[str, AfterValidator(lambda it: Mount.parse(it) and it)]], Listed] | None = None
+    checkpoint_dirs: Annotated[list[Folder], Listed] | None = None
+    ports: Annotated[list[Port], Listed] | None = None
+    ssh: bool | None = None
+    ssh_keys: Annotated[list[PublicKey], Listed, Field(max_length=16)] | None = None
+    aliases: Annotated[list[NameWithPlaceholders], Listed] | None = None
+    env: dict[VariableName, Text] | None = None
+    variables: dict[NameWithPlaceholders, Variable] | None = None
+    template: dict[str, Any] | None = None
 
 
 class NativeJob(Role):
     """A role's settings may stand at the top, as defaults for every role."""
 
-    name: Annotated[str, Field(max_length=255)] | None = None
+    name: Name | None = None
     code: str | None = None
-    roles: dict[str, Role | None] | None = None
-    vc: str | None = None
+    """`false` for none."""
+    build: bool | None = None
+    files: Paths | None = None
+    archives: Paths | None = None
+    secrets: dict[VariableName, str | None] | None = Field(None, repr=False)
+    registry_logins: dict[str, VariableName] | None = None
+    default_volumes: bool | None = None
+    conventions: Annotated[list[Annotated[str, one_of("pytorch", "tensorflow")]], Listed] | None = None
+    vc: Cluster | None = None
     priority: Annotated[int, Field(ge=-1, le=1000)] | None = None
     preempt: bool | None = None
     lazy_preemption: bool | None = None
-    ttl: Annotated[Seconds, Field(le=TEN_YEARS)] | None = None
-    after: Annotated[list[str], BeforeValidator(_listed)] | None = None
+    after: Annotated[list[Annotated[str, Field(max_length=52)]], Listed, Field(max_length=256)] | None = None
+    suspend: bool | None = None
     grace: Annotated[Seconds, Field(le=86400)] | None = None
+    linger: Annotated[Seconds, Field(le=86400)] | None = None
     retries: Count | None = None
-    time_limit: Annotated[Seconds, Field(ge=1, le=TEN_YEARS)] | None = None
+    total_restarts: Count | None = None
+    time_limit: Annotated[Seconds, Field(ge=1)] | None = None
+    ttl: Seconds | None = None
+    roles: Annotated[dict[str, Role | None], Field(max_length=MAX_ROLES)] | None = None
+
+    def each_role(self) -> dict[str, Role]:
+        """By the names that the cluster uses, with the defaults filled in."""
+        given = self.roles or {DEFAULT_ROLE: None}
+        roles = {role_name(name): _over(_over(Role(), self), role or Role()) for name, role in given.items()}
+        if len(roles) < len(given):
+            raise InvalidJob(f"The roles {', '.join(given)} must have names that differ in their letters or digits.")
+        return roles
 
 
-Model = TypeVar("Model", bound=BaseModel)
-SPEC_FIELDS = {
-    "vc": "virtualCluster",
-    "priority": "priority",
-    "preempt": "preempt",
-    "lazy_preemption": "lazyPreemption",
-    "ttl": "ttlSecondsAfterFinished",
-    "after": "after",
-    "grace": "haltGraceSeconds",
-    "retries": "maxRetries",
-    "time_limit": "timeLimitSeconds",
-}
-TEMPLATE_FIELDS = {"image", "command", "env", "gpus", "cpus", "memory", "volumes"}
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for, beside the job file."""
+
+    flags: NativeJob
+    folder: Path
+    """The job file's."""
+    code: Path | None
+    """The folder or archive that the user named, if any."""
+    extra: dict[str, Any] = field(default_factory=dict)
+    """A format's own flags."""
 
 
-def parse(content: Any, describe: Callable[[Location, str], str]) -> NativeJob:
-    """`describe` says where a problem is: on a file's line, or in a flag."""
-    try:
-        return NativeJob.model_validate(content)
-    except ValidationError as error:
-        problems = [describe(fault["loc"], _explain(dict(fault))) for fault in error.errors()[:10]]
-        raise InvalidJob("\n".join(problems)) from error
-
-
-def _explain(fault: dict[str, Any]) -> str:
-    location = [str(part) for part in fault["loc"] if part != "[key]"]
-    if fault["type"] == "extra_forbidden":
-        known = [to_camel(name) for name in (Role if len(location) > 1 else NativeJob).model_fields]
-        close = difflib.get_close_matches(location[-1].strip().lower(), known, 1)
-        advice = f"Did you mean {close[0]!r}?" if close else f"The settings here are: {', '.join(known)}."
-        return f"{location[-1]!r} is not a setting. {advice}"
-    if fault["type"] in ("model_type", "dict_type"):
-        return f"{'.'.join(location) or 'the file'} must hold `key: value` lines."
-    if fault["type"] == "value_error":
-        return f"{'.'.join(location)}: {fault['ctx']['error']}."
-    return f"{'.'.join(location)}: {fault['msg'].split(', unable')[0].lower()}, not {str(fault['input'])[:60]!r}."
+def role_name(spelt: str) -> str:
+    return to_name(spelt, MAX_ROLE_NAME_LENGTH)
 
 
 def _over(base: Role, top: Role) -> Role:
     given = {name: value for name in Role.model_fields if (value := getattr(top, name)) is not None}
-    return base.model_copy(update={**given, "env": {**(base.env or {}), **(top.env or {})}})
+    for name in given.keys() & {"env", "variables"}:
+        given[name] = {**(getattr(base, name) or {}), **given[name]}
+    if top.volumes:
+        given["volumes"] = list({Mount.parse(it).path: it for it in (*(base.volumes or []), *top.volumes)}.values())
+    if top.sku or top.pinned_cell:  # a pinned cell has a SKU of its own
+        given |= {"sku": top.sku, "pinned_cell": top.pinned_cell}
+    return base.model_copy(update=given)
 
 
-def roles(job: NativeJob, flags: NativeJob) -> dict[str, Role]:
-    """Each role's settings, after defaults and flags. --replicas is for the workers; other flags are for all."""
-    given = job.roles or {DEFAULT_ROLE: None}
-    names = {to_name(name, MAX_ROLE_NAME_LENGTH): name for name in given}
-    if len(names) < len(given):
-        raise InvalidJob(f"The roles {', '.join(given)} must have names that differ in their letters or digits.")
-    if flags.replicas and len(names) > 1 and DEFAULT_ROLE not in names:
-        raise InvalidJob(f"--replicas is for a lone role or one named {DEFAULT_ROLE}. Set replicas in the file.")
-    result = {}
-    for name, spelt in names.items():
-        own_flags = flags if len(names) == 1 or name == DEFAULT_ROLE else flags.model_copy(update={"replicas": None})
-        result[name] = _over(_over(_over(Role(), job), given[spelt] or Role()), own_flags)
-    return result
+def _resized(roles: dict[str, Role]) -> Iterable[str]:
+    """The roles that --replicas is for."""
+    if len(roles) == 1 or DEFAULT_ROLE in roles:
+        return roles.keys() & {DEFAULT_ROLE} or roles
+    if (most := max(role.replicas or 1 for role in roles.values())) == 1:
+        raise InvalidJob(f"--replicas is for the role {DEFAULT_ROLE}, or the largest. Set replicas in the file.")
+    return [name for name, role in roles.items() if role.replicas == most]
 
 
-def to_resource(job: NativeJob, flags: NativeJob, name: str) -> Json:
-    spec: Json = {"roles": [_role(role_name, role) for role_name, role in roles(job, flags).items()]}
-    if (tasks := sum(role["replicas"] for role in spec["roles"])) > MAX_TASKS:
-        raise InvalidJob(f"The job has {tasks} tasks, and the most is {MAX_TASKS}.")
-    if not any(role.get("awaited", True) for role in spec["roles"]):
-        raise InvalidJob("No role is awaited, so the job could never end. Remove `awaited: false` from one.")
-    for source in (job, flags):
-        spec |= {key: value for field, key in SPEC_FIELDS.items() if (value := getattr(source, field)) is not None}
-    if job.name and not flags.name and job.name != name:
-        spec["displayName"] = job.name
-    return {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name}, "spec": spec}
+def with_flags(job: NativeJob, flags: NativeJob) -> NativeJob:
+    """--replicas is for the workers; other flags are for all roles."""
+    whole = job.each_role()
+    resized = _resized(whole) if flags.replicas else []
+    roles = {}
+    for spelt, role in (job.roles or {DEFAULT_ROLE: None}).items():
+        name, sizes = role_name(spelt), {}
+        if flags.replicas and name in resized:
+            bounds = {"min_replicas": whole[name].min_replicas, "min_succeeded": whole[name].min_succeeded}
+            sizes = {key: min(bound, flags.replicas) for key, bound in bounds.items() if bound}
+            sizes["replicas"] = flags.replicas
+        roles[spelt] = _over(role or Role(), flags.model_copy(update={"replicas": None, **sizes}))
+    of_the_job = NativeJob.model_fields.keys() - Role.model_fields.keys() - {"archives"}
+    settings = {name: getattr(flags, name) for name in of_the_job}
+    return job.model_copy(update={name: it for name, it in settings.items() if it is not None} | {"roles": roles})
 
 
-def _role(name: str, role: Role) -> Json:
-    replicas = role.replicas or 1
-    if max(role.min_replicas or 0, role.min_succeeded or 0) > replicas:
-        raise InvalidJob(f"Role {name} has {replicas} replicas. minReplicas and minSucceeded cannot be more.")
-    sizes = {"cpu": role.cpus, "memory": role.memory, GPU: role.gpus}
-    limits = {resource: str(amount) for resource, amount in sizes.items() if amount}
-    mounts = [mount for text in role.volumes or [] if (mount := VOLUME_MOUNT.fullmatch(text))]
-    volumes = [
-        {"name": f"data-{place}", "persistentVolumeClaim": {"claimName": mount["name"]}}
-        for place, mount in enumerate(mounts)
-    ]
-    container = {
-        "name": "main",
-        "image": role.image,
-        "command": [literal(word) for word in role.command or []],
-        "env": [{"name": variable, "value": literal(value)} for variable, value in (role.env or {}).items()],
-        "resources": {"requests": {**DEFAULT_REQUESTS, **limits}, "limits": limits},
-        "volumeMounts": [
-            {"name": f"data-{place}", "mountPath": mount["path"] or f"/mnt/{mount['name']}"}
-            | ({"readOnly": True} if mount["read_only"] else {})
-            for place, mount in enumerate(mounts)
-        ],
-    }
-    rules = role.model_dump(by_alias=True, exclude=TEMPLATE_FIELDS, exclude_none=True)
-    pod = {"containers": [{key: value for key, value in container.items() if value}]}
-    template = {"spec": pod | ({"volumes": volumes} if volumes else {})}
-    return {"name": name, "replicas": replicas, **rules, "template": template}
+def translate(source: Source, request: Request) -> NativeJob:
+    job = source.parse(NativeJob)
+    for location, role in [((), job), *((("roles", name), role) for name, role in (job.roles or {}).items())]:
+        if role and role.template is not None:
+            from jobkit.formats import pod
+
+            role.template = pod.read(source, (*location, "template"))
+    if job.code is None and request.code:
+        job.code = str(request.code.absolute())
+    elif str(job.code).lower() not in ("false", "no"):
+        job.code = str((request.folder / (job.code or ".")).absolute())
+    else:
+        job.code = "false"
+    for paths in filter(None, (job.files, job.archives)):
+        paths.update({name: str((request.folder / path).absolute()) for name, path in paths.items()})
+    return with_flags(job, request.flags)
+
+
+def assemble(source: Source, settings: Json, flags: NativeJob | None = None) -> NativeJob:
+    """A job from the settings that another format was translated into."""
+    job = Source(settings, lambda _, message: source.describe((), message), source.remarks).parse(NativeJob)
+    return with_flags(job, flags) if flags else job
+
+
+def as_settings(job: NativeJob) -> Json:
+    return job.model_dump(by_alias=True, exclude_none=True)
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = '"' if not data.replace("\n", "").isprintable() else "|" if "\n" in data else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def as_yaml(job: NativeJob) -> str:
+    """Secrets are written without their values, which then come from the submitter's environment."""
+    settings = as_settings(job)
+    for role in filter(None, (settings, *settings.get("roles", {}).values())):
+        for name, variable in role.get("variables", {}).items():
+            role["variables"][name] = variable["value"] if len(variable) == 1 else variable
+    if job.secrets:
+        settings["secrets"] = dict.fromkeys(job.secrets)
+    if job.code == "false":
+        settings["code"] = False
+    ordered = dict(sorted(settings.items(), key=lambda item: (item[0] != "name", item[0] == "roles")))
+    return yaml.dump(ordered, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 20)

@@ -1,5 +1,6 @@
 """Sizes and times as people write them."""
 
+import math
 import re
 from contextlib import suppress
 from decimal import Decimal
@@ -10,21 +11,41 @@ LEAST_MEMORY = 32 << 20
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
-def memory(text: object) -> str:
-    """A Kubernetes quantity. There, `4096m` would be four bytes and `4g` an error."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i?)b?)?", str(text).strip(), re.IGNORECASE)
+def split_size(text: object) -> tuple[Decimal, str]:
+    """The number, and the unit as Kubernetes spells it."""
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d{1,9})?)\s?(?:([kmgt])(i?)b?)?", str(text).strip(), re.IGNORECASE)
     if not match:
         raise ValueError(f"{text!r} is not an amount of memory. Write it like 512Mi or 16Gi")
     unit = (match[2] or "").upper() + (match[3] or "").lower()
-    quantity = match[1] + ("k" if unit == "K" else unit)
-    if parse_quantity(quantity) < LEAST_MEMORY:
+    return Decimal(match[1]), "k" if unit == "K" else unit
+
+
+def size(text: object) -> str:
+    """A Kubernetes quantity. There, `4096m` would be four bytes and `4g` an error."""
+    number, unit = split_size(text)
+    return f"{number:f}{unit}"
+
+
+def memory(text: object) -> str:
+    if parse_quantity(quantity := size(text)) < LEAST_MEMORY:
         raise ValueError(f"{text!r} is under the {LEAST_MEMORY >> 20}Mi that a task needs. Give a unit, as in 16Gi")
     return quantity
 
 
+def mebibytes(text: object, scales: dict[str, int]) -> str:
+    """For a format whose units have meanings of their own. `scales` gives the MiB in each that it knows."""
+    number, unit = split_size(text)
+    if unit not in scales:
+        raise ValueError(f"{text!r} is not an amount of memory. Write it like 512MB or 16GB")
+    if (amount := math.ceil(number * scales[unit])) < LEAST_MEMORY >> 20:
+        raise ValueError(f"{text!r} is under the {LEAST_MEMORY >> 20} MiB that a task needs. Give a unit, as in 16GB")
+    return f"{amount}Mi"
+
+
 def cpus(text: object) -> str:
+    spelt = str(text).strip().lower()
     with suppress(ValueError):
-        if re.fullmatch(r"[\d.]+m?", str(text)) and (amount := parse_quantity(text)) >= Decimal("0.001"):
+        if re.fullmatch(r"[\d.]{1,12}m?", spelt) and (amount := parse_quantity(spelt)) >= Decimal("0.001"):
             return str(int(amount)) if amount == int(amount) else f"{int(amount * 1000)}m"
     raise ValueError(f"{text!r} is not a number of CPUs. Write it like 4 or 0.5")
 

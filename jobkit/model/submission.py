@@ -1,7 +1,23 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from jobkit.errors import InvalidJob
 from jobkit.model import Json
+
+# What a job's templates call its Secret, until the client has made one and knows its name.
+OWN_SECRET = "jobkit-own-secret"
+DOCKER_CONFIG = ".dockerconfigjson"
+
+
+@dataclass
+class Remarks:
+    """What the user should be told of a job file."""
+
+    warnings: list[str] = field(default_factory=list)
+    """Settings that are not honoured."""
+    notes: list[str] = field(default_factory=list)
+    obstacles: list[str] = field(default_factory=list)
+    """What is missing. These stop a submission, but not a dry run."""
 
 
 @dataclass(frozen=True)
@@ -10,8 +26,25 @@ class Submission:
 
     resource: Json
     code: Path | None = None
-    """A folder to upload as the working directory."""
+    """A folder or an archive to upload as the working directory."""
     build: Path | None = None
     """A folder whose Dockerfile makes the image of every role that names none."""
     exact_name: bool = True
     """Otherwise a name that is taken gets a number."""
+    files: dict[str, Path] = field(default_factory=dict)
+    """More files for the working directory, by their names there."""
+    archives: dict[str, Path] = field(default_factory=dict)
+    """The same, but unpacked, once for all jobs."""
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    """The contents of the job's own Secret."""
+    default_volumes: bool = False
+    """Also mount the shared data volumes that are the user's defaults."""
+    remarks: Remarks = field(default_factory=Remarks)
+
+    @property
+    def has_uploads(self) -> bool:
+        return bool(self.code or self.files or self.archives)
+
+    def check(self) -> None:
+        if self.remarks.obstacles:
+            raise InvalidJob("\n".join(self.remarks.obstacles))

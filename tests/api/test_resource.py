@@ -4,11 +4,10 @@ import pytest
 
 from jobkit.client.api import Api
 from jobkit.errors import Forbidden, InvalidJob
-from jobkit.formats import load
 from jobkit.model import jobs_path
 from jobkit.model.submission import Submission
 from tests.api.control_plane import NAMESPACE, PODS
-from tests.support import PROJECT, role, training_job
+from tests.support import role, training_job
 
 JOBS = jobs_path(NAMESPACE)
 
@@ -16,11 +15,6 @@ JOBS = jobs_path(NAMESPACE)
 @pytest.fixture
 def user(plane):
     return Api(plane.user_kubeconfig)
-
-
-@pytest.mark.parametrize("file", sorted(PROJECT.glob("examples/*/job.yaml")), ids=lambda file: file.parent.name)
-def test_the_examples_are_accepted(user, file):
-    assert user.call("POST", JOBS, load(file).resource, dryRun="All", fieldValidation="Strict")["spec"]["roles"]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from jobkit.errors import InvalidJob
 from jobkit.formats import load
 from jobkit.model.job import main_container
+from tests.job_files import FOLDER, started
 
 SEVERAL_ROLES = """\
 name: 实验 Öne
@@ -110,6 +111,9 @@ def test_json_is_read_too(read):
         ("command: a\nreplicas: 0", "job.yaml:2: replicas"),
         ("command: a\nimage: My Image", "is not an image name"),
         ("command: a\nreplicas: 2\nminReplicas: 3", "cannot be more"),
+        ("command: a\nvariables: {A: '{{indx}}'}", "'indx' is no placeholder. Did you mean 'index'?"),
+        ("command: a\nvariables: {A: '{{each ps}}{{end}}'}", "'each ps' is no placeholder"),
+        ("command: a\nvolumes: ':../up'", "is not a volume"),
         ("- a\n- b", "must hold `key: value` lines"),
         ("gpus: 1", "has nothing to run"),
         ("%YAML 1.3\n---\na: b", "Is it a YAML or JSON file"),
@@ -128,6 +132,27 @@ def test_a_mistake_is_named_with_its_line(read, content, message):
 def test_kubernetes_does_not_expand_the_users_text(read):
     (worker,) = read("command: echo $$ $(RANK) $HOME")["spec"]["roles"]
     assert main_container(worker)["command"][2] == "echo $$$ $$(RANK) $HOME"
+
+
+def test_placeholders_and_secrets_are_filled_in_for_each_task():
+    submission = load(FOLDER / "job.yaml")
+    first, second = (started(submission, "worker", index)[1] for index in (0, 1))
+    expected = {"SERVER": "server-0.native:7000", "WORKER_2": "192.0.2.3", "URL": "http://pa55word@store.test"}
+    assert second.items() >= expected.items()
+    assert (first["FIRST"], second.get("FIRST")) == ("yes", None)
+    assert "pa55word" not in json.dumps(submission.resource)
+
+
+def test_a_secret_with_no_value_comes_from_the_shell(loaded, monkeypatch):
+    assert "The secret ABSENT has no value" in loaded("command: a\nsecrets: {ABSENT: }").remarks.obstacles[0]
+    monkeypatch.setenv("PRESENT", "pa55word")
+    assert loaded("command: a\nsecrets: {PRESENT: }").secrets == {"PRESENT": "pa55word"}
+
+
+@pytest.mark.parametrize(("gpus", "expected"), [(0, "void"), (1, None)])
+def test_only_the_device_plugin_grants_gpus(loaded, gpus, expected):
+    submission = loaded("command: a\nenv: {NVIDIA_VISIBLE_DEVICES: all}", gpus=gpus)
+    assert started(submission, "worker")[1].get("NVIDIA_VISIBLE_DEVICES") == expected
 
 
 def test_a_dockerfile_is_built_unless_an_image_is_named(tmp_path):

@@ -1,0 +1,74 @@
+"""What a job's templates refer to, and only the cluster can settle: shared data volumes and the job's own Secret."""
+
+import base64
+import os
+from collections.abc import Callable
+from contextlib import suppress
+
+from jobkit.client.api import Api
+from jobkit.errors import JobkitError, NotFound
+from jobkit.model import API_VERSION, KIND, Json
+from jobkit.model.job import Job, main_container
+from jobkit.model.submission import DOCKER_CONFIG, OWN_SECRET
+
+
+def settle_volumes(api: Api, job: Job, with_defaults: bool) -> None:
+    """A pod whose claim does not exist would wait for it, holding its gang's hardware."""
+    if not with_defaults and not any(_claims(role) for role in job.roles.values()):
+        return
+    notes = api.call("GET", f"/api/v1/namespaces/{api.namespace}")["metadata"].get("annotations", {})
+    granted, defaults, read_only = (
+        list(filter(None, notes.get(f"jobkit.dev/{key}", "").split(",")))
+        for key in ("volumes", "default-volumes", "read-only-volumes")
+    )
+    claims = api.call("GET", f"/api/v1/namespaces/{api.namespace}/persistentvolumeclaims")["items"]
+    existing = {claim["metadata"]["name"] for claim in claims}
+    for role in job.roles.values():
+        for place, name in enumerate(defaults if with_defaults else []):
+            if name not in (claim["claimName"] for claim in _claims(role).values()):
+                volume = {"name": f"default-{place}", "persistentVolumeClaim": {"claimName": name}}
+                role["template"]["spec"].setdefault("volumes", []).append(volume)
+                mount = {"name": volume["name"], "mountPath": f"/mnt/{name}"}
+                main_container(role).setdefault("volumeMounts", []).append(mount)
+        for volume_name, claim in _claims(role).items():
+            if (name := claim["claimName"]) not in existing:
+                mounts = main_container(role).get("volumeMounts", [])
+                path = next((mount["mountPath"] for mount in mounts if mount["name"] == volume_name), "/PATH")
+                raise NotFound(
+                    f"You have no shared volume {name!r} (you have: {', '.join(granted) or 'none'}). Ask your "
+                    f"operator for it, or put a folder of your own in its place with --volume :{name}:{path}"
+                )
+            if name in read_only:
+                claim["readOnly"] = True
+
+
+def _claims(role: Json) -> dict[str, Json]:
+    volumes = role["template"]["spec"].get("volumes") or []
+    return {it["name"]: it["persistentVolumeClaim"] for it in volumes if it.get("persistentVolumeClaim")}
+
+
+def with_secret(api: Api, job: Job, secrets: dict[str, str], create: Callable[[], Job]) -> Job:
+    """Makes the Secret, then the job. The Secret then belongs to the job, and is removed with it."""
+    if not secrets:
+        return create()
+    path = f"/api/v1/namespaces/{api.namespace}/secrets"
+    secret = {
+        "metadata": {"generateName": f"{job.name}-secrets-"},
+        "type": "kubernetes.io/dockerconfigjson" if DOCKER_CONFIG in secrets else "Opaque",
+        "data": {key: base64.b64encode(os.fsencode(value)).decode() for key, value in secrets.items()},
+    }
+    name = api.call("POST", path, secret)["metadata"]["name"]
+    for role in job.roles.values():
+        variables = (it.get("valueFrom", {}).get("secretKeyRef", {}) for it in main_container(role).get("env", []))
+        for reference in (*variables, *role["template"]["spec"].get("imagePullSecrets", [])):
+            if reference.get("name") == OWN_SECRET:
+                reference["name"] = name
+    try:
+        created = create()
+    except BaseException:
+        with suppress(JobkitError):
+            api.call("DELETE", f"{path}/{name}")
+        raise
+    owner = {"apiVersion": API_VERSION, "kind": KIND, "name": created.name, "uid": created.uid}
+    api.call("PATCH", f"{path}/{name}", {"metadata": {"ownerReferences": [owner]}})
+    return created

@@ -1,0 +1,81 @@
+"""Gathers what must reach the cluster before a job, and notes what is missing."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from jobkit.errors import InvalidJob
+from jobkit.formats.native import NativeJob
+from jobkit.formats.resource import to_resource
+from jobkit.formats.schema import suggestion
+from jobkit.model import Json
+from jobkit.model.images import Reference
+from jobkit.model.job import main_container
+from jobkit.model.submission import DOCKER_CONFIG, Remarks, Submission
+
+
+def to_submission(job: NativeJob, exact_name: bool, remarks: Remarks) -> Submission:
+    resource = to_resource(job)
+    roles = resource["spec"]["roles"]
+    code = None if job.code in (None, "false") else Path(str(job.code))
+    imageless = [role for role in roles if "image" not in main_container(role)]
+    build = code if code and imageless and job.build is not False and os.path.isfile(code / "Dockerfile") else None
+    for role in roles:
+        _check_program(role, bool(build), remarks)
+    files, archives = ({name: Path(path) for name, path in (it or {}).items()} for it in (job.files, job.archives))
+    if twice := files.keys() & archives.keys():
+        raise InvalidJob(f"{min(twice)} is in both files and archives. Keep one.")
+    for path in filter(None, (code, *files.values(), *archives.values())):
+        if not (os.path.isfile(path) or (path is code and os.path.isdir(path))):
+            remarks.obstacles.append(f"{path} {'is not a file' if os.path.exists(path) else 'does not exist'}.")
+    packed = [path for path in (code, *archives.values()) if path and os.path.isfile(path)]
+    if packed:
+        from jobkit.formats.archives import check
+
+        for path in packed:
+            names = check(path)
+            if path is code and (twice := names & archives.keys()):
+                raise InvalidJob(f"{path} has a {min(twice)}, where another archive is to go. Take it out.")
+    code = None if build and imageless == roles else code
+    secrets = _secrets(job, remarks)
+    return Submission(resource, code, build, exact_name, files, archives, secrets, bool(job.default_volumes), remarks)
+
+
+def _check_program(role: Json, built: bool, remarks: Remarks) -> None:
+    main = main_container(role)
+    if not built and not main.keys() & {"image", "command", "args"}:
+        raise InvalidJob(
+            f"Role {role['name']} has nothing to run. Put the command after --, as in "
+            "`jobkit submit . -- python train.py`, or set `command` in job.yaml."
+        )
+    try:
+        Reference.parse(main.get("image", "default"))
+    except InvalidJob as error:
+        if (obstacle := f"{error} Mend it, or give --image.") not in remarks.obstacles:
+            remarks.obstacles.append(obstacle)
+
+
+def _secrets(job: NativeJob, remarks: Remarks) -> dict[str, str]:
+    secrets = {}
+    for name, value in (job.secrets or {}).items():
+        if value is None and name not in os.environ:
+            remarks.obstacles.append(f"The secret {name} has no value. Set a variable of that name in your shell.")
+        secrets[name] = os.environ.get(name, "") if value is None else value
+    logins = {}
+    for host, name in (job.registry_logins or {}).items():
+        if name not in secrets:
+            raise InvalidJob(f"registryLogins must name a secret for {host}. {suggestion(name, secrets, 'secrets')}")
+        user, _, password = secrets[name].partition(":")
+        logins[host] = {"username": user, "password": password}
+    kept = {name: value for name, value in secrets.items() if name not in (job.registry_logins or {}).values()}
+    return kept | ({DOCKER_CONFIG: json.dumps({"auths": logins})} if logins else {})
+
+
+def note_missing_scripts(command: str, code: Path | None, remarks: Remarks) -> None:
+    """Only a note: the image may have them, or an earlier command make them."""
+    if code is None or os.path.isdir(code):
+        for script in dict.fromkeys(re.findall(r"(?<![^\s;&|(])[\w.][\w./-]{0,200}\.(?:py|sh)\b", command)):
+            if code is None or not os.path.exists(code / script):
+                where = f"which {code} does not have" if code else "and no code is sent"
+                remarks.notes.append(f"The command names {script}, {where}.")

@@ -1,0 +1,52 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<configuration>
+  <property>
+    <name>tony.application.name</name>
+    <value>鸟类 Birds</value>
+  </property>
+  <property>
+    <name>tony.ps.instances</name>
+    <value>1</value>
+    <description>参数服务器</description>
+  </property>
+  <property>
+    <name>tony.ps.memory</name>
+    <value>4096m</value>
+  </property>
+  <property>
+    <name>tony.worker.instances</name>
+    <value>2</value>
+  </property>
+  <property>
+    <name>tony.worker.memory</name>
+    <value>4g</value>
+  </property>
+  <property>
+    <name>tony.worker.gpus</name>
+    <value>1</value>
+  </property>
+  <property>
+    <name>tony.evaluator.instances</name>
+    <value>1</value>
+  </property>
+  <property>
+    <name>tony.evaluator.command</name>
+    <value>python evaluate.py &amp;&amp; echo done</value>
+  </property>
+  <property>
+    <name>tony.containers.command</name>
+    <value>python train.py</value>
+  </property>
+  <property>
+    <name>tony.execution.envs</name>
+    <value>SEED=7,PLACE=/data/${tony.worker.gpus}</value>
+  </property>
+  <property>
+    <name>tony.application.timeout</name>
+    <value>90500</value>
+  </property>
+  <property>
+    <name>tony.am.retry-count</name>
+    <value>2</value>
+  </property>
+</configuration>
