@@ -1,5 +1,6 @@
 """python -m jobkit_scheduler CONFIG"""
 
+import os
 import socket
 import sys
 from pathlib import Path
@@ -8,6 +9,9 @@ from jobkit_scheduler.config import Config
 from jobkit_scheduler.controller import Controller
 from jobkit_scheduler.kube import serve
 from jobkit_scheduler.leadership import lead
+from jobkit_scheduler.reporting import metrics
 
 config = Config.read(Path(sys.argv[1]))
+if address := os.environ.get("JOBKIT_METRICS_ADDRESS"):
+    metrics.serve(address)
 serve(lambda api: lead(api, socket.gethostname(), lambda: Controller(api, config).run()))

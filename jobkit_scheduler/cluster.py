@@ -1,39 +1,51 @@
 """The scheduler's picture of the cluster, rebuilt from the API server at every start."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Callable
 
 from jobkit.model import UID_LABEL, Json, jobs_path
-from jobkit.model.job import PLACED, Job
-from jobkit.model.quantities import seconds
+from jobkit.model.job import Job
+from jobkit.model.reports import CONFIG_MAPS
+from jobkit_scheduler.hardware import LAYOUT_MAP, Hardware
 from jobkit_scheduler.kube import Api, Mirror
-from jobkit_scheduler.lifecycle.tasks import LIVE
-from jobkit_scheduler.placement.needs import Node, pod_amounts
-from jobkit_scheduler.placement.pool import Pool
+from jobkit_scheduler.lifecycle import demands
+from jobkit_scheduler.placement.holdings import Record
+from jobkit_scheduler.placement.needs import pod_amounts
 from jobkit_scheduler.placement.queue import Queue
+from jobkit_scheduler.reporting.meter import Meter
 
 
 class Cluster:
     def __init__(self, api: Api, wake: Callable[[str], None]) -> None:
         """`wake` gets the uid of each job that has to be looked at again."""
         self._wake = wake
-        self.pool = Pool()
-        self.queue = Queue(self.pool)
+        self.queue = Queue(time.time)
+        self.hardware = Hardware(self.queue)
+        self.meter = Meter(api)
         self.jobs: dict[str, Job] = {}
         self.pods_of: defaultdict[str, dict[str, Json]] = defaultdict(dict)
-        # Node -> since when it has not been Ready.
-        self.silent_since: dict[str, float] = {}
+        # Set whenever the published reports may be out of date.
+        self.changed = asyncio.Event()
         self._successors: defaultdict[str, set[str]] = defaultdict(set)
         self.job_mirror = Mirror(api, jobs_path(), self._job_changed)
         self.pod_mirror = Mirror(api, "/api/v1/pods", self._pod_changed)
-        self.mirrors = [self.job_mirror, self.pod_mirror, Mirror(api, "/api/v1/nodes", self._node_changed)]
+        self.mirrors = [
+            self.job_mirror,
+            self.pod_mirror,
+            Mirror(api, "/api/v1/nodes", self._node_changed),
+            Mirror(api, f"{CONFIG_MAPS}?fieldSelector=metadata.name={LAYOUT_MAP}", self._layout_changed),
+        ]
         self._admission_due = False
 
     def admit(self) -> None:
         self._admission_due = False
-        for uid in self.queue.admit():
-            self._wake(uid)
+        if all(mirror.loaded.is_set() for mirror in self.mirrors):
+            self.hardware.apply()
+            for uid in self.queue.admit():
+                self._wake(uid)
+            self.changed.set()
 
     def admit_soon(self) -> None:
         """Once for a whole batch of events."""
@@ -45,6 +57,21 @@ class Cluster:
         found = ((name, self.job_mirror.items.get(f"{job.namespace}/{name}")) for name in job.spec.get("after", []))
         return {name: Job(resource) for name, resource in found if resource}
 
+    def successors(self, job: Job) -> list[Job]:
+        return [self.jobs[uid] for uid in self._successors.get(f"{job.namespace}/{job.name}", ()) if uid in self.jobs]
+
+    def release(self, uid: str) -> None:
+        """For a job that is gone, once its pods are too."""
+        if holding := self.queue.holdings.by_job.get(uid):
+            self._hold(Record(holding.terms, []))
+
+    def _hold(self, record: Record) -> None:
+        if self.queue.record(record):
+            self.admit_soon()
+        holding = self.queue.holdings.by_job.get(record.terms.job)
+        self.meter.hold(record, borrowed=bool(holding and holding.borrowing))
+        self.changed.set()
+
     def _job_changed(self, old: Json | None, new: Json | None) -> None:
         job = Job(new or old or {})
         for name in job.spec.get("after", []):
@@ -52,21 +79,12 @@ class Cluster:
             (successors.add if new else successors.discard)(job.uid)
         if new:
             self.jobs[job.uid] = job
-            self._hold_room(job)
+            self._hold(demands.record(job))
         else:
             # Its room stays held until its pods are gone.
             del self.jobs[job.uid]
-        for uid in (job.uid, *self._successors.get(f"{job.namespace}/{job.name}", ())):
-            self._wake(uid)
-
-    def _hold_room(self, job: Job) -> None:
-        tasks = [task for task in job.status.get("tasks", []) if task["state"] in LIVE]
-        holding = []
-        if tasks and job.phase in PLACED:
-            amounts = {name: pod_amounts(role["template"]["spec"]) for name, role in job.roles.items()}
-            holding = [(task["node"], amounts[task["role"]]) for task in tasks]
-        if self.pool.hold(job.uid, holding):
-            self.admit_soon()
+        for each in (job, *self.successors(job)):
+            self._wake(each.uid)
 
     def _pod_changed(self, old: Json | None, new: Json | None) -> None:
         pod = new or old or {}
@@ -78,28 +96,24 @@ class Cluster:
             self._wake(uid)
         # Pods that are not ours take room too.
         present = new and not _job_uid(new) and pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
-        node = pod["spec"].get("nodeName")
-        holding = [(node, pod_amounts(pod["spec"]))] if present and node else []
-        if self.pool.hold(pod["metadata"]["uid"], holding, is_job=False):
-            self.queue.reconsider()
+        node = pod["spec"].get("nodeName") if present else None
+        if self.queue.set_foreign(pod["metadata"]["uid"], node, pod_amounts(pod["spec"]) if node else {}):
             self.admit_soon()
 
     def _node_changed(self, old: Json | None, new: Json | None) -> None:
         name = (new or old or {})["metadata"]["name"]
-        conditions = (new or {}).get("status", {}).get("conditions", [])
-        silence = next((c for c in conditions if c["type"] == "Ready" and c["status"] != "True"), None)
-        if silence:
-            self.silent_since[name] = seconds(
-                silence.get("lastTransitionTime") or (new or {})["metadata"]["creationTimestamp"]
-            )
-        else:
-            self.silent_since.pop(name, None)
-        if self.queue.set_node(name, Node.from_resource(new) if new else None):
+        if self.hardware.set_node(name, new):
             self.admit_soon()
-        if silence or not new:
+        if name in self.hardware.silent_since or not new:
+            for seat in self.queue.allocator.pool.host(name).seats:
+                self._wake(seat.holding.terms.job)
             for uid, pods in self.pods_of.items():
-                if pods:
+                if any(pod["spec"].get("nodeName") == name for pod in pods.values()):
                     self._wake(uid)
+
+    def _layout_changed(self, old: Json | None, new: Json | None) -> None:
+        self.hardware.set_layout(new)
+        self.admit_soon()
 
 
 def _job_uid(pod: Json) -> str | None:

@@ -11,10 +11,10 @@ from jobkit.model import Json
 class Config:
     default_image: str
     registry: Json = field(default_factory=dict)
-    virtual_clusters: tuple[str, ...] = ("default",)
     lease_seconds: int = 60
     node_lost_seconds: int = 60
     start_timeout_seconds: int = 600
+    preemption_grace_seconds: int = 300
 
     @classmethod
     def read(cls, path: Path) -> "Config":
@@ -22,8 +22,8 @@ class Config:
         return cls(
             default_image=document["defaultImage"],
             registry=document["registry"],
-            virtual_clusters=tuple(document["virtualClusters"]),
             lease_seconds=document["leaseSeconds"],
             node_lost_seconds=document["nodeLostSeconds"],
             start_timeout_seconds=document["startTimeoutSeconds"],
+            preemption_grace_seconds=document["preemptionGraceSeconds"],
         )

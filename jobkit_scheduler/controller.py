@@ -8,19 +8,25 @@ from contextlib import suppress
 from jobkit.errors import JobkitError, NotFound, Unavailable
 from jobkit.model import Json, jobs_path
 from jobkit.model.job import PLACED, Job, Phase
+from jobkit.model.quantities import seconds
 from jobkit_scheduler.cluster import Cluster
 from jobkit_scheduler.config import Config
 from jobkit_scheduler.images import Images
 from jobkit_scheduler.kube import Api
+from jobkit_scheduler.lifecycle import demands
 from jobkit_scheduler.lifecycle.attempt import Facts
-from jobkit_scheduler.lifecycle.progress import Progress
-from jobkit_scheduler.placement.queue import Request
+from jobkit_scheduler.lifecycle.progress import Progress, Standing
+from jobkit_scheduler.placement import waits
+from jobkit_scheduler.placement.tickets import Request
 from jobkit_scheduler.pod_control import MALFORMED, PodControl, live_tasks
+from jobkit_scheduler.reporting import metrics
+from jobkit_scheduler.reporting.events import Events
+from jobkit_scheduler.reporting.publisher import Publisher, staleness
 from jobkit_scheduler.work import WorkQueue
 
 log = logging.getLogger(__name__)
 WORKERS = 16
-REGISTRY_RETRY_SECONDS = 10
+REGISTRY_RETRY_SECONDS = SUCCESSOR_RETRY_SECONDS = 10
 
 
 class Controller:
@@ -30,22 +36,29 @@ class Controller:
         self._cluster = Cluster(api, self._work.add)
         self._pods = PodControl(api, self._cluster, config)
         self._images = Images(api, config)
+        self._publisher = Publisher(api, self._cluster, self._work.add)
+        self._events = Events(api)
         self._lookups: dict[str, asyncio.Task[Json]] = {}
         # Breaks ties between jobs queued in the same second.
         self._arrivals: dict[str, int] = {}
 
     async def run(self) -> None:
+        await self._cluster.meter.load(self._cluster.queue.fair_share)
         async with asyncio.TaskGroup() as tasks:
             for mirror in self._cluster.mirrors:
                 tasks.create_task(mirror.run())
             for mirror in self._cluster.mirrors:
                 await mirror.loaded.wait()
+            self._cluster.hardware.apply()
             # Every waiting job takes its old place before any is admitted.
             for job in list(self._cluster.jobs.values()):
                 if job.status.get("images"):
                     with suppress(Exception):  # its own turn reports it; one job must not keep us from starting
                         self._decide(job, admit=False)
-            log.info("scheduling %d jobs on %d nodes", len(self._cluster.jobs), len(self._cluster.pool.nodes))
+            log.info("scheduling %d jobs on %d nodes", len(self._cluster.jobs), len(self._cluster.hardware.machines))
+            self._cluster.admit()
+            tasks.create_task(self._publisher.run())
+            tasks.create_task(self._events.run())
             await self._work.run(WORKERS)
 
     async def _reconcile(self, uid: str) -> None:
@@ -65,28 +78,45 @@ class Controller:
         await self._pods.remove_unwanted(uid, job, self._lost_nodes(uid))
         for deadline in filter(None, [*progress.deadlines, await self._pods.create_missing(job)]):
             self._work.add_after(uid, deadline - time.time())
-        return None
+        return await self._remove_if_expired(job)
 
     def _decide(self, job: Job, admit: bool = True) -> tuple[Progress, bool]:
         """Returns the next status, and whether it takes up a grant of room."""
-        queue = self._cluster.queue
-        progress = Progress(job, self._facts(job))
+        queue, grace = self._cluster.queue, self._config.preemption_grace_seconds
+        holding = queue.holdings.by_job.get(job.uid)
+        standing = Standing(holding.borrowing, holding.evicted_by, grace) if holding else None
+        progress = Progress(job, self._facts(job), standing)
         progress.advance()
-        request = self._request(job, progress) if progress.wants_room and self._ready(job, progress) else None
-        if not request:
-            if job.uid in queue.tickets:
-                queue.withdraw(job.uid)
-                self._cluster.admit_soon()
-            return progress, False
-        queue.offer(request)
-        if admit:
-            self._cluster.admit()
-        ticket = queue.tickets[job.uid]
-        if ticket.grant:
-            progress.start(ticket.grant)
-        elif progress.phase == Phase.QUEUED:
-            progress.enter(Phase.QUEUED, ticket.wait.reason, ticket.wait.message)
-        return progress, bool(ticket.grant)
+        # The end of an attempt is recorded, and its seats freed, before the next asks for any.
+        ending = job.phase in PLACED and progress.phase not in PLACED
+        wants_room = progress.wants_room and not ending and self._ready(job, progress)
+        granted = False
+        if request := self._request(job, progress) if wants_room else None:
+            queue.offer(request)
+            if admit:
+                self._cluster.admit()
+            ticket = queue.tickets[job.uid]
+            if granted := bool(ticket.grant):
+                progress.start(ticket.grant)
+            elif progress.phase == Phase.QUEUED:
+                progress.enter(Phase.QUEUED, *ticket.wait)
+        elif job.uid in queue.tickets:
+            queue.withdraw(job.uid)
+            self._cluster.admit_soon()
+        self._describe_place(job.uid, progress.status)
+        return progress, granted
+
+    def _describe_place(self, uid: str, status: Json) -> None:
+        """status.allocation for a job that holds hardware, and status.queue for one in line."""
+        queue = self._cluster.queue
+        status.pop("allocation", None)
+        if (holding := queue.holdings.by_job.get(uid)) and (tasks := demands.live(status)):
+            cells = queue.holdings.addresses(uid, ((task["role"], task["node"]) for task in tasks))
+            status["allocation"] = {"borrowing": holding.borrowing} | ({} if holding.borrowing else {"cells": cells})
+        if status["phase"] != Phase.QUEUED or status["reason"] not in waits.IN_LINE:
+            status.pop("queue", None)
+        elif (place := self._publisher.places.get(uid)) and staleness(status.get("queue"), place):
+            status["queue"] = place
 
     def _facts(self, job: Job) -> Facts:
         return Facts(
@@ -103,9 +133,9 @@ class Controller:
         job = self._cluster.jobs.get(uid)
         names = {task["node"] for task in live_tasks(job).values()} if job else set()
         names |= {pod["spec"]["nodeName"] for pod in self._cluster.pods_of[uid].values() if "nodeName" in pod["spec"]}
-        lost = names - self._cluster.pool.nodes.keys()
-        for name in names & self._cluster.silent_since.keys():
-            left = self._cluster.silent_since[name] + self._config.node_lost_seconds - time.time()
+        lost = names - self._cluster.hardware.machines.keys()
+        for name in names & self._cluster.hardware.silent_since.keys():
+            left = self._cluster.hardware.silent_since[name] + self._config.node_lost_seconds - time.time()
             if left > 0:
                 self._work.add_after(uid, left)
             else:
@@ -116,11 +146,6 @@ class Controller:
         """Check what can be checked before the job takes a place in the queue."""
         if progress.phase in PLACED:
             return True
-        if job.spec["virtualCluster"] not in self._config.virtual_clusters:
-            known = ", ".join(self._config.virtual_clusters)
-            message = f"There is no virtual cluster {job.spec['virtualCluster']!r}. Choose from: {known}."
-            progress.enter(Phase.FAILED, "UnknownVirtualCluster", message)
-            return False
         try:
             if images := progress.status.get("images") or self._images.settle_at_once(job) or self._looked_up(job):
                 progress.status["images"] = images
@@ -160,13 +185,16 @@ class Controller:
             return None
         if job.uid not in self._cluster.queue.tickets:
             self._arrivals[job.uid] = int(job.resource["metadata"]["resourceVersion"])
-        return Request(job.uid, (-job.spec["priority"], progress.status["queuedAt"], self._arrivals[job.uid]), groups)
+        age = progress.status["queuedAt"], self._arrivals[job.uid]
+        return Request(demands.terms(job), age, groups, demands.longest_stay(job, progress.status))
 
     async def _record(self, job: Job, status: Json) -> Job:
         """Fails with a conflict if the job has changed since it was read, so no decision rests on old news."""
         path = f"{jobs_path(job.namespace)}/{job.name}/status"
         written = await self._api.call("PUT", path, {**job.resource, "status": status})
         self._cluster.job_mirror.remember(written)
+        self._events.observe(job, Job(written))
+        metrics.observe(job, Job(written))
         if status["phase"] != job.status.get("phase"):
             log.info("%s/%s: %s. %s", job.namespace, job.name, status["phase"], status["message"])
         if status["phase"] not in PLACED:
@@ -175,6 +203,20 @@ class Controller:
             self._lookups.pop(job.uid, None)
         return Job(written)
 
+    async def _remove_if_expired(self, job: Job) -> None:
+        if not job.finished or "ttlSecondsAfterFinished" not in job.spec:
+            return
+        left = seconds(job.status["finishedAt"]) + job.spec["ttlSecondsAfterFinished"] - time.time()
+        successors = self._cluster.successors(job)
+        if left <= 0 and not all(each.finished or each.status.get("predecessorsSucceeded") for each in successors):
+            left = SUCCESSOR_RETRY_SECONDS  # they have yet to learn how it ended
+        if left > 0:
+            self._work.add_after(job.uid, left)
+            return
+        unchanged = {key: job.resource["metadata"][key] for key in ("uid", "resourceVersion")}
+        with suppress(NotFound):
+            await self._api.call("DELETE", f"{jobs_path(job.namespace)}/{job.name}", {"preconditions": unchanged})
+
     async def _clean_up(self, uid: str) -> None:
         self._cluster.queue.withdraw(uid)
         self._pods.forget(uid)
@@ -182,5 +224,5 @@ class Controller:
         await self._pods.remove_unwanted(uid, None, self._lost_nodes(uid))
         if not self._cluster.pods_of[uid]:
             del self._cluster.pods_of[uid]
-            self._cluster.pool.hold(uid, [])
+            self._cluster.release(uid)
         self._cluster.admit_soon()

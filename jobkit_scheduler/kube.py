@@ -13,7 +13,7 @@ import aiohttp
 from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
 
-from jobkit.errors import JobkitError, Unavailable, from_status
+from jobkit.errors import Forbidden, JobkitError, Unavailable, from_status
 from jobkit.model import Json
 
 log = logging.getLogger(__name__)
@@ -68,6 +68,16 @@ class Api:
                         yield json.loads(line)
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unavailable(f"watching {path}: {error!r}") from error
+
+
+async def persistently(request: Callable[[], Awaitable[Json]]) -> Json:
+    """Rides out an API server that is down, or that has not yet taken up new rights."""
+    while True:
+        try:
+            return await request()
+        except (Unavailable, Forbidden) as error:
+            log.warning("%s", error)
+            await asyncio.sleep(RETRY_SECONDS)
 
 
 class Mirror:

@@ -1,13 +1,15 @@
 # The platform image from the bundle.
 image: ""
 replicas: 1
+# The virtual clusters, as JSON from the scheduler role. If empty, `default` has every GPU.
+layout: ""
 # Published to every user, so that a kubeconfig is all that jobkit needs.
 cluster:
   defaultImage: ""
   storageClass: ""
-  virtualClusters: [default]
   # host: as in image names. url: for the scheduler. pushUrl, tokenUrl: for users' machines. ca: PEM.
   registry: {}
   leaseSeconds: 60
   nodeLostSeconds: 60
   startTimeoutSeconds: 600
+  preemptionGraceSeconds: 300

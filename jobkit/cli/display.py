@@ -26,6 +26,20 @@ def age(stamp: str) -> str:
     return span(time.time() - seconds(stamp))
 
 
+def _start(place: Json, lead: str) -> str:
+    return lead + span(seconds(place["estimatedStart"]) - time.time()) if "estimatedStart" in place else ""
+
+
+def _borrows(job: Job) -> bool:
+    return bool(job.status.get("allocation", {}).get("borrowing"))
+
+
+def standing(job: Job) -> str | None:
+    if place := job.status.get("queue"):
+        return f"It is number {place['position']} in line{_start(place, '. By the time limits, it starts in about ')}."
+    return "It runs on borrowed hardware, and halts if an owner needs that." if _borrows(job) else None
+
+
 def job_list(jobs: list[Job]) -> str:
     rows: list[Sequence[object]] = [("NAME", "PHASE", "TASKS", "GPUS", "ATTEMPT", "AGE", "REASON")]
     for job in jobs:
@@ -36,6 +50,10 @@ def job_list(jobs: list[Job]) -> str:
         reason = job.status.get("reason", "")
         created = age(job.resource["metadata"]["creationTimestamp"])
         shown = "" if reason in (job.phase, "Completed") else reason
+        if place := job.status.get("queue"):
+            shown += f" (#{place['position']}{_start(place, ', in ')})"
+        elif _borrows(job):
+            shown = f"{shown} (borrowing)".lstrip()
         rows.append(
             (
                 job.name,
@@ -103,10 +121,11 @@ def _attempts(attempts: list[Json]) -> str:
 def job_status(job: Job, notices: dict[str, str]) -> str:
     status = job.status
     facts = [("Name:", job.spec["displayName"])] if "displayName" in job.spec else []
+    facts.append(("Virtual cluster:", f"{job.spec['virtualCluster']}, at priority {job.spec['priority']}"))
     facts.append(("Files:", f"{VOLUME}/{job.folder}"))
     facts += [("Image:", image) for image in sorted({each["image"] for each in status.get("images", {}).values()})]
     sections = [
-        "\n".join(filter(None, [headline(job), checkpoint(job), *warnings(job)])),
+        "\n".join(filter(None, [headline(job), standing(job), checkpoint(job), *warnings(job)])),
         last_lines(job),
         status.get("tasks") and _tasks(status["tasks"], notices),
         status.get("attempts") and _attempts(status["attempts"]),

@@ -1,14 +1,22 @@
 """The commands about sharing the cluster."""
 
+import sys
+import time
+from collections import defaultdict
+from contextlib import suppress
+from datetime import datetime
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from jobkit.cli import display
+from jobkit.cli import display, vc
 from jobkit.cli.common import Format, JobName, Output, connect, print_data
+from jobkit.errors import Unavailable
 
+REFRESH_SECONDS = 1
 app = typer.Typer()
+app.add_typer(vc.app, name="vc")
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # so that -1 is a number
@@ -24,3 +32,52 @@ def priority(
     if output != Format.TEXT:
         return print_data(result.resource, output)
     return print(display.headline(result))
+
+
+@app.command()
+def top(
+    context: typer.Context,
+    once: Annotated[bool, Option("--once", help="Print it and stop. [default: off a terminal]")] = False,
+) -> None:
+    """Show who has which GPUs, and who waits. Ctrl-C leaves."""
+    from rich.console import Console
+    from rich.live import Live
+
+    from jobkit.cli.top import Top
+
+    sharing, console = connect(context).sharing, Console()
+    overview, names = sharing.overview(), sharing.job_names()
+    if once or not sys.stdout.isatty():
+        return Console(width=max(console.width, 120) if not console.is_terminal else None).print(Top(overview, names))
+    known = {job["id"] for job in overview["jobs"] + overview["queue"]}
+    with suppress(KeyboardInterrupt), Live(console=console, screen=True, auto_refresh=False) as live:
+        while True:
+            live.update(Top(overview, names, most_rows=max(3, console.height // 4)), refresh=True)
+            time.sleep(REFRESH_SECONDS)
+            try:
+                overview = sharing.overview()
+                if not (shown := {job["id"] for job in overview["jobs"] + overview["queue"]}) <= known:
+                    names, known = sharing.job_names(), shown
+            except Unavailable as error:
+                live.update(str(error), refresh=True)
+                time.sleep(REFRESH_SECONDS)
+
+
+@app.command()
+def usage(
+    context: typer.Context,
+    since: Annotated[
+        datetime | None, Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="From this day (UTC) on.")
+    ] = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Show GPU-hours by user and virtual cluster, those of removed jobs included."""
+    hours: defaultdict[tuple[str, str], list[float]] = defaultdict(lambda: [0, 0])
+    for account, used in connect(context).sharing.usage(since.date() if since else None).items():
+        hours[account.user, account.vc][account.borrowed] += used
+    rows = [(*whose, sum(used), used[1]) for whose, used in sorted(hours.items())]
+    if output != Format.TEXT:
+        keys = ("user", "virtualCluster", "gpuHours", "borrowedGpuHours")
+        return print_data({"usage": [dict(zip(keys, row, strict=True)) for row in rows]}, output)
+    shown = [(user, name, f"{total:.2f}", f"{borrowed:.2f}") for user, name, total, borrowed in rows]
+    return print(display.table([("USER", "VC", "GPU-HOURS", "OF THEM BORROWED"), *shown]))

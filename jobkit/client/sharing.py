@@ -1,14 +1,57 @@
-"""The cluster as its users share it."""
+"""The cluster as its users share it, from the reports that the scheduler publishes."""
+
+import time
+from contextlib import suppress
+from dataclasses import fields
+from datetime import date
 
 from jobkit.client.api import Api
-from jobkit.errors import InvalidJob
+from jobkit.errors import Forbidden, InvalidJob, NotFound
+from jobkit.model import Json, jobs_path
 from jobkit.model.job import Job
+from jobkit.model.layout import Layout, Machine
+from jobkit.model.reports import CONFIG_MAPS, OVERVIEW, USAGE, Account, Ledger, from_config_map, short_id
+from jobkit.model.shapes import Shapes
+
+
+def machines_in(overview: Json) -> list[Machine]:
+    return [Machine(*(node[field.name] for field in fields(Machine))) for node in overview["nodes"]]
+
+
+def shapes_in(overview: Json) -> Shapes:
+    return Shapes(Layout.from_json(overview["layout"]), machines_in(overview))
 
 
 class Sharing:
     def __init__(self, api: Api) -> None:
         self._api = api
 
+    def _report(self, name: str) -> Json:
+        try:
+            return from_config_map(self._api.call("GET", f"{CONFIG_MAPS}/{name}"))
+        except NotFound as error:
+            raise NotFound("The scheduler has not run on this cluster yet. Ask your operator to check it.") from error
+
+    def overview(self) -> Json:
+        """`nodes`, `virtualClusters`, the `jobs` that hold hardware, and the front of the `queue`."""
+        return self._report(OVERVIEW)
+
+    def job_names(self) -> dict[str, str]:
+        """By the overview's `id`, of the jobs that you may read."""
+        try:
+            jobs = self._api.call("GET", jobs_path())["items"]
+        except Forbidden:
+            jobs = self._api.call("GET", jobs_path(self._api.namespace))["items"]
+        return {short_id(job["metadata"]["uid"]): job["metadata"]["name"] for job in jobs}
+
+    def usage(self, since: date | None = None) -> dict[Account, float]:
+        """GPU-hours up to now, from the start of that day (UTC)."""
+        ledger = Ledger.from_json(self._report(USAGE))
+        ledger.advance(time.time())
+        return {account: used / 3600 for account, used in ledger.totals(since.isoformat() if since else "").items()}
+
     def check_fit(self, job: Job) -> None:
-        if job.spec.get("virtualCluster", "default") != "default":
-            raise InvalidJob(f"There is no virtual cluster {job.spec['virtualCluster']!r}. Choose from: default.")
+        """Raises InvalidJob if the job could never start. A malformed one is left to the API server."""
+        with suppress(NotFound, LookupError, TypeError, ValueError, AttributeError):
+            if problem := shapes_in(self.overview()).why_never(job):
+                raise InvalidJob(problem)

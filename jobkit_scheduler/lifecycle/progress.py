@@ -1,27 +1,39 @@
 """The job's phases, across its attempts."""
 
 from copy import deepcopy
+from dataclasses import dataclass
 from itertools import takewhile
 
 from jobkit.model import Json
 from jobkit.model.job import FINISHED, PLACED, Job, Phase
 from jobkit.model.quantities import seconds, timestamp
-from jobkit_scheduler.lifecycle import verdict
+from jobkit_scheduler.lifecycle import demands, verdict
 from jobkit_scheduler.lifecycle.attempt import HALTED, KILLED, Attempt, Facts
 from jobkit_scheduler.lifecycle.tasks import TURNED_AWAY, State
-from jobkit_scheduler.placement.needs import Demand, Group, pod_amounts
+from jobkit_scheduler.placement.needs import Group, Terms
 from jobkit_scheduler.placement.pool import Placement
 
 MAX_HISTORY_KEPT = 100
 MAX_TIMES_TURNED_AWAY, TURNED_AWAY_SECONDS = 5, 15
 FIRST_STATUS = {"attempt": 0, "retries": 0, "rerun": 0, "gpuSeconds": 0, "runSeconds": 0}
+PREEMPTED = "Preempted"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The job's right to the hardware that it is on."""
+
+    borrowing: bool = False
+    evicted_by: Terms | None = None
+    # The most that a job may take to stop, if that keeps an owner waiting.
+    grace_seconds: int = 300
 
 
 class Progress:
     """Builds the next status, to be written once."""
 
-    def __init__(self, job: Job, facts: Facts) -> None:
-        self._job, self._facts = job, facts
+    def __init__(self, job: Job, facts: Facts, standing: Standing | None = None) -> None:
+        self._job, self._facts, self._standing = job, facts, standing or Standing()
         self.status: Json = {**FIRST_STATUS, **deepcopy(job.status), "folder": job.folder}
         self.status["observedGeneration"] = job.resource["metadata"]["generation"]
         self._attempt = Attempt(job, self.status, facts)
@@ -42,18 +54,7 @@ class Progress:
             self._idle()
 
     def groups(self) -> list[Group]:
-        """What has to be placed."""
-        groups: dict[str, Group] = {}
-        for name, role in self._job.roles.items():
-            count = role["replicas"]
-            if self.phase in PLACED:
-                count = sum(task["role"] == name and task["state"] == State.WAITING for task in self.status["tasks"])
-            if count:
-                pod = role["template"]["spec"]
-                least = int(role.get("minReplicas") or count) if role["gang"] else 1
-                demand = Demand(name, least, count, pod_amounts(pod), pod, one_by_one=not role["gang"])
-                groups.setdefault(role["group"] if role["gang"] else f"/{name}", []).append(demand)
-        return list(groups.values())
+        return demands.groups(self._job, self.status)
 
     def start(self, placement: Placement) -> None:
         if self.phase == Phase.QUEUED:
@@ -78,12 +79,14 @@ class Progress:
     def _run(self) -> None:
         attempt = self._attempt
         attempt.observe()
-        stopping = self.status.get("stopping") or attempt.reason_to_stop()
+        stopping = self.status.get("stopping") or attempt.reason_to_stop() or self._eviction()
         if not stopping:
             self.enter(*attempt.progress())
             self.wants_room = any(task["state"] == State.WAITING for task in attempt.tasks)
             return
         self.status["stopping"] = stopping = self._revised(stopping)
+        if self._standing.borrowing or self._standing.evicted_by:
+            self.status["stopping"] = stopping = stopping | {"graceSeconds": self._standing.grace_seconds}
         attempt.observe()
         if self._facts.pods:
             ending = stopping["outcome"] in (Phase.SUCCEEDED, Phase.FAILED)
@@ -99,6 +102,15 @@ class Progress:
             self.enter(Phase.FAILED, TURNED_AWAY, stopping["message"])
         else:
             self.enter(Phase(stopping["outcome"]), stopping["reason"], stopping["message"])
+
+    def _eviction(self) -> Json | None:
+        if not (by := self._standing.evicted_by):
+            return None
+        if by.vc == self._job.spec["virtualCluster"] and self._job.spec["priority"] >= 0:
+            cause = f"a job of {by.user} has priority {by.priority}"
+        else:
+            cause = f"a job of {by.user} in {by.vc} needs the hardware that this one borrowed"
+        return verdict.stop(Phase.QUEUED, PREEMPTED, f"Preempted: {cause}. It resumes by itself.")
 
     def _revised(self, stopping: Json) -> Json:
         lost = [task for task in self._attempt.tasks if task["state"] == State.LOST]

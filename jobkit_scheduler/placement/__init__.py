@@ -1,1 +1,6 @@
-"""Who starts next, and where. Pure: no Kubernetes, no I/O, no clock."""
+"""Who starts next, and where. Pure: no Kubernetes, no I/O, an injected clock.
+
+From the bottom up: `pool` counts what each node has left; `buddy` hands out physical cells; `shares` holds what each
+virtual cluster is granted; `allocator` keeps those three in step; `placer` seats one gang; `preemption` and `forecast`
+ask what would fit if jobs left; `queue` decides whose turn it is.
+"""

@@ -1,10 +1,10 @@
 """What tasks need and what nodes have, read from their Kubernetes forms."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 
-from jobkit.model import Json
-from jobkit.model.quantities import container_requests, parse_quantity
+from jobkit.model import GPU, Json
+from jobkit.model.quantities import parse_quantity
+from jobkit.model.shapes import pod_requests
 
 # Thousandths of each resource's unit, so that fractions of a CPU stay exact.
 Amounts = dict[str, int]
@@ -13,26 +13,14 @@ UNIT = 1000
 
 def pod_amounts(pod_spec: Json) -> Amounts:
     """What kube-scheduler will charge a node for the pod."""
-
-    def amounts(container: Json) -> Counter[str]:
-        return Counter({name: int(amount * UNIT) for name, amount in container_requests(container).items()})
-
-    running: Counter[str] = Counter()
-    peak: Counter[str] = Counter()
-    for container in pod_spec.get("initContainers") or []:
-        if container.get("restartPolicy") == "Always":
-            running += amounts(container)
-        else:
-            peak |= running + amounts(container)
-    for container in pod_spec["containers"]:
-        running += amounts(container)
-    return {**(running | peak), "pods": UNIT}
+    amounts = {name: int(amount * UNIT) for name, amount in pod_requests(pod_spec).items()}
+    return {name: amount for name, amount in amounts.items() if amount > 0} | {"pods": UNIT}
 
 
 @dataclass(frozen=True)
 class Node:
     name: str
-    capacity: Amounts
+    capacity: Amounts = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
     taints: list[Json] = field(default_factory=list)
     usable: bool = True
@@ -50,7 +38,7 @@ class Node:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Demand:
     """Between `least` and `most` tasks of one role."""
 
@@ -61,8 +49,32 @@ class Demand:
     pod_spec: Json = field(default_factory=dict)
     # The tasks that do not fit now are still wanted. Otherwise the role runs at the size that it got.
     one_by_one: bool = False
+    sku: str = ""
+    pin: str = ""
+    gpus: int = field(init=False)
+    size: tuple[int, int, int] = field(init=False)
+    # Equal for demands that fit in the same places.
+    shape: object = field(init=False)
+    _is_choosy: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        amounts, pod = self.amounts, self.pod_spec
+        self.gpus = -(-amounts.get(GPU, 0) // UNIT)
+        self.size = self.gpus, amounts.get("cpu", 0), amounts.get("memory", 0)
+        rules = pod.get("nodeSelector"), pod.get("affinity"), pod.get("tolerations")
+        self._is_choosy = any(rules)
+        self.shape = (
+            self.least,
+            self.one_by_one,
+            self.sku,
+            self.pin,
+            self._is_choosy and repr(rules),
+            *amounts.items(),
+        )
 
     def accepts(self, node: Node) -> bool:
+        if not self._is_choosy:
+            return node.usable and not node.taints
         tolerations = self.pod_spec.get("tolerations") or []
         terms = _required_node_terms(self.pod_spec)
         return (
@@ -71,6 +83,19 @@ class Demand:
             and all(any(_tolerates(toleration, taint) for toleration in tolerations) for taint in node.taints)
             and (not terms or any(_term_matches(term, node) for term in terms))
         )
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """Whose job it is, and how it competes."""
+
+    job: str
+    vc: str
+    user: str = ""
+    # Below 0 it borrows.
+    priority: int = 0
+    preempt: bool = True
+    lazy: bool = False
 
 
 # Demands that are met together or not at all.

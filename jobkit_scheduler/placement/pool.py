@@ -1,81 +1,190 @@
-"""The allocator: one pool of nodes, in which a group of tasks is placed whole or not at all."""
+"""What each node has left, and who sits on it."""
 
+import math
 from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from jobkit.model import GPU
-from jobkit_scheduler.placement.needs import Amounts, Demand, Group, Node
+from jobkit_scheduler.placement.needs import UNIT, Amounts, Demand, Node, Terms
+from jobkit_scheduler.placement.shelves import Shelves
+
+if TYPE_CHECKING:
+    from jobkit_scheduler.placement.shares import Bin
 
 # Role -> the node of each task.
 Placement = dict[str, list[str]]
-Holding = list[tuple[str, Amounts]]
+# A wait for jobs that are leaving anyway costs less than one more victim.
+COST_OF_WAITING = 0.5
+UNLIMITED = 1 << 30
 
 
-def _size(amounts: Amounts) -> tuple[int, int, int]:
-    return amounts.get(GPU, 0), amounts.get("cpu", 0), amounts.get("memory", 0)
+class Stage(Enum):
+    CLAIMED = auto()  # kept for the job while others leave
+    GRANTED = auto()
+    RECORDED = auto()  # in the job's status
+
+
+@dataclass(eq=False, slots=True)
+class Holding:
+    """All that one job has."""
+
+    terms: Terms
+    # It has no right to its seats: it asked for none, or lost it.
+    borrowing: bool = False
+    seats: list["Seat"] = field(default_factory=list)
+    since: float = 0
+    # When its time limit will have freed the seats.
+    ends: float = math.inf
+    stopping: bool = False
+    evicted_by: Terms | None = None
+
+    @property
+    def leaving(self) -> bool:
+        return self.stopping or self.evicted_by is not None
+
+    @property
+    def gpus(self) -> int:
+        return sum(seat.demand.gpus for seat in self.seats)
+
+
+@dataclass(eq=False, slots=True)
+class Seat:
+    """One task's place."""
+
+    holding: Holding
+    demand: Demand
+    host: "Host"
+    stage: Stage = Stage.CLAIMED
+    # The granted cell that it lies in, by name. It outlasts `bin`, so that the same one can be taken again.
+    address: str = ""
+    bin: "Bin | None" = None
+    cells: int = 0
+
+    def yields_to(self, terms: Terms, as_owner: bool) -> bool:
+        """To a guaranteed job's task, which `as_owner` has cells on this node."""
+        holding = self.holding
+        if self.bin or holding.terms.job == terms.job:
+            return False
+        return holding.borrowing or holding.leaving or (as_owner and holding.terms.vc != terms.vc)
+
+
+def add(total: Amounts, amounts: Amounts, times: int = 1) -> None:
+    for name, amount in amounts.items():
+        total[name] = total.get(name, 0) + amount * times
+
+
+def times_within(free: Amounts, amounts: Amounts) -> int:
+    least = UNLIMITED
+    for name, amount in amounts.items():
+        if (times := free.get(name, 0) // amount) < least:
+            least = times
+    return least
+
+
+@dataclass(eq=False, slots=True)
+class Host:
+    node: Node
+    # Negative while a claim waits for others to leave.
+    free: Amounts = field(default_factory=dict)
+    seats: list[Seat] = field(default_factory=list)
+    # SKU -> how many leaves the layout lists here.
+    leaves: Counter[str] = field(default_factory=Counter)
+    all_leaves: int = 0
+
+    def room_by_evicting(self, demand: Demand, terms: Terms, as_owner: bool) -> int:
+        free = dict(self.free)
+        for seat in self.seats:
+            if seat.yields_to(terms, as_owner):
+                add(free, seat.demand.amounts)
+        return times_within(free, demand.amounts)
+
+    def likely_victims(self, demand: Demand, count: int, terms: Terms, gone: Collection[Holding]) -> list[Holding]:
+        """Who would have to leave for an owner's tasks, beside those in `gone`. Good enough to compare nodes."""
+        free = dict(self.free)
+        staying: defaultdict[Holding, Amounts] = defaultdict(dict)
+        for seat in self.seats:
+            if seat.yields_to(terms, as_owner=True):
+                add(
+                    free if seat.holding.leaving or seat.holding in gone else staying[seat.holding], seat.demand.amounts
+                )
+        victims = []
+        for holding in sorted(staying, key=lambda h: (staying[h].get(GPU, 0), staying[h].get("cpu", 0)), reverse=True):
+            if times_within(free, demand.amounts) < count:
+                add(free, staying[holding])
+                victims.append(holding)
+        return victims
 
 
 class Pool:
     def __init__(self) -> None:
-        self.nodes: dict[str, Node] = {}
-        self._held: dict[str, Holding] = {}
-        self._used: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        # The part of that which no job holds, and which waiting will therefore not free.
-        self._used_by_others: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.hosts: dict[str, Host] = {}
+        self._foreign: dict[str, tuple[Host, Amounts]] = {}
+        # Indexed only when asked, as guaranteed jobs have no use for it.
+        self.touched: set[Host] = set()
+        self._by_gpus: defaultdict[str, Shelves[tuple[bool, int], Host]] = defaultdict(Shelves)
+        self._by_cpu: Shelves[tuple[bool, int], Host] = Shelves()
 
-    def hold(self, owner: str, holding: Holding, is_job: bool = True) -> bool:
-        """Replace all that `owner` holds. Returns whether that is a change."""
-        earlier = self._held.pop(owner, [])
-        for used in [self._used] if is_job else [self._used, self._used_by_others]:
-            for node, amounts in earlier:
-                used[node].subtract(amounts)
-            for node, amounts in holding:
-                used[node].update(amounts)
-        if holding:
-            self._held[owner] = holding
-        return holding != earlier
+    def host(self, name: str) -> Host:
+        """A node that the cluster does not have is one that cannot be used."""
+        if name not in self.hosts:
+            self.hosts[name] = Host(Node(name, usable=False))
+        return self.hosts[name]
 
-    def find_room(self, group: Group) -> Placement | None:
-        return self._pack(group, self._less(self._used))
+    def set_node(self, node: Node) -> Host | None:
+        """Returns the host if that is a change."""
+        host = self.host(node.name)
+        if host.node == node:
+            return None
+        add(host.free, host.node.capacity, -1)
+        add(host.free, node.capacity)
+        host.node = node
+        self.touched.add(host)
+        return host
 
-    def could_ever_hold(self, group: Group) -> bool:
-        return self._pack(group, self.room_without_jobs()) is not None
+    def set_foreign(self, pod: str, node: str | None, amounts: Amounts) -> list[Host]:
+        """What a pod that is not ours takes. Returns the hosts that this changes."""
+        old, new = self._foreign.pop(pod, None), (self.host(node), amounts) if node else None
+        if new:
+            self._foreign[pod] = new
+        changes = [(*taken, sign) for taken, sign in ((old, 1), (new, -1)) if taken and old != new]
+        for host, amounts, sign in changes:
+            add(host.free, amounts, sign)
+            self.touched.add(host)
+        return [host for host, _, _ in changes]
 
-    def room_without_jobs(self) -> dict[str, Amounts]:
-        return self._less(self._used_by_others)
+    def set_leaves(self, leaves: dict[str, Counter[str]]) -> None:
+        for name in leaves.keys() | self.hosts.keys():
+            host = self.host(name)
+            host.leaves = leaves.get(name, Counter())
+            host.all_leaves = host.leaves.total()
+        self._by_gpus.clear()
+        self.touched.update(self.hosts.values())
 
-    def _less(self, used: defaultdict[str, Counter[str]]) -> dict[str, Amounts]:
-        return {
-            node.name: {name: amount - used[node.name][name] for name, amount in node.capacity.items()}
-            for node in self.nodes.values()
-        }
+    def by_idle_gpus(self, sku: str) -> Shelves[tuple[bool, int], Host]:
+        """Usable hosts, by whether they have guaranteed work and by their idle GPUs."""
+        self._index()
+        return self._by_gpus[sku]
 
-    def _pack(self, group: Group, free: dict[str, Amounts]) -> Placement | None:
-        largest_first = sorted(group, key=lambda demand: _size(demand.amounts), reverse=True)
-        placement = {}
-        for demand in largest_first:
-            placement[demand.role] = self._take(demand, demand.least, free)
-            if len(placement[demand.role]) < demand.least:
-                return None
-        for demand in largest_first:
-            placement[demand.role] += self._take(demand, demand.most - demand.least, free)
-        return placement
+    def by_idle_cpu(self) -> Shelves[tuple[bool, int], Host]:
+        """Usable hosts, by whether they are free of cells and by the order of magnitude of their idle CPU."""
+        self._index()
+        return self._by_cpu
 
-    def _take(self, demand: Demand, count: int, free: dict[str, Amounts]) -> list[str]:
-        """Up to `count` tasks on as few nodes as will do, leaving the emptiest nodes for large tasks."""
-        if not count:
-            return []
-        needed = {name: amount for name, amount in demand.amounts.items() if amount > 0}
-        slots = {
-            node: min(room.get(name, 0) // amount for name, amount in needed.items())
-            for node, room in sorted(free.items(), key=lambda item: (_size(item[1]), item[0]))
-            if demand.accepts(self.nodes[node])
-        }
-        slots = {node: number for node, number in slots.items() if number > 0}
-        taken: list[str] = []
-        while slots and (left := count - len(taken)):
-            node = next((n for n in slots if slots[n] >= left), None) or max(slots, key=slots.__getitem__)
-            number = min(slots.pop(node), left)
-            taken += [node] * number
-            for name, amount in needed.items():
-                free[node][name] -= amount * number
-        return taken
+    def _index(self) -> None:
+        for host in sorted(self.touched, key=lambda host: host.node.name):
+            usable, gpus = host.node.usable, host.free.get(GPU, 0) // UNIT
+            owned = any(seat.bin for seat in host.seats)
+            _shelve(self._by_cpu, host, usable, (not host.leaves, max(0, host.free.get("cpu", 0)).bit_length()))
+            for sku in host.leaves:
+                _shelve(self._by_gpus[sku], host, usable and gpus > 0, (owned, gpus))
+        self.touched.clear()
+
+
+def _shelve(shelves: Shelves[tuple[bool, int], Host], host: Host, wanted: bool, key: tuple[bool, int]) -> None:
+    if wanted:
+        shelves.put(host, key)
+    elif host in shelves.keys:
+        shelves.remove(host)

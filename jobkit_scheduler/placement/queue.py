@@ -1,145 +1,293 @@
-"""The queue: by priority, then by age. Nothing passes a job that is waiting for room, so large gangs start."""
+"""Whose turn it is. Each virtual cluster is served by itself, and only when something has changed for it."""
 
-from bisect import insort
-from dataclasses import dataclass, field
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 
-from jobkit.model import GPU
-from jobkit_scheduler.placement.needs import UNIT, Demand, Group, Node
-from jobkit_scheduler.placement.pool import Placement, Pool
+from jobkit.model.layout import Layout
+from jobkit_scheduler.placement import forecast, waits
+from jobkit_scheduler.placement.allocator import Allocator
+from jobkit_scheduler.placement.claims import Claims
+from jobkit_scheduler.placement.fair_share import ADVANCE_SECONDS, FairShare, weight
+from jobkit_scheduler.placement.feasibility import Feasibility
+from jobkit_scheduler.placement.holdings import Holdings, Record
+from jobkit_scheduler.placement.needs import Amounts, Node
+from jobkit_scheduler.placement.pool import Holding, Stage
+from jobkit_scheduler.placement.shares import Source
+from jobkit_scheduler.placement.tickets import CPUS, Lines, Request, Ticket, Wait
 
-
-@dataclass(frozen=True)
-class Request:
-    job: str
-    # Lowest first.
-    order: tuple[int, str, int]
-    groups: list[Group]
-
-    @property
-    def wants_gpus(self) -> bool:
-        return any(demand.amounts.get(GPU) for group in self.groups for demand in group)
-
-
-@dataclass(frozen=True)
-class Wait:
-    reason: str
-    message: str
-
-
-BEHIND = Wait("BehindOtherJobs", "Earlier or higher-priority jobs are waiting for room, and start first.")
-
-
-@dataclass
-class Ticket:
-    request: Request
-    wait: Wait = BEHIND
-    # Held in the pool from the moment it is decided, so that it is not given twice while it is recorded.
-    grant: Placement = field(default_factory=dict)
+# The key of the lines that all borrowers share. No virtual cluster can have this name.
+BORROWERS = ""
+BACKFILL_DEPTH = 100
+ESTIMATE_DEPTH = 20
+MAX_ROUNDS = 100
 
 
 class Queue:
-    def __init__(self, pool: Pool) -> None:
-        self._pool = pool
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self.allocator, self.fair_share = Allocator(), FairShare(clock)
+        self.holdings = Holdings(self.allocator, self.fair_share)
+        self._claims = Claims(self.allocator, self.holdings, self._displaced)
+        self._feasibility = Feasibility()
         self.tickets: dict[str, Ticket] = {}
-        # Jobs without GPUs have a line of their own, so a wait for GPUs does not hold them up.
-        self._lines: dict[bool, list[Ticket]] = {True: [], False: []}
-        # Out of line until the nodes, or the other pods on them, change.
-        self._too_large: dict[str, Ticket] = {}
+        self._lines: defaultdict[str, Lines] = defaultdict(Lines)
+        self._heads: dict[str, list[Ticket]] = {}
+        # Out of line: to be put in one, too large until the nodes change, or waiting for victims to leave.
+        self._unfiled: dict[Ticket, None] = {}
+        self._too_large: dict[Ticket, None] = {}
+        self._claiming: dict[Ticket, None] = {}
+        # Virtual clusters that are to be served, that have got cells back, and that wait on others' jobs.
+        self._due: set[str] = set()
+        self._freed: set[str] = set()
+        self._obstructed: set[str] = set()
+        self._news: set[str] = set()
+
+    def configure(self, layout: Layout) -> None:
+        for ticket in list(self._claiming):
+            self._cancel(ticket)
+        self.holdings.configure(layout)
+        self._feasibility.twin.configure(layout)
+        self._hardware_changed()
+        self._news.update(self.holdings.by_job)
+        self._unfiled.update(dict.fromkeys(ticket for ticket in self.tickets.values() if not ticket.seats))
+
+    def set_node(self, node: Node) -> bool:
+        """Returns whether that is a change, as do the next two."""
+        if changed := self.allocator.set_node(node):
+            self._feasibility.twin.set_node(node)
+            self._hardware_changed()
+        return changed
+
+    def set_foreign(self, pod: str, node: str | None, amounts: Amounts) -> bool:
+        if changed := self.allocator.set_foreign(pod, node, amounts):
+            self._feasibility.twin.set_foreign(pod, node, amounts)
+            self._hardware_changed()
+        return changed
+
+    def record(self, record: Record) -> bool:
+        if changed := self.holdings.record(record):
+            self._room_freed(record.terms.vc)
+        return changed
+
+    def _hardware_changed(self) -> None:
+        self._feasibility.forget()
+        self._due.update(self._lines)
+        self._unfiled.update(self._too_large)
+        self._too_large.clear()
+
+    def _room_freed(self, vc: str) -> None:
+        self._freed.add(vc)
+        self._due.update((vc, BORROWERS), self._obstructed)
 
     def offer(self, request: Request) -> None:
-        ticket = self.tickets.get(request.job)
-        if ticket and ticket.request == request:
+        job = request.terms.job
+        ticket, holding = self.tickets.get(job), self.holdings.by_job.get(job)
+        if ticket and ticket.request == request and not (ticket.seats and holding and holding.evicted_by):
             return
-        self.withdraw(request.job)
-        self.tickets[request.job] = Ticket(request)
-        self._join(self.tickets[request.job])
+        self.withdraw(job)
+        fresh = self.tickets[job] = Ticket(request, waits.BEHIND)
+        fresh.reserved = bool(ticket and ticket.reserved and ticket.request.terms == request.terms)
+        self._unfiled[fresh] = None
 
     def withdraw(self, job: str) -> None:
+        """Seats that the job's status has taken up stay held."""
         if ticket := self.tickets.pop(job, None):
-            self._pool.hold(f"grant/{job}", [])
-            if not self._too_large.pop(job, None):
-                line = self._lines[ticket.request.wants_gpus]
-                del line[next(place for place, other in enumerate(line) if other is ticket)]
+            self._give_up_seats(ticket)
+            self._take_out(ticket)
 
-    def set_node(self, name: str, node: Node | None) -> bool:
-        """Returns whether that is a change."""
-        if self._pool.nodes.get(name) == node:
-            return False
-        if node:
-            self._pool.nodes[name] = node
-        else:
-            del self._pool.nodes[name]
-        self.reconsider()
-        return True
+    def _take_out(self, ticket: Ticket) -> None:
+        if self._lines[_key(ticket)].leave(ticket):
+            self._due.add(_key(ticket))
+        for place in (self._unfiled, self._too_large, self._claiming):
+            place.pop(ticket, None)
 
-    def reconsider(self) -> None:
-        """Give the jobs that were too large another look."""
-        while self._too_large:
-            self._join(self._too_large.popitem()[1])
+    def _give_up_seats(self, ticket: Ticket) -> None:
+        if unused := [seat for seat in ticket.seats if seat.stage is not Stage.RECORDED]:
+            self.allocator.vacate(unused[0].holding, unused)
+            self.holdings.update(unused[0].holding)
+            self._room_freed(ticket.request.terms.vc)
+        ticket.seats, ticket.grant = [], {}
+
+    def _cancel(self, ticket: Ticket) -> None:
+        self._give_up_seats(ticket)
+        self._claiming.pop(ticket, None)
+        self._unfiled[ticket] = None
+        self._tell(ticket, waits.BEHIND)
+
+    def _displaced(self, holding: Holding) -> None:
+        job = holding.terms.job
+        self._news.add(job)
+        self._room_freed(holding.terms.vc)
+        if (ticket := self.tickets.get(job)) and ticket.seats and not ticket.grant:
+            self._cancel(ticket)
+
+    def _tell(self, ticket: Ticket, wait: Wait) -> None:
+        if ticket.wait != wait:
+            ticket.wait = wait
+            self._news.add(ticket.request.terms.job)
 
     def admit(self) -> set[str]:
-        """Grant room from the head of each line. Returns the jobs that have news."""
-        news = set()
-        for line in self._lines.values():
-            place = 0
-            while place < len(line):
-                ticket = line[place]
-                if not ticket.grant:
-                    earlier = ticket.wait
-                    self._try(ticket)
-                    if ticket.grant or ticket.wait != earlier:
-                        news.add(ticket.request.job)
-                if ticket.request.job in self._too_large:
-                    del line[place]
-                elif _is_complete(ticket):
-                    place += 1
-                else:
-                    break
+        """Returns the jobs that have news: a grant, another reason to wait, an eviction, or a change of standing."""
+        for _ in range(MAX_ROUNDS):
+            for ticket in list(self._claiming) if self._due else ():
+                if ticket in self._claiming:
+                    self._settle(ticket)
+            while self._unfiled:
+                self._file(next(iter(self._unfiled)))
+            if not self._due:
+                break
+            owners = sorted(self._due - {BORROWERS})
+            for key in owners or [BORROWERS]:
+                self._serve(key)
+        news, self._news = self._news, set()
         return news
 
-    def _join(self, ticket: Ticket) -> None:
-        insort(self._lines[ticket.request.wants_gpus], ticket, key=lambda other: other.request.order)
+    def _file(self, ticket: Ticket) -> None:
+        self._take_out(ticket)
+        request, holding = ticket.request, self.holdings.by_job.get(ticket.request.terms.job)
+        ticket.borrowing = request.terms.priority < 0 or bool(holding and holding.borrowing)
+        ticket.options = [self._feasibility.options(request.terms, ticket.borrowing, g) for g in request.groups]
+        ticket.assessed, ticket.horizon = self._feasibility.epoch, None
+        if not all(ticket.options):
+            self._too_large[ticket] = None
+            return self._tell(ticket, waits.too_large(request, ticket.options, self.allocator.layout))
+        found = {s for options in ticket.options for option in options for each in option for s in each or ()}
+        ticket.sources = frozenset(found or [CPUS])
+        self._tell(ticket, waits.NOTHING_IDLE if ticket.borrowing else waits.BEHIND)
+        self._lines[_key(ticket)].join(ticket)
+        return self._due.add(_key(ticket))
 
-    def _try(self, ticket: Ticket) -> None:
-        job, groups = ticket.request.job, ticket.request.groups
-        if too_large := next((group for group in groups if not self._pool.could_ever_hold(group)), None):
-            ticket.wait = Wait("TooLarge", self._explain_too_large(too_large))
-            self._too_large[job] = ticket
+    def _serve(self, key: str) -> None:
+        """The first ticket that must wait heads the line for its sources. Others pass it only if they do no harm."""
+        freed = key in self._freed
+        for marks in (self._due, self._freed, self._obstructed):
+            marks.discard(key)
+        lines, former = self._lines[key], self._heads.pop(key, [])
+        heads: dict[Source, Ticket] = {}
+        failures: set[object] = set()
+        served, self._claims.obstructed = [], False
+        for ticket in former if freed else ():
+            ticket.horizon = None
+        for ticket in lines.in_order(self.fair_share.usage, _cost, BACKFILL_DEPTH):
+            if not ticket.seats and self._is_misfiled(ticket):
+                self._unfiled[ticket] = None
+                continue
+            if not ticket.seats:
+                self._try(ticket, heads, failures)
+            if ticket.is_whole():
+                served.append(ticket)
+            elif key != BORROWERS:
+                heads |= dict.fromkeys(ticket.sources - heads.keys(), ticket)
+        for ticket in served:
+            lines.leave(ticket)
+        if heads or former:
+            self._name_heads(key, list(dict.fromkeys(heads.values())), former, freed)
+        if self._claims.obstructed:
+            self._obstructed.add(key)
+        if not lines.members:
+            for holding in self.holdings.promote(key):
+                self._news.add(holding.terms.job)
+
+    def _is_misfiled(self, ticket: Ticket) -> bool:
+        request, holding = ticket.request, self.holdings.by_job.get(ticket.request.terms.job)
+        if ticket.assessed != self._feasibility.epoch:
+            ticket.assessed, ticket.horizon = self._feasibility.epoch, None
+            if ticket.options != [
+                self._feasibility.options(request.terms, ticket.borrowing, g) for g in request.groups
+            ]:
+                return True
+        return ticket.borrowing != (request.terms.priority < 0 or bool(holding and holding.borrowing))
+
+    def _name_heads(self, key: str, heads: list[Ticket], former: list[Ticket], freed: bool) -> None:
+        self._heads[key], lines = heads, self._lines[key]
+        for ticket in former:
+            if ticket not in heads and ticket in lines.members and not ticket.seats:
+                ticket.horizon = None
+                self._tell(ticket, waits.BEHIND)
+        for ticket in heads:
+            if not ticket.seats:
+                self._tell(ticket, waits.no_room(ticket.request))
+            if freed and ticket in former and not ticket.reserved:
+                lines.leave(ticket)
+                ticket.reserved = True
+                lines.join(ticket)
+
+    def _try(self, ticket: Ticket, heads: dict[Source, Ticket], failures: set[object]) -> None:
+        request, terms = ticket.request, ticket.request.terms
+        ahead = [(source, heads[source]) for source in ticket.sources if source in heads]
+        barred = frozenset(source for source, head in ahead if not self._may_pass(ticket, head, source))
+        if barred == ticket.sources:
             return
-        holding = []
-        for group in groups:
-            if placement := self._pool.find_room(group):
-                ticket.grant.update(placement)
-                holding += [(node, demand.amounts) for demand in group for node in placement[demand.role]]
-                self._pool.hold(f"grant/{job}", list(holding))
+        holding = self.holdings.by_job.get(terms.job) or Holding(terms, ticket.borrowing, since=self._clock())
+        may_preempt = terms.preempt and not ticket.borrowing and all(_outranks(head, ticket) for _, head in ahead)
+        for group, options in zip(request.groups, ticket.options, strict=True) if not holding.leaving else ():
+            kind = (terms.priority, terms.vc, may_preempt, barred, *[demand.shape for demand in group])
+            if kind in failures:
+                continue
+            if barred:
+                options = [tuple(s and tuple(x for x in s if x not in barred) for s in option) for option in options]
+            seats = self._claims.take(holding, group, options)
+            if not seats and may_preempt:
+                seats = self._claims.preempt(ticket, holding, group, options)
+            if seats:
+                ticket.seats += seats
             else:
-                ticket.wait = Wait("NoRoom", f"Next in line. Waiting for room for {_describe(group)}.")
+                failures.add(kind)
+        if ticket.seats:
+            holding.ends = min(holding.ends, self._clock() + request.seconds)
+            self.holdings.update(holding)
+            self._settle(ticket)
 
-    def _explain_too_large(self, group: Group) -> str:
-        nodes = [node for node in self._pool.nodes.values() if any(demand.accepts(node) for demand in group)]
-        if not nodes:
-            return "No ready node matches the job's node selector and tolerations."
-        room = self._pool.room_without_jobs()
-        most = {name: max(room[node.name].get(name, 0) for node in nodes) for name in (GPU, "cpu", "memory")}
-        return (
-            f"The job needs {_describe(group)}, which would not fit even with no other job running: its {len(nodes)} "
-            f"usable node(s) have at most {_sizes(most)} free each. Kill it and ask for less, or wait for more nodes."
-        )
+    def _may_pass(self, ticket: Ticket, head: Ticket, source: Source) -> bool:
+        if _outranks(head, ticket):
+            return True
+        terms = head.request.terms
+        share = self.allocator.shares[terms.vc].get(source)
+        if ticket.request.seconds == math.inf or head.seats or (share and not share.free):
+            return False
+        if head.horizon is None:
+            rivals = list(self.holdings.rivals(terms, head.sources))
+            head.horizon = forecast.earliest_start(self.allocator, head, rivals, self._clock())
+        return self._clock() + ticket.request.seconds <= head.horizon
+
+    def _settle(self, ticket: Ticket) -> None:
+        in_the_way = self._claims.settle(ticket.seats[0].holding, ticket.seats)
+        if in_the_way is None:
+            self._cancel(ticket)
+        elif in_the_way:
+            self._claiming[ticket] = None
+            self._tell(ticket, waits.PREEMPTING)
+        else:
+            self._claiming.pop(ticket, None)
+            for seat in ticket.seats:
+                ticket.grant.setdefault(seat.demand.role, []).append(seat.host.node.name)
+            self._news.add(ticket.request.terms.job)
+
+    def outlook(self) -> Iterator[tuple[Ticket, int, float | None]]:
+        """Each ticket in a line, its position there, and its estimated start. This one does read the whole queue."""
+        for key, lines in list(self._lines.items()):
+            by_line: defaultdict[object, list[Ticket]] = defaultdict(list)
+            for ticket in lines.in_order(self.fair_share.usage, _cost):
+                if not ticket.seats:
+                    by_line[ticket.sources].append(ticket)
+            for line in by_line.values():
+                starts: dict[str, float] = {}
+                if key != BORROWERS:
+                    rivals = list(self.holdings.rivals(line[0].request.terms, line[0].sources))
+                    starts = forecast.estimates(self.allocator, line[:ESTIMATE_DEPTH], rivals, self._clock())
+                for position, ticket in enumerate(line, start=1):
+                    yield ticket, position, starts.get(ticket.request.terms.job)
 
 
-def _is_complete(ticket: Ticket) -> bool:
-    def met(demand: Demand) -> bool:
-        return len(ticket.grant.get(demand.role, ())) >= (demand.most if demand.one_by_one else demand.least)
-
-    return all(met(demand) for group in ticket.request.groups for demand in group)
+def _key(ticket: Ticket) -> str:
+    return BORROWERS if ticket.borrowing else ticket.request.terms.vc
 
 
-def _sizes(amounts: dict[str, int]) -> str:
-    units = ((GPU, "GPU", UNIT), ("cpu", "CPU", UNIT), ("memory", "GiB", UNIT << 30))
-    sizes = [f"{round(amounts[name] / scale, 2):g} {unit}" for name, unit, scale in units if amounts.get(name)]
-    others = sorted(amounts.keys() - {GPU, "cpu", "memory", "pods"})
-    return ", ".join(sizes + others) or "no resources"
+def _cost(ticket: Ticket) -> float:
+    return ADVANCE_SECONDS * weight((demand, demand.least) for group in ticket.request.groups for demand in group)
 
 
-def _describe(group: Group) -> str:
-    return " and ".join(f"{demand.least} {demand.role} task(s) of {_sizes(demand.amounts)}" for demand in group)
+def _outranks(head: Ticket, ticket: Ticket) -> bool:
+    """The head can take back whatever the ticket gets."""
+    return head.request.terms.preempt and head.request.terms.priority > ticket.request.terms.priority

@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 
 from jobkit.client.api import Api
 from jobkit.errors import Forbidden, JobkitError, NotFound
+from jobkit.model.reports import CONFIG_MAPS
 from jobkit_ops.bundle import debian, packages_source
 from jobkit_ops.users import grants
 from tests.support import PROJECT, eventually, run
@@ -40,7 +41,8 @@ class ControlPlane:
     def __init__(self, folder):
         self.folder, self.tools = folder, packages_source.tools()
         self._processes = []
-        self._etcd_port, self._peer_port, self._port = free_ports(3)
+        self._etcd_port, self._peer_port, self._port, metrics_port = free_ports(4)
+        self.metrics_address = f"127.0.0.1:{metrics_port}"
         self.kubeconfig = self.kubeconfig_for("admin")
         self.scheduler = None
 
@@ -84,6 +86,7 @@ class ControlPlane:
         self.start_api_server()
         self._install()
         self.start_scheduler()
+        eventually(lambda: "jobkit-usage" in str(self.api.call("GET", CONFIG_MAPS)), "the scheduler's reports")
 
     def start_api_server(self):
         folder = self.folder
@@ -166,7 +169,8 @@ class ControlPlane:
 
     def start_scheduler(self):
         command = [sys.executable, "-m", "jobkit_scheduler", self.folder / "cluster.json"]
-        self.scheduler = self._spawn("scheduler", *command, KUBECONFIG=self._scheduler_kubeconfig, TMPDIR=self.folder)
+        settings = {"KUBECONFIG": self._scheduler_kubeconfig, "JOBKIT_METRICS_ADDRESS": self.metrics_address}
+        self.scheduler = self._spawn("scheduler", *command, TMPDIR=self.folder, **settings)
 
     def stop(self, *processes):
         for process in processes or reversed(self._processes):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.api.control_plane import DEFAULT_IMAGE, PODS, node_of
-from tests.support import eventually, role
+from tests.support import eventually, role, training_job
 
 WHOLE_CLUSTER = role(replicas=2, gpus=4)
 
@@ -107,8 +107,9 @@ def test_a_bad_template_fails_its_own_job_and_frees_its_room(submit, reaches, po
     reaches("good", "Starting")
 
 
-def test_an_absurd_size_stalls_nobody(submit, reaches):
-    submit("absurd", role(gpus=1, cpus="1e400"))
+def test_an_absurd_size_stalls_nobody(plane, submit, reaches):
+    absurd = training_job("absurd", role(gpus=1, cpus="1e400"))
+    assert not plane.kubectl_as("demo", "create", "--filename=-", stdin=json.dumps(absurd)).refusal
     submit("good", WHOLE_CLUSTER)
     reaches("absurd", "TooLarge")
     reaches("good", "Starting")

@@ -19,3 +19,17 @@ def lab(running_lab):
     yield running_lab
     if left := {job.name for job in running_lab.client.jobs()} - before:
         running_lab.jobkit("rm", "--force", "--purge", *left)
+
+
+@pytest.fixture
+def lab_cells(lab, tmp_path):
+    """Has site.yml divide the lab, by a HiveD config's text or by short-form shares, until the test ends."""
+
+    def apply(config, check=True):
+        if isinstance(config, str):
+            (tmp_path / "cells.yaml").write_text(config)
+            return lab.site("--tags", "scheduler", check=check, scheduler_cells_file=str(tmp_path / "cells.yaml"))
+        return lab.site("--tags", "scheduler", check=check, scheduler_virtual_clusters=config)
+
+    yield apply
+    apply({})

@@ -9,15 +9,16 @@ from tests.support import eventually, run
 
 
 class Lab:
-    def __init__(self):
+    def __init__(self, user="demo"):
         assert (LAB / "users").exists(), "The lab is not up. Run `make test-lab`, or `make demo` first."
-        self.client = Client(str(LAB / "users/demo.kubeconfig"))
+        self._kubeconfig = LAB / f"users/{user}.kubeconfig"
+        self.client = Client(str(self._kubeconfig))
 
     def run(self, *command, **options):
         return run("sh", "-c", '. .lab/env && exec "$@"', "sh", *command, **options)
 
     def jobkit(self, *words, **options):
-        return self.run("jobkit", *words, **options)
+        return self.run("jobkit", "--kubeconfig", self._kubeconfig, *words, **options)
 
     def submit(self, *words):
         (name,) = self.jobkit("submit", *words).stdout.split()

@@ -12,7 +12,10 @@ metadata:
   name: jobkit-discovery
   namespace: {{ .Release.Namespace }}
 rules:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [jobkit-cluster], verbs: [get]}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [jobkit-cluster, jobkit-overview, jobkit-usage]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

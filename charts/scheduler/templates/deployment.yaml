@@ -12,6 +12,8 @@ spec:
       labels: {app.kubernetes.io/name: jobkit-scheduler}
       annotations:
         jobkit.dev/settings: {{ toJson .Values.cluster | sha256sum }}
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9090"
     spec:
       serviceAccountName: jobkit-scheduler
       priorityClassName: system-cluster-critical
@@ -32,6 +34,11 @@ spec:
         - name: scheduler
           image: {{ .Values.image }}
           command: [python, -m, jobkit_scheduler, /etc/jobkit/cluster.json]
+          env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: JOBKIT_METRICS_ADDRESS, value: "$(POD_IP):9090"}
+          ports:
+            - {name: metrics, containerPort: 9090}
           startupProbe:
             exec: {command: [test, -e, /tmp/jobkit-scheduler-ready]}
             periodSeconds: 1

@@ -9,11 +9,12 @@ kind: ClusterRole
 metadata:
   name: jobkit-scheduler
 rules:
-  - {apiGroups: [jobkit.dev], resources: [trainingjobs], verbs: [get, list, watch]}
+  - {apiGroups: [jobkit.dev], resources: [trainingjobs], verbs: [get, list, watch, delete]}
   - {apiGroups: [jobkit.dev], resources: [trainingjobs/status], verbs: [update]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [services], verbs: [get, create, delete]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -30,6 +31,9 @@ metadata:
   namespace: {{ .Release.Namespace }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [jobkit-cells], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [jobkit-overview, jobkit-usage], verbs: [get, update]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

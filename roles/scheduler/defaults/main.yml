@@ -1,4 +1,10 @@
 ---
+# Each virtual cluster and its share, such as 2 nodes or 4 GPUs. The rest goes to default.
+scheduler_virtual_clusters: {}
+# A HiveD config to use in place of those shares, relative to the inventory.
+scheduler_cells_file: ""
+# The most time that a preempted or borrowing job gets to save, whatever it asks for.
+scheduler_preemption_grace_seconds: 300
 # The image of jobs that name none.
 scheduler_default_image: "{{ __cluster_images.pytorch }}"
 # How many schedulers run. One leads and the others stand by.

@@ -3,6 +3,15 @@ argument_specs:
   main:
     short_description: Install the TrainingJob resource and its scheduler
     options:
+      scheduler_virtual_clusters:
+        description: Each virtual cluster and its share, such as 2 nodes or 4 GPUs. The rest goes to default.
+        type: raw
+      scheduler_cells_file:
+        description: A HiveD config to use in place of those shares, relative to the inventory.
+        type: str
+      scheduler_preemption_grace_seconds:
+        description: The most time that a preempted or borrowing job gets to save, whatever it asks for.
+        type: int
       scheduler_default_image:
         description: The image of jobs that name none.
         type: str

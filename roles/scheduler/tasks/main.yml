@@ -5,6 +5,16 @@
   register: __scheduler_ca
   when: __cluster_is_ours | default(true)
 
+- name: List the nodes that are to be divided
+  ansible.builtin.command: "{{ __cluster_kubectl }} get nodes --output=json"
+  register: __scheduler_nodes
+  changed_when: false
+  check_mode: false
+  when: __scheduler_is_divided
+
+- name: Check the virtual clusters against the nodes
+  ansible.builtin.import_tasks: check.yml
+
 - name: Install the scheduler's chart
   chart_release:
     name: jobkit-scheduler
@@ -12,10 +22,12 @@
     chart_values:
       image: "{{ __cluster_images.jobkit }}"
       replicas: "{{ scheduler_replicas | int }}"
+      layout: "{{ __scheduler_plan.layout | default('') }}"
       cluster:
         defaultImage: "{{ scheduler_default_image }}"
         storageClass: "{{ __cluster_storage_class }}"
         leaseSeconds: "{{ scheduler_lease_seconds | int }}"
         nodeLostSeconds: "{{ scheduler_node_lost_seconds | int }}"
         startTimeoutSeconds: "{{ scheduler_start_timeout_seconds | int }}"
+        preemptionGraceSeconds: "{{ scheduler_preemption_grace_seconds | int }}"
         registry: "{{ __scheduler_registry if __cluster_is_ours | default(true) else {} }}"

@@ -6,3 +6,9 @@ __scheduler_registry:
   pushUrl: "{{ __scheduler_public_url }}:{{ cluster_public_registry_port }}"
   tokenUrl: "{{ __scheduler_public_url }}:{{ cluster_public_registry_token_port }}/token"
   ca: "{{ __scheduler_ca.content | b64decode }}"
+__scheduler_is_divided: "{{ scheduler_virtual_clusters is truthy or scheduler_cells_file is truthy }}"
+__scheduler_settings:
+  shares: "{{ scheduler_virtual_clusters }}"
+  file: "{{ scheduler_cells_file }}"
+  inventory_dir: "{{ inventory_dir | default('.') }}"
+  hosts: "{{ groups.all }}"

@@ -1,0 +1,68 @@
+"""The nodes, and the layout that divides them: the operator's, or else one virtual cluster with everything."""
+
+import json
+import logging
+from dataclasses import replace
+
+from jobkit.model import Json
+from jobkit.model.layout import Layout, Machine
+from jobkit.model.quantities import seconds
+from jobkit_scheduler.placement.needs import Node
+from jobkit_scheduler.placement.queue import Queue
+
+log = logging.getLogger(__name__)
+LAYOUT_MAP, LAYOUT_KEY = "jobkit-cells", "layout.json"
+
+
+class Hardware:
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+        self.machines: dict[str, Machine] = {}
+        # Node -> since when it has not been Ready.
+        self.silent_since: dict[str, float] = {}
+        self._configured: Layout | None = None
+        self._outdated = True
+
+    def set_node(self, name: str, node: Json | None) -> bool:
+        """Returns whether that matters to placement."""
+        conditions = (node or {}).get("status", {}).get("conditions", [])
+        silence = next((c for c in conditions if c["type"] == "Ready" and c["status"] != "True"), None)
+        if node and silence:
+            since = silence.get("lastTransitionTime") or node["metadata"]["creationTimestamp"]
+            self.silent_since[name] = seconds(since)
+        else:
+            self.silent_since.pop(name, None)
+        before = self.machines.get(name)
+        if node:
+            machine = Machine.from_resource(node)
+            # A restarting device plugin reports no GPUs for a moment. That must not take anyone's cells away.
+            self.machines[name] = replace(machine, gpus=machine.gpus or (before.gpus if before else 0))
+        else:
+            self.machines.pop(name, None)
+        changed = before != self.machines.get(name)
+        self._outdated |= changed and not self._configured
+        return self._queue.set_node(Node.from_resource(node) if node else Node(name, usable=False)) or changed
+
+    def set_layout(self, config_map: Json | None) -> None:
+        text = (config_map or {}).get("data", {}).get(LAYOUT_KEY)
+        try:
+            layout = Layout.from_json(json.loads(text)) if text else None
+            if layout and any(spare < 0 for chain in layout.chains for spare in layout.spare(chain).values()):
+                raise ValueError("it grants more than there is")
+            if layout:
+                Queue(float).configure(layout)
+        except Exception as error:  # only an edit by hand gets here, and it can be wrong in any way
+            log.error("%s is damaged (%r), so the layout stays as it is. Run site.yml.", LAYOUT_MAP, error)
+            if self._queue.allocator.layout.virtual_clusters:
+                return
+            layout = Layout()
+        self._configured, self._outdated = layout, True
+
+    def apply(self) -> None:
+        """Once for a whole batch of changes, as it takes a look at every node and job."""
+        if self._outdated:
+            self._outdated = False
+            layout = self._configured or Layout.undivided(self.machines[name] for name in sorted(self.machines))
+            if layout != self._queue.allocator.layout:
+                self._queue.configure(layout)
+                log.info("virtual clusters: %s", layout.totals())

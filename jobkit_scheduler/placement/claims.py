@@ -1,0 +1,95 @@
+"""From a ticket's turn to its grant: take seats, have those in the way leave, and wait until they have."""
+
+import heapq
+from collections.abc import Callable, Collection
+
+from jobkit_scheduler.placement import preemption
+from jobkit_scheduler.placement.allocator import Allocator
+from jobkit_scheduler.placement.holdings import Holdings
+from jobkit_scheduler.placement.needs import Group, Terms
+from jobkit_scheduler.placement.placer import Option, Placer, fits
+from jobkit_scheduler.placement.pool import Holding, Seat, Stage
+from jobkit_scheduler.placement.preemption import Supposing
+from jobkit_scheduler.placement.tickets import Ticket
+
+# A borrower that spans nodes can free several at the price of one victim.
+WIDE_BORROWERS_TRIED = 3
+
+
+class Claims:
+    def __init__(self, allocator: Allocator, holdings: Holdings, displaced: Callable[[Holding], None]) -> None:
+        """`displaced` hears of each job that lost its cells, or has to leave."""
+        self._allocator, self._holdings, self._displaced = allocator, holdings, displaced
+        # Set when a failure may be due to other virtual clusters' jobs.
+        self.obstructed = False
+
+    def take(self, holding: Holding, group: Group, options: list[Option]) -> list[Seat] | None:
+        for option in options:
+            placer = Placer(self._allocator, holding)
+            seats = placer.place(group, option)
+            if seats and len(placer.doomed) > 1 and len({seat.host for seat in seats}) > 1:
+                seats = self._with_fewer_victims(holding, group, option, seats)
+            if seats and preemption.in_the_way(holding, seats) is not None:
+                return seats
+            if seats:
+                self._allocator.vacate(holding, seats)
+            self.obstructed |= placer.obstructed or bool(seats)
+        return None
+
+    def _with_fewer_victims(
+        self, holding: Holding, group: Group, option: Option, seats: list[Seat]
+    ) -> list[Seat] | None:
+        def victims(seats: list[Seat] | None) -> float:
+            found = preemption.in_the_way(holding, seats) if seats else None
+            self._allocator.vacate(holding, seats or ())
+            return float("inf") if found is None else sum(not victim.leaving for victim in found)
+
+        wide = (other for other in self._holdings.borrowers if other.seats[0].host is not other.seats[-1].host)
+        best: tuple[float, list[Holding]] = victims(seats), []
+        for other in heapq.nlargest(WIDE_BORROWERS_TRIED, wide, key=lambda other: other.gpus):
+            if (count := victims(Placer(self._allocator, holding, [other]).place(group, option))) < best[0]:
+                best = count, [other]
+        return Placer(self._allocator, holding, best[1]).place(group, option)
+
+    def preempt(self, ticket: Ticket, holding: Holding, group: Group, options: list[Option]) -> list[Seat] | None:
+        """Take cells from jobs of lower priority, but only if the group then fits."""
+        terms = holding.terms
+        lower = list(self._holdings.rivals(terms, ticket.sources, below=terms.priority))
+        if not lower:
+            return None
+        self.obstructed = True
+        leaving = [other for other in self._holdings.rivals(terms, ticket.sources) if other.leaving]
+        with Supposing(self._allocator) as supposing:
+
+            def enough(gone: Collection[Holding]) -> bool:
+                supposing.without(gone)
+                return fits(self._allocator, holding, group, options)
+
+            victims = preemption.choose(dict.fromkeys(lower + leaving), enough)
+            if not victims or all(victim.leaving for victim in victims):
+                return None
+            supposing.without(victims)
+            if seats := self.take(holding, group, options):
+                supposing.make_it_so()
+                for victim in victims:
+                    self._holdings.demote(victim)
+                    self._displace(victim, None if victim.terms.lazy else terms)
+            return seats
+
+    def settle(self, holding: Holding, seats: list[Seat]) -> int | None:
+        """Grants the seats if nobody is in the way. Returns how many still are, or None if the claim is void."""
+        victims = preemption.in_the_way(holding, seats)
+        if victims is None or not all(seat.demand.accepts(seat.host.node) for seat in seats):
+            return None
+        for victim in victims:
+            self._displace(victim, holding.terms)
+        if not preemption.has_room_now(holding, seats):
+            return max(1, len(victims))
+        for seat in seats:
+            seat.stage = Stage.GRANTED
+        return 0
+
+    def _displace(self, victim: Holding, by: Terms | None) -> None:
+        if not victim.evicted_by:
+            victim.evicted_by = by
+            self._displaced(victim)

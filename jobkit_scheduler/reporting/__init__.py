@@ -1,0 +1,1 @@
+"""What the scheduler tells others. Scheduling never waits for any of it."""
