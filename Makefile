@@ -51,13 +51,16 @@ lint: setup
 test: lint test-quick test-lab
 
 test-quick: setup system-packages
-	pytest tests/unit tests/api
+	pytest tests/unit tests/api -m 'not slow'
 
 test-lab: setup
 	@$(BLOCKING) scripts/on-fresh-lab pytest tests/lab -m 'not slow'
 
 test-slow: setup
+	pytest tests/unit -m slow
 	@$(BLOCKING) scripts/on-fresh-lab pytest tests/lab -m slow
 
 bench: lab-check bundle
+	python benchmarks/placement.py
+	python -m benchmarks.sharing
 	python benchmarks/install.py
