@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import textwrap
 from contextlib import suppress
 
@@ -11,7 +12,7 @@ from jobkit import cells
 from jobkit.cells.report import InvalidConfig
 from jobkit.model.layout import Layout, Machine
 from jobkit_ops import virtual_clusters
-from tests.support import PROGRAMS, refusal, run
+from tests.support import PROGRAMS, PROJECT, refusal, run
 
 CONFIG = """\
 physicalCluster:
@@ -257,3 +258,10 @@ def test_the_command_needs_no_cluster(tmp_path):
 
     assert json.loads(vc_check(CONFIG).stdout) == {"virtualClusters": TOTALS}
     assert "defines no virtual clusters" in refusal(vc_check("name: job\n"))
+
+
+def test_the_manuals_examples_are_sound(check):
+    short, hived = re.findall(r"```yaml\n(.*?)```", (PROJECT / "docs/virtual-clusters.md").read_text(), re.DOTALL)
+    assert check(hived).layout.totals() == {"vision": {"A100": 16}, "default": {"A100": 16}}
+    totals = check(short, [Machine(f"gpu{number}", 8) for number in range(4, 9)]).layout.totals()
+    assert [leaves["GPU"] for leaves in totals.values()] == [16, 4, 16, 4]
