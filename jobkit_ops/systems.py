@@ -1,4 +1,4 @@
-"""What differs between operating systems, from the variable files in roles/cluster/vars/systems."""
+"""What differs between operating systems, from the variable files in roles/cluster/systems."""
 
 from fnmatch import fnmatch
 from functools import cache
@@ -8,7 +8,7 @@ import yaml
 
 from jobkit_ops import PROJECT
 
-FOLDER = PROJECT / "roles/cluster/vars/systems"
+FOLDER = PROJECT / "roles/cluster/systems"
 REFERENCE = "debian-13"
 
 
@@ -35,9 +35,7 @@ def refusal(release: str) -> str:
             f"It runs {release}, which has had no security fixes since June 2024. Its 3.10 kernel is too old for "
             f"this Kubernetes, and its Python for Ansible. Reinstall it with one of {known}."
         )
-    return (
-        f"It runs {release}, and the roles know only {known}. Add a file to roles/cluster/vars/systems, or reinstall."
-    )
+    return f"It runs {release}, and the roles know only {known}. Add a file to roles/cluster/systems, or reinstall."
 
 
 def package_names(names: list[str], release: str) -> list[str]:

@@ -7,4 +7,5 @@ packages_from: bundle
 # A package's name in the roles -> its names here.
 package_names: {}
 cni_plugins_dir: /usr/lib/cni
-nvidia_driver_packages: [linux-headers-amd64, nvidia-kernel-dkms, nvidia-smi, libcuda1]
+# KERNEL stands for the release of the running kernel.
+nvidia_driver_packages: [linux-headers-KERNEL, nvidia-kernel-dkms, nvidia-smi, libcuda1]

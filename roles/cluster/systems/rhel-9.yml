@@ -15,4 +15,4 @@ package_names:
   nfs-common: [nfs-utils]
   nfs-kernel-server: [nfs-utils]
 cni_plugins_dir: /usr/libexec/cni
-nvidia_driver_packages: [kernel-devel-matched, kmod-nvidia-open-dkms, nvidia-driver-cuda]
+nvidia_driver_packages: [kernel-devel-KERNEL, kmod-nvidia-open-dkms, nvidia-driver-cuda]
