@@ -60,3 +60,11 @@ def role(name="worker", replicas=1, gpus=0, cpus="100m", pod=None, **rules):
 def training_job(name, *roles, **spec):
     spec = {"roles": list(roles or [role()]), **spec}
     return {"apiVersion": "jobkit.dev/v1", "kind": "TrainingJob", "metadata": {"name": name}, "spec": spec}
+
+
+def molecule(scenario, **env):
+    """Runs one of molecule/ from start to end. It cleans up after a failure too."""
+    paths = {"PATH": f"{PROGRAMS}:{os.environ['PATH']}", "PYTHONPATH": str(PROJECT)}
+    result = run(PROGRAMS / "molecule", "test", "-s", scenario, env={**paths, "NO_COLOR": "1", **env}, check=False)
+    print(result.stdout, result.stderr)
+    assert result.returncode == 0, f"the scenario {scenario} failed; see its output"

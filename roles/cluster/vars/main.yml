@@ -11,14 +11,21 @@ __cluster_pki_dir: /etc/jobkit/pki
 __cluster_accounts_dir: /etc/jobkit/registry/accounts
 __cluster_registry: "{{ cluster_registry_name }}:{{ cluster_registry_port }}"
 __cluster_registry_scheme: "{{ 'http' if cluster_registry_plain_http | bool else 'https' }}"
-__cluster_platform_prefix: "{{ __cluster_registry }}/platform"
+# False under playbooks/existing_cluster.yml: the roles then run on the operator's machine, and there is no registry of ours.
+__cluster_is_ours: "{{ 'existing_cluster' not in group_names }}"
+__cluster_platform_prefix: "{{ __cluster_registry ~ '/platform' if __cluster_is_ours else existing_cluster_image_prefix }}"
+__cluster_public_api_url: >-
+  {{ 'https://' ~ cluster_public_address ~ ':' ~ cluster_public_api_port if __cluster_is_ours
+     else __existing_cluster_endpoint.server }}
+# How users' kubeconfigs trust that address, where it is not by the cluster's own authority.
+__cluster_public_api_trust: "{{ {} if __cluster_is_ours else __existing_cluster_trust }}"
 __cluster_images:
   jobkit: "{{ __cluster_platform_prefix }}/jobkit@{{ __cluster_bundle.images.jobkit.digest }}"
   pytorch: "{{ __cluster_platform_prefix }}/pytorch@{{ __cluster_bundle.images.pytorch.digest }}"
   pause: "{{ __cluster_platform_prefix }}/pause:{{ __cluster_bundle.images.pause.tag }}"
 __cluster_storage_class: "{{ cluster_existing_storage_class or 'jobkit-shared' }}"
 __cluster_volumes_dir: "{{ cluster_shared_mount | normpath }}/jobkit-volumes"
-__cluster_kubectl: /usr/local/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf
+__cluster_kubectl: "{{ '/usr/local/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf' if __cluster_is_ours else 'kubectl' }}"
 __cluster_survey: "{{ ansible_facts.jobkit_survey }}"
 __cluster_system: "{{ __cluster_survey.release | system_settings }}"
 __cluster_nodes: "{{ (groups[cluster_control_group] | default([]) + groups[cluster_worker_group] | default([])) | unique }}"
