@@ -5,6 +5,9 @@
 - name: Install the container engines
   ansible.builtin.import_playbook: playbooks/engines.yml
 
+- name: Set up the firewall and NFS
+  ansible.builtin.import_playbook: playbooks/nfs.yml
+
 - name: Set up the private registry
   ansible.builtin.import_playbook: playbooks/registry.yml
 

@@ -1,31 +1,15 @@
 """What the roles conclude about GPU hosts."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
-
-RESOURCE = "nvidia.com/gpu"
 
 
 def product_label(products: list[str]) -> str:
     """The commonest product, spelt as NVIDIA's feature discovery spells it."""
     ((name, _),) = Counter(products).most_common(1)
     return "-".join(re.sub(r"[^\w .-]", "", name, flags=re.ASCII).split())[:63].strip("-_.")
-
-
-def shortfalls(node_list: str, expected: Mapping[str, int]) -> list[str]:
-    """A line for each host that advertises too few, from `kubectl get nodes -o json`."""
-    advertised = {
-        node["metadata"]["name"]: int(node["status"].get("allocatable", {}).get(RESOURCE, 0))
-        for node in json.loads(node_list)["items"]
-    }
-    return [
-        f"{name} has {count} GPUs and advertises {advertised.get(name, 0)}."
-        for name, count in expected.items()
-        if advertised.get(name, 0) < count
-    ]
 
 
 def problems(found: Mapping[str, Any], settings: Mapping[str, Any], bundle: Mapping[str, Any] | None) -> Iterator[str]:

@@ -20,14 +20,31 @@
   any_errors_fatal: true
   roles: [preflight]
 
-- name: Install and join the new hosts
+- name: Install the new hosts' engines
+  hosts: named_nodes:!control
+  become: true
+  any_errors_fatal: true
+  roles: [bundle, nvidia_docker, containerd, docker]
+
+- name: Examine the other hosts, which have to admit the new ones
+  hosts: other_nodes:storage:!control
+  become: true
+  roles: [cluster]
+  tasks:
+    - name: Examine the host
+      host_survey:
+        shared_mount: "{{ cluster_shared_mount }}"
+
+- name: Open the firewall and NFS to the new hosts
+  ansible.builtin.import_playbook: nfs.yml
+  vars:
+    __nfs_hosts: named_nodes:other_nodes:storage
+
+- name: Join the new hosts
   hosts: named_nodes:!control
   become: true
   any_errors_fatal: true
   roles:
-    - bundle
-    - containerd
-    - docker
     - registry_trust
     - shared_mount
     - kubernetes_node
@@ -47,3 +64,8 @@
       ansible.builtin.command: "{{ __cluster_kubectl }} wait node/{{ inventory_hostname }} --for=condition=Ready --timeout=300s"
       delegate_to: "{{ __cluster_control_host }}"
       changed_when: false
+
+- name: Advertise the new nodes' GPUs
+  ansible.builtin.import_playbook: gpus.yml
+  vars:
+    __gpus_hosts: named_nodes

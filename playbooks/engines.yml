@@ -5,5 +5,6 @@
   any_errors_fatal: true
   roles:
     - {role: bundle, tags: [bundle]}
-    - {role: containerd, tags: [containerd]}
-    - {role: docker, tags: [docker]}
+    - {role: nvidia_docker, tags: [nvidia_docker]}
+    - {role: containerd, tags: [containerd, nvidia_docker]}
+    - {role: docker, tags: [docker, nvidia_docker]}

@@ -6,12 +6,24 @@
   roles:
     - {role: shared_mount, tags: [shared_mount]}
 
-- name: Install the charts
+- name: Install Helm, and the charts that ours rest on
   hosts: control
   become: true
   any_errors_fatal: true
   roles:
     - {role: helm, tags: [helm]}
+    - {role: extra_charts, tags: [extra_charts], vars: {__extra_charts_early: true}}
+
+# Before the scheduler, which divides the GPUs that it finds.
+- name: Advertise the GPUs
+  ansible.builtin.import_playbook: gpus.yml
+
+- name: Install our charts
+  hosts: control
+  become: true
+  any_errors_fatal: true
+  roles:
     - {role: storage, tags: [storage]}
     - {role: scheduler, tags: [scheduler]}
     - {role: users, tags: [users]}
+    - {role: extra_charts, tags: [extra_charts], vars: {__extra_charts_early: false}}

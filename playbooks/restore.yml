@@ -14,11 +14,20 @@
   vars:
     __preflight_version_may_differ: true
 
+- name: Deliver the packages
+  hosts: control
+  become: true
+  any_errors_fatal: true
+  roles: [bundle]
+
+- name: Mount the shared file system, which holds the backups
+  ansible.builtin.import_playbook: nfs.yml
+
 - name: Restore the keys and the registry
   hosts: control
   become: true
   any_errors_fatal: true
-  roles: [bundle, restore, containerd, docker, cluster_ca, registry, registry_trust]
+  roles: [restore, nvidia_docker, containerd, docker, cluster_ca, registry, registry_trust]
   tasks:
     - name: Restore the database
       ansible.builtin.import_role:

@@ -15,7 +15,6 @@ class FilterModule:
             "docker_settings": filters.docker_settings,
             "from_toml": toml_settings.from_toml,
             "gpu_product_label": gpus.product_label,
-            "gpu_shortfalls": gpus.shortfalls,
             "pod_routes": filters.pod_routes,
             "preflight_report": preflight.report,
             "subject_alt_name": filters.subject_alt_name,

@@ -77,6 +77,14 @@ def docker_settings_error() -> str:
     return "" if isinstance(settings, dict) else "it holds another kind of value"
 
 
+def hosts_file_managed() -> bool:
+    """cloud-init reads these in order, and the last to speak decides."""
+    files = ["/etc/cloud/cloud.cfg", *sorted(glob.glob("/etc/cloud/cloud.cfg.d/*.cfg"))]
+    text = "\n".join(map(read, [*files, "/var/lib/cloud/instance/cloud-config.txt"]))
+    values = re.findall(r"^manage_etc_hosts: *(\w+)", text, re.MULTILINE)
+    return bool(values) and values[-1].lower() in ("true", "template")
+
+
 def shared_folder(path: str) -> dict[str, Any]:
     """A mount point is never touched: that would hang while its server is down."""
     mounts = {}
@@ -149,10 +157,8 @@ def main() -> None:
         "firewalld": os.path.lexists("/run/systemd/units/invocation:firewalld.service"),
         "serves_nfs": os.path.exists("/etc/exports.d/jobkit.exports"),
         "docker_settings_error": docker_settings_error(),
-        "hosts_file_managed": any(
-            re.search(r"^manage_etc_hosts: *(true|template)", read(str(file)), re.MULTILINE | re.IGNORECASE)
-            for file in (*Path("/etc/cloud").rglob("*.cfg"), Path("/var/lib/cloud/instance/cloud-config.txt"))
-        ),
+        "hosts_file_managed": hosts_file_managed(),
+        "kernel": platform.release(),
         "api_server": api_server[1] if api_server else "",
         "control_plane": dict(re.findall(r"(\w+): (\S+)", read("/etc/jobkit/kubeadm.yaml.applied"))),
     }

@@ -12,3 +12,6 @@ argument_specs:
       preflight_swap_allowed:
         description: Accept hosts with swap. The kubelet then needs failSwapOn set to false.
         type: bool
+      preflight_wait_for_first_boot:
+        description: For hosts that a cloud has just made, wait until SSH answers and cloud-init has finished.
+        type: bool

@@ -4,6 +4,20 @@
     name: cluster
     tasks_from: check
 
+# Plain SSH, because Mitogen would refuse a new host's key whatever the inventory says.
+- name: Wait for a new host's first boot
+  ansible.builtin.raw: "! command -v cloud-init || cloud-init status --wait"
+  vars:
+    ansible_connection: ansible.builtin.ssh
+    ansible_ssh_retries: 8
+    ansible_become: false
+  when: preflight_wait_for_first_boot | bool
+  ignore_unreachable: true
+  any_errors_fatal: false
+  failed_when: false
+  changed_when: false
+  check_mode: false
+
 # Apart from the survey, so that the time taken to connect is not mistaken for a wrong clock.
 - name: Connect to the host
   ansible.builtin.ping:

@@ -1,0 +1,2 @@
+# The device plugin's image from the bundle.
+image: ""

@@ -1,0 +1,10 @@
+---
+- name: Remove the virtual machines
+  hosts: localhost
+  connection: local
+  tasks:
+    - name: Remove the virtual machines
+      ansible.builtin.command:
+        argv: ["{{ ansible_playbook_python }}", -m, tests.vm, down]
+        chdir: "{{ playbook_dir }}/../.."
+      changed_when: true

@@ -1,0 +1,28 @@
+---
+- name: Give the cluster's hosts and pods a zone of their own
+  ansible.builtin.template:
+    src: zone.xml.j2
+    dest: /etc/firewalld/zones/jobkit.xml
+    mode: "0644"
+
+- name: Read the zone that is in force
+  ansible.builtin.command: firewall-cmd --zone=jobkit --list-sources
+  register: __host_security_zone
+  changed_when: false
+  failed_when: false
+  check_mode: false
+
+- name: Put the zone in force
+  ansible.builtin.command: firewall-cmd --reload
+  changed_when: true
+  when: __host_security_zone.stdout.split() | sort != __host_security_sources | sort
+
+- name: Open the API server and the registry to users
+  ansible.posix.firewalld:
+    port: "{{ item }}/tcp"
+    zone: "{{ host_security_public_zone or omit }}"
+    permanent: true
+    immediate: true
+    state: enabled
+  loop: [6443, "{{ cluster_registry_port }}", "{{ cluster_registry_token_port }}"]
+  when: inventory_hostname == __cluster_control_host

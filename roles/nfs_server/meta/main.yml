@@ -1,0 +1,4 @@
+---
+dependencies:
+  - cluster
+  - bundle

@@ -1,0 +1,44 @@
+---
+- name: Look at the disk, and at the folder that it would cover
+  ansible.builtin.shell:
+    cmd: |
+      test -b "$disk" || { echo "$disk is not a disk. Correct nfs_server_device." >&2; exit 1; }
+      if ! mountpoint -q "$folder" && [ -n "$(ls -A "$folder" 2>/dev/null)" ]; then
+        echo "$folder holds files, which $disk would hide. Move them first." >&2; exit 1
+      fi
+      if found=$(blkid --probe --output export "$disk"); then echo "$found"; else [ $? = 2 ]; fi
+  environment:
+    disk: "{{ nfs_server_device }}"
+    folder: "{{ cluster_nfs_export }}"
+  register: __nfs_server_disk
+  changed_when: false
+  check_mode: false
+
+- name: Format a blank disk
+  ansible.builtin.command:
+    argv: [mkfs.ext4, -q, -m, "0", "{{ nfs_server_device }}"]
+  changed_when: true
+  when: not __nfs_server_disk.stdout
+
+# Disks can change names from one boot to the next.
+- name: Read the file system's identity
+  ansible.builtin.command:
+    argv: [blkid, --probe, --match-tag=UUID, --output=value, "{{ nfs_server_device }}"]
+  register: __nfs_server_identity
+  changed_when: false
+  failed_when: false
+
+- name: Refuse a disk that holds something else
+  ansible.builtin.fail:
+    msg: "{{ nfs_server_device }} is neither blank nor a file system. Name one of its partitions, or wipe it."
+  when: __nfs_server_disk.stdout | length > 0 and 'USAGE=filesystem' not in __nfs_server_disk.stdout
+
+- name: Mount the disk now and at every boot
+  ansible.posix.mount:
+    src: UUID={{ __nfs_server_identity.stdout }}
+    path: "{{ cluster_nfs_export }}"
+    fstype: auto
+    opts: defaults,nofail,x-systemd.before=nfs-server.service
+    passno: "2"
+    state: mounted
+  when: not ansible_check_mode

@@ -1,0 +1,21 @@
+---
+# Not the apt module, which would first download python3-apt.
+- name: Install the driver's packages
+  ansible.builtin.shell:
+    cmd: >-
+      {{ 'dnf' if __cluster_system.packages_from == 'dnf' else 'apt-get update; apt-get -o DPkg::Lock::Timeout=120' }}
+      install -y {{ __nvidia_docker_driver | map('quote') | join(' ') }}
+  environment:
+    DEBIAN_FRONTEND: noninteractive
+  changed_when: true
+
+- name: Ask the new driver for the GPUs
+  host_survey:
+    shared_mount: "{{ cluster_shared_mount }}"
+
+- name: Leave the reboot to the operator
+  ansible.builtin.fail:
+    msg: >-
+      The driver is installed on {{ inventory_hostname }} and does not answer yet
+      ({{ __cluster_survey.gpus.driver_error }}). Reboot the host, and run this again.
+  when: not ansible_check_mode and not __cluster_survey.gpus.products
