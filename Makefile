@@ -59,6 +59,9 @@ test-lab: setup
 test-slow: setup
 	pytest tests/unit -m slow
 	@$(BLOCKING) scripts/on-fresh-lab pytest tests/lab -m slow
+	@scripts/system-packages --slow
+	pip install --quiet --constraint constraints.txt --editable '.[slow]'
+	@$(BLOCKING) pytest tests/slow </dev/null
 
 bench: lab-check bundle
 	python benchmarks/placement.py
