@@ -82,11 +82,12 @@ def in_the_way(holding: Holding, seats: Sequence[Seat]) -> list[Holding] | None:
 
 
 def has_room_now(holding: Holding, seats: Sequence[Seat]) -> bool:
-    """Other claims on the same nodes go on waiting for their own victims."""
+    """Room that comes free goes to the claims on a node in the order that they were made."""
     for seat in seats:
         for name in seat.demand.amounts:
             if (free := seat.host.free[name]) < 0:
-                claims = (s for s in seat.host.seats if s.stage is Stage.CLAIMED and s.holding is not holding)
+                later = seat.host.seats[seat.host.seats.index(seat) :]
+                claims = (other for other in later if other.stage is Stage.CLAIMED and other.holding is not holding)
                 if free + sum(claim.demand.amounts.get(name, 0) for claim in claims) < 0:
                     return False
     return True

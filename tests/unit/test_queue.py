@@ -255,3 +255,14 @@ def test_a_claim_on_a_node_that_fails_moves_to_another():
     world.settle()
     world.finish_halts()
     assert world.where("owner") == sorted({"a", "b"} - {failed})
+
+
+def test_a_later_claim_does_not_take_the_room_that_an_earlier_one_waits_in():
+    world = divided(a=6)
+    for name in ("one", "two"):
+        world.submit(name, tasks(1, 2), priority=-1)
+    world.submit("earlier", tasks(1, 4))
+    (first_victim,) = world.stopping()
+    assert world.submit("later", tasks(1, 2)) == []
+    world.end(first_victim)
+    assert world.running() & {"earlier", "later"} == {"earlier"}
