@@ -99,7 +99,9 @@ class Controller:
             if granted := bool(ticket.grant):
                 progress.start(ticket.grant)
             elif progress.phase == Phase.QUEUED:
-                progress.enter(Phase.QUEUED, *ticket.wait)
+                reason, message = ticket.wait
+                never = self._cluster.hardware.why_never(job) if reason == waits.TOO_LARGE else None
+                progress.enter(Phase.QUEUED, reason, never or message)
         elif job.uid in queue.tickets:
             queue.withdraw(job.uid)
             self._cluster.admit_soon()

@@ -5,8 +5,10 @@ import logging
 from dataclasses import replace
 
 from jobkit.model import Json
+from jobkit.model.job import Job
 from jobkit.model.layout import Layout, Machine
 from jobkit.model.quantities import seconds
+from jobkit.model.shapes import Shapes
 from jobkit_scheduler.placement.needs import Node
 from jobkit_scheduler.placement.queue import Queue
 
@@ -22,6 +24,11 @@ class Hardware:
         self.silent_since: dict[str, float] = {}
         self._configured: Layout | None = None
         self._outdated = True
+        self._shapes: Shapes | None = None
+
+    def why_never(self, job: Job) -> str | None:
+        self._shapes = self._shapes or Shapes(self._queue.allocator.layout, self.machines.values())
+        return self._shapes.why_never(job)
 
     def set_node(self, name: str, node: Json | None) -> bool:
         """Returns whether that matters to placement."""
@@ -40,7 +47,8 @@ class Hardware:
         else:
             self.machines.pop(name, None)
         changed = before != self.machines.get(name)
-        self._outdated |= changed and not self._configured
+        if changed:
+            self._outdated, self._shapes = self._outdated or not self._configured, None
         return self._queue.set_node(Node.from_resource(node) if node else Node(name, usable=False)) or changed
 
     def set_layout(self, config_map: Json | None) -> None:
@@ -61,7 +69,7 @@ class Hardware:
     def apply(self) -> None:
         """Once for a whole batch of changes, as it takes a look at every node and job."""
         if self._outdated:
-            self._outdated = False
+            self._outdated, self._shapes = False, None
             layout = self._configured or Layout.undivided(self.machines[name] for name in sorted(self.machines))
             if layout != self._queue.allocator.layout:
                 self._queue.configure(layout)

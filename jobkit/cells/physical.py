@@ -114,9 +114,10 @@ class Physical:
             message = f"{index!r} is not a device index. A {sku}'s cellAddress is a whole number, such as 0."
             return self._report.error(fields.at("cellAddress"), message)
         # Two kinds of GPU on one node share one set of indices. CPU cells have their own.
-        device = (node, "" if self._skus.get(sku, Sku()).gpu and sku in self._skus else sku, int(index))
+        device = (node, "" if self._skus.get(sku, Sku()).gpu else sku, int(index))
         if node and device in self._devices:
             message = f"devices of {node} are listed twice. Remove one entry, or give each its own device indices."
+            message += "" if self._skus else " If one kind is CPUs, say so in skuTypes."
             self._report.error(fields.where, message)
         self._devices.add(device if node else (node, sku, len(self._devices)))
         if len(self._devices) > MAX_LEAVES:

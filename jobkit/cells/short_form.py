@@ -61,27 +61,32 @@ def _wish(vc: str, text: str, where: Location) -> Wish | None:
 
 
 def divide(report: Report, names: list[str], wishes: list[Wish], machines: Sequence[Machine]) -> Layout:
-    """Nodes are cut in the order given, so with the oldest first a new node moves nobody."""
-    stock = _Stock(report, machines)
-    # The fussiest choose first: named hosts, then whole nodes, then the most GPUs.
-    for wish in sorted(wishes, key=lambda wish: (not wish.host, not wish.nodes, -wish.gpus)):
-        if wish.nodes or wish.gpus:
-            stock.serve(wish)
-    report.stop_if_wrong()
+    """Nodes are taken in the order given, so with the oldest first a new node changes no share."""
+    stock = _Stock(report, machines, wishes)
+    if report.errors:
+        # Whole nodes can be small ones, which leaves more for the shares that count GPUs.
+        thrifty = _Stock(Report(report.locate), sorted(machines, key=lambda machine: machine.gpus), wishes)
+        if thrifty.report.errors:
+            report.stop_if_wrong()
+        stock = thrifty
     heir = None if any(wish.vc == DEFAULT_VC for wish in wishes) else DEFAULT_VC
     rest = [Piece(machine, gpus, heir) for machine, gpus in stock.left.items() if gpus]
     return Layout.of_pieces(stock.pieces + rest, names)
 
 
 class _Stock:
-    def __init__(self, report: Report, machines: Sequence[Machine]) -> None:
-        self._report = report
+    def __init__(self, report: Report, machines: Sequence[Machine], wishes: list[Wish]) -> None:
+        self.report = report
         self.left = {machine: machine.gpus for machine in machines if machine.gpus}
         self.pieces: list[Piece] = []
+        # The fussiest choose first: named hosts, then whole nodes, then the most GPUs.
+        for wish in sorted(wishes, key=lambda wish: (not wish.host, not wish.nodes, -wish.gpus)):
+            if wish.nodes or wish.gpus:
+                self._serve(wish)
 
-    def serve(self, wish: Wish) -> None:
+    def _serve(self, wish: Wish) -> None:
         machines = self._candidates(wish)
-        whole = sorted((m for m in machines if self.left[m] == m.gpus), key=lambda machine: -machine.gpus)
+        whole = [machine for machine in machines if self.left[machine] == machine.gpus]
         gpus = sum(self.left[machine] for machine in machines)
         if len(whole) < wish.nodes or gpus < wish.gpus:
             if machines:
@@ -118,4 +123,4 @@ class _Stock:
         return []
 
     def _refuse(self, wish: Wish, why: str) -> None:
-        self._report.error(wish.where, f"{wish.vc} asks for {wish.text}, but {why}")
+        self.report.error(wish.where, f"{wish.vc} asks for {wish.text}, but {why}")

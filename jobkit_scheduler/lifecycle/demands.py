@@ -30,7 +30,8 @@ def groups(job: Job, status: Json) -> list[Group]:
         if count:
             least = int(role.get("minReplicas") or count) if role["gang"] else 1
             found.setdefault(role["group"] if role["gang"] else f"/{name}", []).append(_demand(role, least, count))
-    return list(found.values())
+    # Those with GPUs first, so that the others can go beside them.
+    return sorted(found.values(), key=lambda group: not any(demand.gpus for demand in group))
 
 
 def longest_stay(job: Job, status: Json) -> float:

@@ -2,5 +2,6 @@
 
 From the bottom up: `pool` counts what each node has left; `buddy` hands out physical cells; `shares` holds what each
 virtual cluster is granted; `allocator` keeps those three in step; `placer` seats one gang; `preemption` and `forecast`
-ask what would fit if jobs left; `queue` decides whose turn it is.
+ask what would fit if jobs left; `claims` has them leave; `turns` decides who may pass whom; `queue` ties it all
+together.
 """

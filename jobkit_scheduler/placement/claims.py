@@ -2,12 +2,13 @@
 
 import heapq
 from collections.abc import Callable, Collection
+from operator import methodcaller
 
 from jobkit_scheduler.placement import preemption
 from jobkit_scheduler.placement.allocator import Allocator
 from jobkit_scheduler.placement.holdings import Holdings
 from jobkit_scheduler.placement.needs import Group, Terms
-from jobkit_scheduler.placement.placer import Option, Placer, fits
+from jobkit_scheduler.placement.placer import Obstacle, Option, Placer
 from jobkit_scheduler.placement.pool import Holding, Seat, Stage
 from jobkit_scheduler.placement.preemption import Supposing
 from jobkit_scheduler.placement.tickets import Ticket
@@ -19,60 +20,65 @@ WIDE_BORROWERS_TRIED = 3
 class Claims:
     def __init__(self, allocator: Allocator, holdings: Holdings, displaced: Callable[[Holding], None]) -> None:
         """`displaced` hears of each job that lost its cells, or has to leave."""
-        self._allocator, self._holdings, self._displaced = allocator, holdings, displaced
-        # Set when a failure may be due to other virtual clusters' jobs.
-        self.obstructed = False
+        self.allocator, self.holdings, self._displaced = allocator, holdings, displaced
+        # What the tries have met since this was last reset.
+        self.obstacles = Obstacle.NONE
 
-    def take(self, holding: Holding, group: Group, options: list[Option]) -> list[Seat] | None:
+    def take(self, holding: Holding, group: Group, options: list[Option], grow: bool) -> list[Seat] | None:
         for option in options:
-            placer = Placer(self._allocator, holding)
-            seats = placer.place(group, option)
+            placer = Placer(self.allocator, holding)
+            seats = placer.place(group, option, grow)
             if seats and len(placer.doomed) > 1 and len({seat.host for seat in seats}) > 1:
-                seats = self._with_fewer_victims(holding, group, option, seats)
+                seats = self._with_fewer_victims(holding, seats, methodcaller("place", group, option, grow))
             if seats and preemption.in_the_way(holding, seats) is not None:
                 return seats
             if seats:
-                self._allocator.vacate(holding, seats)
-            self.obstructed |= placer.obstructed or bool(seats)
+                self.allocator.vacate(holding, seats)
+            self.obstacles |= Obstacle.CROWDING if seats else placer.obstacles
         return None
 
     def _with_fewer_victims(
-        self, holding: Holding, group: Group, option: Option, seats: list[Seat]
+        self, holding: Holding, seats: list[Seat], place: Callable[[Placer], list[Seat] | None]
     ) -> list[Seat] | None:
         def victims(seats: list[Seat] | None) -> float:
             found = preemption.in_the_way(holding, seats) if seats else None
-            self._allocator.vacate(holding, seats or ())
+            self.allocator.vacate(holding, seats or ())
             return float("inf") if found is None else sum(not victim.leaving for victim in found)
 
-        wide = (other for other in self._holdings.borrowers if other.seats[0].host is not other.seats[-1].host)
+        wide = (other for other in self.holdings.borrowers if other.seats[0].host is not other.seats[-1].host)
         best: tuple[float, list[Holding]] = victims(seats), []
         for other in heapq.nlargest(WIDE_BORROWERS_TRIED, wide, key=lambda other: other.gpus):
-            if (count := victims(Placer(self._allocator, holding, [other]).place(group, option))) < best[0]:
+            if (count := victims(place(Placer(self.allocator, holding, [other])))) < best[0]:
                 best = count, [other]
-        return Placer(self._allocator, holding, best[1]).place(group, option)
+        return place(Placer(self.allocator, holding, best[1]))
 
-    def preempt(self, ticket: Ticket, holding: Holding, group: Group, options: list[Option]) -> list[Seat] | None:
+    def preempt(
+        self, ticket: Ticket, holding: Holding, group: Group, options: list[Option], grow: bool
+    ) -> list[Seat] | None:
         """Take cells from jobs of lower priority, but only if the group then fits."""
         terms = holding.terms
-        lower = list(self._holdings.rivals(terms, ticket.sources, below=terms.priority))
+        lower = list(self.holdings.rivals(terms, ticket.sources, below=terms.priority))
         if not lower:
             return None
-        self.obstructed = True
-        leaving = [other for other in self._holdings.rivals(terms, ticket.sources) if other.leaving]
-        with Supposing(self._allocator) as supposing:
+        leaving = [other for other in self.holdings.rivals(terms, ticket.sources) if other.leaving]
+        with Supposing(self.allocator) as supposing:
 
             def enough(gone: Collection[Holding]) -> bool:
                 supposing.without(gone)
-                return fits(self._allocator, holding, group, options)
+                placers = [Placer(self.allocator, holding) for _ in options]
+                fits = any(placer.fits(group, option) for placer, option in zip(placers, options, strict=True))
+                for placer in placers:
+                    self.obstacles |= placer.obstacles
+                return fits
 
             victims = preemption.choose(dict.fromkeys(lower + leaving), enough)
             if not victims or all(victim.leaving for victim in victims):
                 return None
             supposing.without(victims)
-            if seats := self.take(holding, group, options):
+            if seats := self.take(holding, group, options, grow):
                 supposing.make_it_so()
                 for victim in victims:
-                    self._holdings.demote(victim)
+                    self.holdings.demote(victim)
                     self._displace(victim, None if victim.terms.lazy else terms)
             return seats
 

@@ -2,7 +2,7 @@
 
 from jobkit_scheduler.placement.allocator import Allocator
 from jobkit_scheduler.placement.needs import Group, Terms
-from jobkit_scheduler.placement.placer import Option, fits
+from jobkit_scheduler.placement.placer import Option, Placer
 from jobkit_scheduler.placement.pool import Holding
 
 MAX_REMEMBERED = 10_000
@@ -41,5 +41,5 @@ class Feasibility:
             tuple((model,) if free else sources for sources, free in zip(mixed, open_to_any, strict=True))
             for model in models
         ]
-        options = [option for option in uniform if fits(self.twin, holding, group, [option])]
-        return options or ([mixed] if fits(self.twin, holding, group, [mixed]) else [])
+        options = [option for option in uniform if Placer(self.twin, holding).fits(group, option)]
+        return options or ([mixed] if Placer(self.twin, holding).fits(group, mixed) else [])

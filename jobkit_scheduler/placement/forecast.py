@@ -2,11 +2,11 @@
 
 import heapq
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import count
 
 from jobkit_scheduler.placement.allocator import Allocator
-from jobkit_scheduler.placement.placer import Placer, fits
+from jobkit_scheduler.placement.placer import Placer
 from jobkit_scheduler.placement.pool import Holding
 from jobkit_scheduler.placement.preemption import Supposing
 from jobkit_scheduler.placement.tickets import Ticket
@@ -16,22 +16,32 @@ def _can_preempt(ticket: Ticket, other: Holding) -> bool:
     return ticket.request.terms.preempt and other.terms.priority < ticket.request.terms.priority
 
 
+def _can_start(allocator: Allocator, ticket: Ticket) -> bool:
+    trial, groups = Holding(ticket.request.terms), zip(ticket.request.groups, ticket.options, strict=True)
+    return any(Placer(allocator, trial).fits(group, option) for group, options in groups for option in options)
+
+
+def fits_without(allocator: Allocator, ticket: Ticket, rivals: Collection[Holding]) -> bool:
+    with Supposing(allocator) as supposing:
+        supposing.without(rivals)
+        return _can_start(allocator, ticket)
+
+
 def earliest_start(allocator: Allocator, ticket: Ticket, rivals: Iterable[Holding], now: float) -> float:
     """A job without a time limit may end at any moment, so no backfill can count on it to go on."""
 
     def frees_at(other: Holding) -> float:
         return now if other.ends == math.inf or other.leaving or _can_preempt(ticket, other) else max(now, other.ends)
 
-    trial, when = Holding(ticket.request.terms), now
-    groups = list(zip(ticket.request.groups, ticket.options, strict=True))
+    when = now
     with Supposing(allocator) as supposing:
         for other in sorted(rivals, key=frees_at):
             if frees_at(other) > when:
-                if any(fits(allocator, trial, group, options) for group, options in groups):
+                if _can_start(allocator, ticket):
                     return when
                 when = frees_at(other)
             supposing.also_without(other)
-        return when if any(fits(allocator, trial, group, options) for group, options in groups) else now
+        return when if _can_start(allocator, ticket) else now
 
 
 def estimates(allocator: Allocator, line: Iterable[Ticket], rivals: Iterable[Holding], now: float) -> dict[str, float]:

@@ -75,6 +75,12 @@ class Demand:
     def accepts(self, node: Node) -> bool:
         if not self._is_choosy:
             return node.usable and not node.taints
+        try:
+            return self._matches(node)
+        except (TypeError, LookupError, ValueError, AttributeError):
+            return False  # one job's malformed rule must not stop the search for everybody's room
+
+    def _matches(self, node: Node) -> bool:
         tolerations = self.pod_spec.get("tolerations") or []
         terms = _required_node_terms(self.pod_spec)
         return (

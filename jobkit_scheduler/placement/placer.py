@@ -2,12 +2,13 @@
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from enum import Flag, auto
 
 from jobkit.model.packing import pack
 from jobkit_scheduler.placement.allocator import Allocator
 from jobkit_scheduler.placement.buddy import Block
 from jobkit_scheduler.placement.needs import Demand, Group
-from jobkit_scheduler.placement.pool import COST_OF_WAITING, Holding, Host, Seat, times_within
+from jobkit_scheduler.placement.pool import COST_OF_WAITING, UNLIMITED, Holding, Host, Seat, times_within
 from jobkit_scheduler.placement.shares import Bin, Share, Source
 
 # The sources of each demand of a group, in the order to try them. None for one that takes no cells.
@@ -17,6 +18,15 @@ COST_OF_A_FLAW = 1000
 EQUAL_BINS_COMPARED = 16
 # A bin, how many of the tasks it takes, and at what cost to others.
 _Rated = tuple[Bin, int, float]
+_Demands = list[tuple[Demand, tuple[Source, ...] | None]]
+
+
+class Obstacle(Flag):
+    """Why cells that a virtual cluster has free were of no use. Other virtual clusters' jobs can be the cause."""
+
+    NONE = 0
+    NO_NODE = auto()
+    CROWDING = auto()
 
 
 def _tightest_first(sizes: Iterable[int], task: int, tasks: int) -> list[int]:
@@ -37,21 +47,37 @@ class Placer:
         self._seats: list[Seat] = []
         # Borrowers that will probably be evicted, so that taking more of their room is free.
         self.doomed = dict.fromkeys(doomed)
-        # Whether it met an obstacle that jobs of other virtual clusters may clear.
-        self.obstructed = holding.borrowing
+        self.obstacles = Obstacle.CROWDING if holding.borrowing else Obstacle.NONE
+        self._spreading = False
 
     def place(self, group: Group, option: Option, grow: bool = True) -> list[Seat] | None:
         demands = sorted(zip(group, option, strict=True), key=lambda pair: pair[0].size, reverse=True)
-        self._seats = []
-        if not all(self._take(demand, sources, demand.least) for demand, sources in demands):
+        for way in (self._pack_greedily, self._pack_exactly, self._spread):
+            if way(demands):
+                break
             self._undo()
-            if not self._pack_exactly(demands):
-                self._undo()
-                return None
+        else:
+            return None
         for demand, sources in demands if grow else ():
             if demand.most > demand.least:
                 self._take(demand, sources, demand.most - demand.least)
         return self._seats
+
+    def fits(self, group: Group, option: Option) -> bool:
+        """Leaves everything as it was."""
+        seats = self.place(group, option, grow=False)
+        self._undo()
+        return seats is not None
+
+    def _pack_greedily(self, demands: _Demands) -> bool:
+        return all(self._take(demand, sources, demand.least) for demand, sources in demands)
+
+    def _spread(self, demands: _Demands) -> bool:
+        """One role can fill a node's GPUs and another need its CPUs. They may still fit if each is dealt out evenly."""
+        if len(demands) < 2 or Obstacle.CROWDING not in self.obstacles:
+            return False
+        self._spreading = True
+        return all(self._take(demand, sources, 1) for demand, sources in demands for _ in range(demand.least))
 
     def _undo(self) -> None:
         self._allocator.vacate(self._holding, self._seats)
@@ -67,7 +93,7 @@ class Placer:
                 count -= self._occupy(demand, self._allocator.shares[self._terms.vc][source], count)
         return not count
 
-    def _pack_exactly(self, demands: list[tuple[Demand, tuple[Source, ...] | None]]) -> bool:
+    def _pack_exactly(self, demands: _Demands) -> bool:
         """Largest first can fail where tasks differ in size: 4, 3, 3 and 2 do fit 7 and 5."""
         with_cells = [(demand, sources) for demand, sources in demands if sources]
         if self._holding.borrowing or len(with_cells) < 2:
@@ -88,7 +114,7 @@ class Placer:
         cells, left = share.cells_for(demand), count
         while left and share.free >= cells:
             sizes = share.bins.by_key.keys() | {each.bin_size for each in share.entitlements if each.unbound}
-            for size in _tightest_first(sizes, cells, left):
+            for size in _tightest_first(sizes, cells, UNLIMITED if self._spreading else left):
                 if seated := self._fill(demand, share, size, left):
                     left -= seated
                     break
@@ -104,7 +130,7 @@ class Placer:
         found = self._best_bin(demand, share, reversed(bins), wanted) if bins else None
         found = found or self._new_bin(demand, share, size, wanted, cells * count)
         if not found:
-            self.obstructed = True
+            self.obstacles |= Obstacle.NO_NODE
             return 0
         into, seated, cost = found
         if cost:
@@ -126,7 +152,7 @@ class Placer:
             count = min(count, host.room_by_evicting(demand, self._terms, as_owner=True))
             cost = len(host.likely_victims(demand, count, self._terms, self.doomed)) or COST_OF_WAITING
         if count < wanted:
-            self.obstructed = True
+            self.obstacles |= Obstacle.CROWDING
             cost += COST_OF_A_FLAW
         return count if count > 0 else 0, cost
 
@@ -174,7 +200,9 @@ class Placer:
             keys = [
                 (owned, idle)
                 for owned in (False, True)
-                for idle in _tightest_first((n for kind, n in shelves if kind == owned), demand.gpus, left)
+                for idle in _tightest_first(
+                    (n for kind, n in shelves if kind == owned), demand.gpus, UNLIMITED if self._spreading else left
+                )
             ]
             host = next((host for key in keys for host in shelves[key] if self._idle_room(demand, host)), None)
             if not host:
@@ -193,10 +221,14 @@ class Placer:
     def _lodge(self, demand: Demand, count: int) -> int:
         """Tasks that take no cells: in their gang's own if there is room, and else wherever CPUs are idle."""
         left = count
-        for into in dict.fromkeys(seat.bin for seat in self._seats if seat.bin and seat.bin.binding.share.sku.gpu):
-            room, _ = self._rate(demand, into.binding.share, into.host, into, into.size, left)
+        for into in dict.fromkeys(
+            seat.bin for seat in self._holding.seats if seat.bin and seat.bin.binding.share.sku.gpu
+        ):
+            suits = not demand.sku or demand.sku in into.host.leaves
+            room, _ = self._rate(demand, into.binding.share, into.host, into, into.size, left if suits else 0)
             left -= self._sit(demand, into.host, room, into)
-        self.obstructed |= bool(left)
+        if left:
+            self.obstacles |= Obstacle.CROWDING
         for host in self._hosts_for(demand, idle=True) if left else ():
             left -= self._sit(demand, host, min(left, self._idle_room(demand, host)))
             if not left:
@@ -211,12 +243,3 @@ class Placer:
         keys = sorted((key for key in shelves if key[1] >= least), reverse=True)
         hosts = (host for key in keys for host in shelves[key])
         return (host for host in hosts if not demand.sku or demand.sku in host.leaves)
-
-
-def fits(allocator: Allocator, holding: Holding, group: Group, options: Iterable[Option]) -> bool:
-    """Leaves everything as it was."""
-    for option in options:
-        if (seats := Placer(allocator, holding).place(group, option, grow=False)) is not None:
-            allocator.vacate(holding, seats)
-            return True
-    return False

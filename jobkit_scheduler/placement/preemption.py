@@ -53,6 +53,9 @@ def choose(candidates: Iterable[Holding], enough: Enough) -> list[Holding] | Non
             return None
         paying += tiers[priorities.pop()]
     victims = fewest(paying, lambda some: enough([*free, *some])) or []
+    # A cancelled claim would only be made again, so none goes if those that are leaving will do.
+    if enough([*victims, *(leaving := [holding for holding in free if holding.leaving])]):
+        free = leaving
     return victims + (fewest(free, lambda some: enough([*victims, *some])) or [])
 
 

@@ -1,6 +1,5 @@
 """Whose turn it is. Each virtual cluster is served by itself, and only when something has changed for it."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
@@ -13,8 +12,8 @@ from jobkit_scheduler.placement.feasibility import Feasibility
 from jobkit_scheduler.placement.holdings import Holdings, Record
 from jobkit_scheduler.placement.needs import Amounts, Node
 from jobkit_scheduler.placement.pool import Holding, Stage
-from jobkit_scheduler.placement.shares import Source
 from jobkit_scheduler.placement.tickets import CPUS, Lines, Request, Ticket, Wait
+from jobkit_scheduler.placement.turns import Turns
 
 # The key of the lines that all borrowers share. No virtual cluster can have this name.
 BORROWERS = ""
@@ -159,35 +158,32 @@ class Queue:
         return self._due.add(_key(ticket))
 
     def _serve(self, key: str) -> None:
-        """The first ticket that must wait heads the line for its sources. Others pass it only if they do no harm."""
         freed = key in self._freed
         for marks in (self._due, self._freed, self._obstructed):
             marks.discard(key)
         lines, former = self._lines[key], self._heads.pop(key, [])
-        heads: dict[Source, Ticket] = {}
-        failures: set[object] = set()
-        served, self._claims.obstructed = [], False
+        turns, served = Turns(self._claims, self._clock), []
         for ticket in former if freed else ():
             ticket.horizon = None
         for ticket in lines.in_order(self.fair_share.usage, _cost, BACKFILL_DEPTH):
-            if not ticket.seats and self._is_misfiled(ticket):
+            fresh = not ticket.seats
+            if fresh and self._is_misfiled(ticket):
                 self._unfiled[ticket] = None
                 continue
-            if not ticket.seats:
-                self._try(ticket, heads, failures)
+            turns.take(ticket)
+            if fresh and ticket.seats:
+                self._unfiled.pop(ticket, None)
+                self._settle(ticket)
             if ticket.is_whole():
                 served.append(ticket)
-            elif key != BORROWERS:
-                heads |= dict.fromkeys(ticket.sources - heads.keys(), ticket)
         for ticket in served:
             lines.leave(ticket)
-        if heads or former:
-            self._name_heads(key, list(dict.fromkeys(heads.values())), former, freed)
-        if self._claims.obstructed:
+        if turns.heads or turns.bystanders or former:
+            self._name_heads(key, turns, former, freed)
+        if turns.obstructed:
             self._obstructed.add(key)
         if not lines.members:
-            for holding in self.holdings.promote(key):
-                self._news.add(holding.terms.job)
+            self._news.update(holding.terms.job for holding in self.holdings.promote(key))
 
     def _is_misfiled(self, ticket: Ticket) -> bool:
         request, holding = ticket.request, self.holdings.by_job.get(ticket.request.terms.job)
@@ -199,12 +195,15 @@ class Queue:
                 return True
         return ticket.borrowing != (request.terms.priority < 0 or bool(holding and holding.borrowing))
 
-    def _name_heads(self, key: str, heads: list[Ticket], former: list[Ticket], freed: bool) -> None:
-        self._heads[key], lines = heads, self._lines[key]
+    def _name_heads(self, key: str, turns: Turns, former: list[Ticket], freed: bool) -> None:
+        heads, lines = list(dict.fromkeys(turns.heads.values())), self._lines[key]
+        self._heads[key] = heads + turns.bystanders
         for ticket in former:
-            if ticket not in heads and ticket in lines.members and not ticket.seats:
+            if ticket not in self._heads[key] and ticket in lines.members and not ticket.seats:
                 ticket.horizon = None
                 self._tell(ticket, waits.BEHIND)
+        for ticket in turns.bystanders:
+            self._tell(ticket, waits.HELD_BY_OTHERS)
         for ticket in heads:
             if not ticket.seats:
                 self._tell(ticket, waits.no_room(ticket.request))
@@ -212,44 +211,6 @@ class Queue:
                 lines.leave(ticket)
                 ticket.reserved = True
                 lines.join(ticket)
-
-    def _try(self, ticket: Ticket, heads: dict[Source, Ticket], failures: set[object]) -> None:
-        request, terms = ticket.request, ticket.request.terms
-        ahead = [(source, heads[source]) for source in ticket.sources if source in heads]
-        barred = frozenset(source for source, head in ahead if not self._may_pass(ticket, head, source))
-        if barred == ticket.sources:
-            return
-        holding = self.holdings.by_job.get(terms.job) or Holding(terms, ticket.borrowing, since=self._clock())
-        may_preempt = terms.preempt and not ticket.borrowing and all(_outranks(head, ticket) for _, head in ahead)
-        for group, options in zip(request.groups, ticket.options, strict=True) if not holding.leaving else ():
-            kind = (terms.priority, terms.vc, may_preempt, barred, *[demand.shape for demand in group])
-            if kind in failures:
-                continue
-            if barred:
-                options = [tuple(s and tuple(x for x in s if x not in barred) for s in option) for option in options]
-            seats = self._claims.take(holding, group, options)
-            if not seats and may_preempt:
-                seats = self._claims.preempt(ticket, holding, group, options)
-            if seats:
-                ticket.seats += seats
-            else:
-                failures.add(kind)
-        if ticket.seats:
-            holding.ends = min(holding.ends, self._clock() + request.seconds)
-            self.holdings.update(holding)
-            self._settle(ticket)
-
-    def _may_pass(self, ticket: Ticket, head: Ticket, source: Source) -> bool:
-        if _outranks(head, ticket):
-            return True
-        terms = head.request.terms
-        share = self.allocator.shares[terms.vc].get(source)
-        if ticket.request.seconds == math.inf or head.seats or (share and not share.free):
-            return False
-        if head.horizon is None:
-            rivals = list(self.holdings.rivals(terms, head.sources))
-            head.horizon = forecast.earliest_start(self.allocator, head, rivals, self._clock())
-        return self._clock() + ticket.request.seconds <= head.horizon
 
     def _settle(self, ticket: Ticket) -> None:
         in_the_way = self._claims.settle(ticket.seats[0].holding, ticket.seats)
@@ -286,8 +247,3 @@ def _key(ticket: Ticket) -> str:
 
 def _cost(ticket: Ticket) -> float:
     return ADVANCE_SECONDS * weight((demand, demand.least) for group in ticket.request.groups for demand in group)
-
-
-def _outranks(head: Ticket, ticket: Ticket) -> bool:
-    """The head can take back whatever the ticket gets."""
-    return head.request.terms.preempt and head.request.terms.priority > ticket.request.terms.priority

@@ -4,10 +4,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from jobkit.model import GPU
 from jobkit.model.layout import Sku
 from jobkit_scheduler.placement.buddy import Block, Buddies
 from jobkit_scheduler.placement.needs import UNIT, Demand
-from jobkit_scheduler.placement.pool import UNLIMITED, Host, Seat
+from jobkit_scheduler.placement.pool import UNLIMITED, Host, Seat, add, times_within
 from jobkit_scheduler.placement.shelves import Shelves
 
 
@@ -48,8 +49,6 @@ class Bin:
     host: Host
     size: int
     free: int
-    cpu: int = 0
-    memory: int = 0
 
 
 class Share:
@@ -65,11 +64,15 @@ class Share:
         return gpus if self.sku.gpu == 1 else self.sku.cells_for(gpus, cpu / UNIT, memory / UNIT)
 
     def within_allowance(self, demand: Demand, host: Host, size: int, into: Bin | None) -> int:
-        """How many more tasks the CPU and memory suffice for that come with `size` leaves of a shared node."""
-        cpu, memory = (host.node.capacity.get(name, 0) / UNIT for name in ("cpu", "memory"))
-        allowed = self.sku.allowance(size, host.all_leaves, cpu, memory)
-        each = zip(allowed, (into.cpu, into.memory) if into else (0, 0), demand.size[1:], strict=True)
-        return min(((round(have * UNIT) - used) // need for have, used, need in each if need), default=UNLIMITED)
+        """How many more tasks fit in what comes with `size` leaves of a shared node, beside the GPUs."""
+        capacity = host.node.capacity
+        left = {name: max(UNIT, amount * size // host.all_leaves) for name, amount in capacity.items()}
+        cpu, memory = self.sku.allowance(size, host.all_leaves, *(capacity.get(n, 0) / UNIT for n in ("cpu", "memory")))
+        left |= {"cpu": round(cpu * UNIT), "memory": round(memory * UNIT), GPU: UNLIMITED * UNIT}
+        for seat in host.seats if into else ():
+            if seat.bin is into:
+                add(left, seat.demand.amounts, -1)
+        return times_within(left, demand.amounts)
 
     def usable_bin_sizes(self) -> Counter[int]:
         sizes = Counter(each.free for each in self.bins.keys if each.host.node.usable)
@@ -103,9 +106,6 @@ class Share:
             binding.entitlement.buddies.give_back(binding.block)
 
     def _charge(self, seat: Seat, each: Bin, sign: int) -> None:
-        _, cpu, memory = seat.demand.size
-        each.cpu += sign * cpu
-        each.memory += sign * memory
         each.free -= sign * seat.cells
         each.binding.seats += sign
         self.free -= sign * seat.cells

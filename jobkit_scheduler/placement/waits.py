@@ -10,7 +10,8 @@ from jobkit_scheduler.placement.tickets import Request, Wait
 BEHIND = Wait("BehindOtherJobs", "Other jobs of its virtual cluster come first, by priority, fair share or age.")
 NOTHING_IDLE = Wait("NothingIdle", "It borrows, and there is not enough idle hardware for it just now.")
 PREEMPTING = Wait("Preempting", "Its place is reserved. Waiting for the jobs there to save and halt.")
-NO_ROOM = "NoRoom"
+NO_ROOM, TOO_LARGE = "NoRoom", "TooLarge"
+HELD_BY_OTHERS = Wait(NO_ROOM, "The only nodes that it can use are busy with other virtual clusters' jobs.")
 # The reasons that come with a position.
 IN_LINE = (NO_ROOM, BEHIND.reason, NOTHING_IDLE.reason)
 
@@ -26,7 +27,7 @@ def too_large(request: Request, options: list[list[Option]], layout: Layout) -> 
         return Wait("UnknownVirtualCluster", f"There is no virtual cluster {vc!r}. There are: {known}.")
     group = next(group for group, ways in zip(request.groups, options, strict=True) if not ways)
     return Wait(
-        "TooLarge",
+        TOO_LARGE,
         f"{_describe(group)} would not fit just now even with no other job running. Nodes are down, cordoned or "
         "taken by other pods, or do not match its node selector and tolerations. It holds up nobody meanwhile.",
     )

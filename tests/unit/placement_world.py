@@ -1,6 +1,7 @@
 """The queue, driven as the controller drives it, with a clock that the test moves."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -24,6 +25,11 @@ def tasks(number, gpus, role="worker", most=None, cpus=1, **details):
     return Demand(role, number, most or number, {name: n for name, n in amounts.items() if n}, **details)
 
 
+def sweep(number, gpus, **details):
+    """A group of tasks that start one by one."""
+    return [tasks(1, gpus, most=number, one_by_one=True, **details)]
+
+
 def hived_layout(config):
     return hived.read(Report(lambda where, message: f"{where}: {message}"), (), config).layout
 
@@ -41,7 +47,6 @@ class Job:
     tasks: list = field(default_factory=list)
     since: float = 0
     stopping: bool = False
-    evictions: int = 0
 
 
 class World:
@@ -61,8 +66,7 @@ class World:
             self.queue.set_foreign(pod, *taken)
         self.queue.configure(self.layout)
         for job in self.jobs.values():
-            if not job.tasks:
-                self.queue.offer(job.request)
+            self._ask(job)
         self.settle()
 
     def configure(self, layout):
@@ -81,7 +85,9 @@ class World:
         self.settle()
 
     def submit(self, name, *demands, vc="default", user="ann", seconds=math.inf, settle=True, **terms):
-        request = Request(Terms(name, vc, user, **terms), ("", next(self._ages)), [list(demands)], seconds)
+        """Demands form one gang, unless they come in lists."""
+        groups = list(demands) if isinstance(demands[0], list) else [list(demands)]
+        request = Request(Terms(name, vc, user, **terms), ("", next(self._ages)), groups, seconds)
         self.jobs[name] = Job(request)
         self.queue.offer(request)
         if settle:
@@ -92,12 +98,12 @@ class World:
         job = self.jobs[name]
         job.request = replace(job.request, terms=replace(job.request.terms, **terms))
         self._record(name)
-        if not job.tasks:
-            self.queue.offer(job.request)
+        self._ask(job)
         self.settle()
 
     def halt(self, name):
         self.jobs[name].stopping = True
+        self._ask(self.jobs[name])
         self._record(name)
         self.settle()
 
@@ -120,25 +126,40 @@ class World:
         return names
 
     def settle(self):
-        while news := self.queue.admit():
+        for _ in range(1000):
+            if not (news := self.queue.admit()):
+                return
             for name in sorted(news & self.jobs.keys()):
                 self._take_turn(name, self.jobs[name])
+        raise AssertionError("the queue never comes to rest")
+
+    def _ask(self, job):
+        """For the groups that have no tasks, and the rest of those that start one by one."""
+        placed = Counter(task.demand.role for task in job.tasks)
+        groups = [
+            [replace(first, most=first.most - placed[first.role])] if first.one_by_one else [first, *others]
+            for first, *others in job.request.groups
+            if placed[first.role] < (first.most if first.one_by_one else 1)
+        ]
+        if groups and not job.stopping:
+            self.queue.offer(replace(job.request, groups=groups))
+        else:
+            self.queue.withdraw(job.request.terms.job)
 
     def _take_turn(self, name, job):
-        ticket, holding = self.queue.tickets.get(name), self.queue.holdings.by_job.get(name)
-        if not job.tasks:
-            self.queue.offer(job.request)
-            if not (ticket is self.queue.tickets[name] and ticket.grant):
-                return
-            roles = {demand.role: demand for demand in job.request.groups[0]}
-            job.tasks = [Task(roles[role], where) for role, nodes in ticket.grant.items() for where in nodes]
-            job.since = self.now
-        elif holding.evicted_by and not job.stopping:
-            job.stopping, job.evictions = True, job.evictions + 1
+        if job.tasks and self.queue.holdings.by_job[name].evicted_by:
+            job.stopping = True
+        self._ask(job)
+        grant = self.queue.tickets[name].grant if name in self.queue.tickets else {}
+        roles = {demand.role: demand for group in job.request.groups for demand in group}
+        job.since = job.since if job.tasks else self.now
+        job.tasks = job.tasks + [Task(roles[role], where) for role, nodes in grant.items() for where in nodes]
         found = self.queue.holdings.addresses(name, [(task.demand.role, task.node) for task in job.tasks])
         job.tasks = [task._replace(address=found[task.demand.role][task.node].pop(0)) for task in job.tasks]
         self._record(name)
-        self.queue.withdraw(name)
+        if grant:
+            self.queue.withdraw(name)
+            self._ask(job)
 
     def _record(self, name):
         job = self.jobs[name]

@@ -140,6 +140,9 @@ def test_pins_that_leave_no_whole_row_are_refused_though_the_count_adds_up(check
 
 def test_a_misspelt_child_is_found_without_sku_types_too(check):
     bare = CONFIG[: CONFIG.index("  skuTypes")] + CONFIG[CONFIG.index("  cellTypes") :]
+    with pytest.raises(InvalidConfig, match="If one kind is CPUs, say so"):
+        check(bare)
+    bare = bare.replace("CPU-BOX\n    cellAddress: gpu1", "CPU-BOX\n    cellAddress: cpu1")
     assert check(bare).layout.totals() == TOTALS
     with pytest.raises(InvalidConfig, match="Did you mean PAIR"):
         check(bare.replace("{childCellType: PAIR", "{childCellType: PAIRS"))
@@ -202,11 +205,12 @@ def shares(value, **gpus):
         ("vision: 2 nodes, nlp: 4 GPUs", {"vision": 15, "nlp": 4, "default": 1}),
         ({"vision": ["five", "seven"], "nlp": "3gpus", "default": "2 GPUs"}, {"vision": 12, "nlp": 3, "default": 2}),
         ({"vision": "pinned five + 3 GPUs on eight", "nlp": "1 Node and 1 GPU"}, {"vision": 8, "nlp": 8, "default": 4}),
+        ({"vision": "1 node", "nlp": "15 GPUs"}, {"vision": 5, "nlp": 15, "default": 0}),
         ({"vision": "20 GPUs", "nlp": "0 nodes"}, {"vision": 20, "nlp": 0, "default": 0}),
     ],
 )
 def test_the_short_form(value, expected):
-    layout = shares(value, five=5, seven=7, eight=8)
+    layout = shares(value, eight=8, seven=7, five=5)
     assert {vc: sum(leaves.values()) for vc, leaves in layout.totals().items()} == expected
     assert {name: leaves.total() for name, leaves in layout.leaves_by_node().items()} == {
         "five": 5,

@@ -2,7 +2,7 @@
 
 from jobkit.model import GPU
 from jobkit_scheduler.placement.needs import UNIT, pod_amounts
-from tests.unit.placement_world import World, divided, hived_layout, node, tasks
+from tests.unit.placement_world import World, divided, hived_layout, node, sweep, tasks
 
 
 def racks(grants, pins=(), nodes="abcd"):
@@ -190,3 +190,37 @@ def test_a_new_layout_kills_nothing_and_jobs_that_lose_their_cells_borrow_until_
     world.submit("owner", tasks(2, 4), vc="y")
     assert world.finish_halts() == {"newer"}
     assert world.reason("newer") == "UnknownVirtualCluster"
+
+
+def test_a_group_grows_only_after_the_jobs_other_groups_have_their_least():
+    world = divided(a=4)
+    world.submit("job", [tasks(1, 1, most=4)], [tasks(1, 1, "evaluator")])
+    assert sorted(task.demand.role for task in world.jobs["job"].tasks) == ["evaluator"] + ["worker"] * 3
+
+
+def test_roles_that_fit_only_when_dealt_out_evenly_are():
+    for gang in [(tasks(4, 1, cpus=12), tasks(2, 0, "ps", cpus=36)), (tasks(2, 2, cpus=4), tasks(2, 1, "b", cpus=40))]:
+        placed = divided(a=4, b=4).submit("job", *gang)
+        assert placed.count("a") == placed.count("b") > 0
+
+
+def test_a_helper_outside_the_gang_runs_in_its_jobs_own_cells():
+    world = divided({"x": "1 node", "y": "1 node"}, a=4, b=4)
+    assert len(set(world.submit("job", [tasks(1, 4, cpus=40)], sweep(1, 0, role="board", cpus=4), vc="x"))) == 1
+
+
+def test_no_team_can_use_up_a_shared_nodes_pods():
+    world = divided({"x": "3 GPUs", "y": "5 GPUs"}, a=8)
+    world.submit("swarm", tasks(1, 1), tasks(109, 0, "idle", cpus=0), vc="x")
+    world.submit("owner", tasks(5, 1), vc="y")
+    world.finish_halts()
+    assert world.running() == {"owner"}
+
+
+def test_a_rule_that_cannot_be_read_matches_no_node_and_harms_no_other_job():
+    world = divided(a=4)
+    world.set_node("a", labels={"count": "4"})
+    terms = [{"matchExpressions": [{"key": "count", "operator": "Gt", "values": ["9" * 5000]}]}]
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    world.submit("odd", tasks(1, 3), tasks(1, 1, "b", pod_spec={"affinity": affinity}))
+    assert (world.reason("odd"), world.submit("plain", tasks(1, 4))) == ("TooLarge", ["a"])

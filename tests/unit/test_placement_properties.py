@@ -16,7 +16,7 @@ from jobkit.cells.report import InvalidConfig
 from jobkit.model import GPU
 from jobkit.model.packing import pack
 from jobkit_scheduler.placement.needs import UNIT
-from tests.unit.placement_world import World, divided, hived_layout, node, tasks
+from tests.unit.placement_world import World, divided, hived_layout, node, sweep, tasks
 
 SEEDS = [seed if seed < 40 else pytest.param(seed, marks=pytest.mark.slow) for seed in range(300)]
 TEAMS = ("x", "y", "z")
@@ -235,6 +235,38 @@ def test_no_cell_is_given_twice_no_gang_is_partial_and_whatever_fits_is_placed(s
         world.end(name)
     assert not world.queue.holdings.by_job
     assert all(host.free == host.node.capacity for host in world.queue.allocator.pool.hosts.values())
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_groups_sweeps_and_jobs_short_of_cpus_never_overfill_a_node_or_miss_a_chance_and_all_get_their_turn(seed):
+    rng = random.Random(seed)
+    world = divided(rng.choice([None, {"x": "1 node", "y": "1 node"}, {"x": "6 GPUs", "y": "3 GPUs"}]), a=4, b=4, c=4)
+
+    def group(role):
+        number, gpus, cpus = rng.randint(1, 3), rng.choice([0, 1, 1, 2, 4]), rng.choice([1, 1, 8, 16, 30])
+        if rng.random() < 0.4:
+            return sweep(number, gpus, role=role, cpus=cpus)
+        return [tasks(number, gpus, role, number + rng.choice([0, 0, 2]), cpus)]
+
+    for number in range(40):
+        kind = rng.random()
+        if kind < 0.55:
+            terms = {"priority": rng.choice([-1, -1, 0, 0, 1, 2]), "lazy": rng.random() < 0.2}
+            groups, vc = map(group, "ab"[: rng.choice([1, 1, 2])]), rng.choice(world.layout.virtual_clusters)
+            world.submit(f"job-{number}", *groups, vc=vc, seconds=rng.choice([math.inf, 100, 1000]), **terms)
+        elif kind < 0.75 and world.jobs:
+            world.end(rng.choice(sorted(world.jobs)))
+        else:
+            rng.choice([world.finish_halts, world.finish_halts, world.outlook, world.restart])()
+        before = {name: world.where(name) for name in world.jobs}
+        for name, each in world.nodes.items():
+            here = [task.demand for job in world.jobs.values() for task in job.tasks if task.node == name]
+            assert all(sum(d.amounts.get(what, 0) for d in here) <= have for what, have in each.capacity.items())
+        world.set_node("a", labels={"look": f"again-{number}"})
+        assert {name: world.where(name) for name in world.jobs} == before
+    while running := sorted(world.running()):
+        world.end(running[0])
+    assert {world.reason(name) for name in world.jobs} <= {"TooLarge"}
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.unit.placement_world import divided, node, tasks
+from tests.unit.placement_world import divided, node, sweep, tasks
 
 HOUR = 3600
 
@@ -266,3 +266,42 @@ def test_a_later_claim_does_not_take_the_room_that_an_earlier_one_waits_in():
     assert world.submit("later", tasks(1, 2)) == []
     world.end(first_victim)
     assert world.running() & {"earlier", "later"} == {"earlier"}
+
+
+def test_tasks_without_a_gang_claim_again_after_losing_a_claim():
+    world = divided(a=4)
+    world.submit("borrower", tasks(1, 4), priority=-1)
+    world.submit("sweep", sweep(8, 1))
+    world.submit("urgent", tasks(1, 1), priority=1)
+    world.finish_halts()
+    assert (len(world.where("sweep")), world.where("urgent")) == (3, ["a"])
+
+
+def test_two_claims_for_one_nodes_cpus_do_not_cancel_each_other_for_ever():
+    world = divided({"x": "1 node"}, a=4)
+    world.submit("gpus", tasks(1, 4, cpus=30), priority=-1)
+    world.submit("cpus", tasks(1, 0, cpus=30), priority=-1)
+    world.submit("owner", tasks(1, 4, cpus=34), vc="x")
+    world.submit("guest", tasks(1, 0, cpus=20))
+    world.finish_halts()
+    assert world.running() == {"owner", "guest"}
+
+
+def test_jobs_without_gpus_do_not_starve_a_head_that_waits_for_cpus():
+    world = divided(a=4)
+    world.submit("first", tasks(1, 0, cpus=20))
+    world.submit("head", tasks(1, 4, cpus=48))
+    assert world.submit("second", tasks(1, 0, cpus=20)) == []
+    world.end("first")
+    assert world.running() == {"head"}
+
+
+def test_a_job_that_waits_for_another_teams_node_holds_up_nobody():
+    world = divided({"x": "1 node", "y": "1 node"}, a=4, b=4)
+    (theirs,) = world.submit("theirs", tasks(1, 4), vc="y")
+    world.set_node(theirs, labels={"disk": "fast"})
+    world.submit("choosy", tasks(1, 1, pod_spec={"nodeSelector": {"disk": "fast"}}), vc="x")
+    assert world.submit("plain", tasks(1, 1), vc="x")
+    world.end("plain")
+    world.end("theirs")
+    assert world.where("choosy") == [theirs]
