@@ -75,7 +75,8 @@ class ControlPlane:
         result.refusal = result.stderr if result.returncode else ""
         return result
 
-    def start(self):
+    def start_bare(self):
+        """With nothing of ours installed."""
         folder, etcd = self.folder, f"http://127.0.0.1:{self._etcd_port}"
         debian.unpack(packages_source.gathered_debian(), "etcd", folder)
         listen = [f"--listen-client-urls={etcd}", f"--advertise-client-urls={etcd}"]
@@ -84,6 +85,9 @@ class ControlPlane:
         run("openssl", "genrsa", "-out", folder / "accounts.key", "2048")
         (folder / "tokens.csv").write_text('admin,admin,1,"system:masters"\n')
         self.start_api_server()
+
+    def start(self):
+        self.start_bare()
         self._install()
         self.start_scheduler()
         eventually(lambda: "jobkit-usage" in str(self.api.call("GET", CONFIG_MAPS)), "the scheduler's reports")
