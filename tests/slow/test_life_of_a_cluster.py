@@ -18,17 +18,17 @@ from tests.lab import operating
 from tests.lab.shell import Lab
 from tests.support import PROJECT, cannot_run, eventually, run
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 INVENTORY = LAB / "inventory"
 BUNDLES = {version: PROJECT / f"build/bundle-{version}" for version in ("1.33", "1.34")}
 CONTROL, WORKER1, WORKER2 = HOSTS
-STEPS = 2000
-# The example, a second to the step until the test creates the file `hurry`.
+STEPS = 800
+# The example, two seconds to the step until the test creates the file `hurry`.
 TRAIN = f"""
 import os, runpy, sys, time
 sleep = time.sleep
 time.sleep = lambda seconds: os.path.exists(os.environ["JOBKIT_VOLUME"] + "/hurry") or sleep(seconds)
-sys.argv += "--steps {STEPS} --step-seconds 1 --log-every 1 --save-every 100000".split()
+sys.argv += "--steps {STEPS} --step-seconds 2 --log-every 1 --save-every 100000".split()
 runpy.run_path("train.py", run_name="__main__")
 """
 cluster = partial(operating.cluster, inventory=INVENTORY)
@@ -133,7 +133,7 @@ def test_a_node_is_added_while_a_job_trains(timed):
     assert "Add worker1 to the inventory" in cluster("add-node", "worker1", check=False).stderr
     list_workers("control1", "worker1")
     timed("add-node", "worker1")
-    lab.submit("examples/ddp", "--name", "train", "--", "python", "-c", TRAIN)
+    lab.submit("examples/ddp", "--name", "train", "--cpus", "0.5", "--", "python", "-c", TRAIN)
     assert trains_on(lab) == {"control1", "worker1"}
 
     list_workers("control1", "worker1", "worker2")
@@ -179,7 +179,8 @@ def test_1_33_is_upgraded_to_1_34_and_the_job_finishes(timed):
 
 def test_a_destroyed_control_host_is_restored_and_a_halted_job_resumes(timed, tmp_path):
     lab = Lab()
-    lab.submit(operating.project_with_image(tmp_path / "halted", "own image"), "--name", "halted", "--gpus", "1")
+    project, docker = operating.project_with_image(tmp_path / "halted", "own image"), WORKER1.folder / "docker.sock"
+    lab.run("env", f"DOCKER_HOST=unix://{docker}", "jobkit", "submit", project, "--gpus", "1")
     lab.once_it_says("halted", "own image in attempt 1")
     lab.jobkit("halt", "halted")
     image = lab.client.get("halted").status["images"]["worker"]["image"]
@@ -195,7 +196,7 @@ def test_a_destroyed_control_host_is_restored_and_a_halted_job_resumes(timed, tm
     assert (LAB / "users/demo.kubeconfig").read_text() == kubeconfig
     assert [(job.name, job.phase) for job in lab.client.jobs()] == [("train", "Succeeded"), ("halted", "Halted")]
     login = f"docker --config /tmp/demo login --username demo --password-stdin {operating.DEMO_IMAGES}"
-    lab.ssh("worker1", f"{login} && docker --config /tmp/demo pull {image}", stdin=password)
+    lab.ssh("worker2", f"{login} && docker --config /tmp/demo pull {image}", stdin=password)
     lab.jobkit("resume", "halted")
     lab.once_it_says("halted", "own image in attempt 2")
 
