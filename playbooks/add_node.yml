@@ -69,3 +69,11 @@
   ansible.builtin.import_playbook: gpus.yml
   vars:
     __gpus_hosts: named_nodes
+
+- name: Say what is left to do
+  hosts: control
+  tasks:
+    - name: Say that the virtual clusters do not have the new GPUs yet
+      ansible.builtin.debug:
+        msg: To share the new GPUs out among the virtual clusters, set their shares and run site.yml.
+      when: scheduler_virtual_clusters | default({}) is truthy or scheduler_cells_file | default('') is truthy
