@@ -1,6 +1,7 @@
 """Checks a file against a format's schema, and collects what its author must be told."""
 
 import difflib
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -25,9 +26,14 @@ Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else val
 Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
+def _folded(text: object) -> str:
+    """In lower case, and without the wide letters that a Chinese keyboard can slip into."""
+    return unicodedata.normalize("NFKC", str(text)).strip().lower()
+
+
 def closest(word: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
     spellings = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.strip().lower()[:100], spellings, 1, likeness)
+    close = difflib.get_close_matches(_folded(word[:100]), spellings, 1, likeness)
     return spellings[close[0]] if close else None
 
 
@@ -42,7 +48,7 @@ def one_of(*choices: str) -> BeforeValidator:
     """In any letter case, and with or without hyphens."""
 
     def plain(text: object) -> str:
-        return "".join(filter(str.isalnum, str(text))).lower()
+        return "".join(filter(str.isalnum, _folded(text)))
 
     def choose(value: object) -> str:
         if chosen := next((choice for choice in choices if plain(choice) == plain(value)), None):

@@ -13,6 +13,18 @@ from tests.support import PROJECT, run
 
 PARAMETER_SERVER = PROJECT / "examples/parameter_server"
 SMALL = ("--cpus", "0.5")
+PINNED_CELLS = """
+physicalCluster:
+  cellTypes:
+    NODE: {childCellType: SIMULATED, childCellNumber: 4, isNodeLevel: true}
+  physicalCells:
+    - {cellType: NODE, cellAddress: worker1}
+    - {cellType: NODE, cellAddress: worker2, pinnedCellId: node-worker2}
+virtualClusters:
+  default:
+    virtualCells: [{cellType: NODE, cellNumber: 1}]
+    pinnedCells: [{pinnedCellId: node-worker2}]
+"""
 
 
 @pytest.fixture
@@ -60,6 +72,15 @@ def test_ffdl_learners_find_their_data_their_code_and_each_other(lab, image, tmp
     assert (tmp_path / "results/2").read_text() == "2 saw the data\n"
     assert f"{job}-1.{job}" in (tmp_path / "results/learner-1/training-log.txt").read_text()
     lab.jobkit("rm", ":buckets")
+
+
+@pytest.mark.slow
+def test_an_openpai_job_runs_on_its_pinned_node(lab, lab_cells, image):
+    lab_cells(PINNED_CELLS)
+    job = lab.submit("examples/openpai/pinned.yaml", *image, *SMALL, "--memory", "512Mi")
+    succeeds(lab, job)
+    assert [task["node"] for task in lab.client.get(job).status["tasks"]] == ["worker2", "worker2"]
+    assert lab.log(job, task="task-1") == "default gave 1,0.5,512,0"
 
 
 @pytest.mark.slow
