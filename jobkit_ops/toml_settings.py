@@ -4,6 +4,8 @@ import tomllib
 from collections.abc import Mapping
 from typing import Any
 
+import tomli_w
+
 from jobkit_ops.filters import merged
 from jobkit_ops.system import OpsError
 
@@ -21,8 +23,6 @@ def from_toml(text: str, path: str) -> dict[str, Any]:
 
 
 def to_toml(settings: Mapping[str, Any]) -> str:
-    import tomli_w
-
     return tomli_w.dumps(_sorted(settings))
 
 

@@ -20,7 +20,8 @@ CONFIG_MAP = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: {{ .Release.Name
 class ManagedCluster(ControlPlane):
     """With nothing of ours installed, and with the controller that issues tokens."""
 
-    def _install(self):
+    def start(self):
+        self.start_bare()
         self._spawn(
             "controllers",
             self.tools / "kube-controller-manager",
@@ -30,9 +31,6 @@ class ManagedCluster(ControlPlane):
             "--leader-elect=false",
             "--secure-port=0",
         )
-
-    def start_scheduler(self):
-        pass
 
     def start_registry(self):
         (port,) = free_ports(1)

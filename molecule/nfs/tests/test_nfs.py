@@ -6,12 +6,12 @@ import pytest
 from jobkit_ops.bundle import manifest
 from jobkit_scheduler.provisioner import PROVISIONER, VOLUMES
 from tests import vm
-from tests.api.control_plane import NAMESPACE, ControlPlane
+from tests.api.control_plane import ControlPlane
 from tests.support import PROJECT, eventually
 
 CONVERGE = "molecule/nfs/converge.yml"
 FOLDER = "/mnt/shared/jobkit-volumes"
-CLAIMS = f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims"
+CLAIMS = "/api/v1/namespaces/default/persistentvolumeclaims"
 
 
 def mounted(host):
@@ -28,7 +28,7 @@ def api(node, tmp_path):
             subprocess.run([*ssh, "tar --extract --directory / ./opt/conda"], stdin=archive, check=True)
     plane, provisioner = ControlPlane(tmp_path), None
     try:
-        plane.start()
+        plane.start_bare()
         kubeconfig = plane.tool("kubectl", "config", "view", "--flatten", "--output=json").stdout
         port = json.loads(kubeconfig)["clusters"][0]["cluster"]["server"].rpartition(":")[2]
         node.check_output("echo %s >/root/kubeconfig", kubeconfig)
