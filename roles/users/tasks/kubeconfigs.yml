@@ -43,4 +43,4 @@
       loop: "{{ query('fileglob', __users_kubeconfig_dir ~ '/*.kubeconfig') + __users_kept_secrets }}"
       when: item | basename | splitext | first not in __users_names
       vars:
-        __users_kept_secrets: "{{ [] if __users_ours else query('fileglob', __users_secrets_dir ~ '/*') }}"
+        __users_kept_secrets: "{{ [] if __cluster_is_ours else query('fileglob', __users_secrets_dir ~ '/*') }}"

@@ -4,7 +4,7 @@
 
 - name: Prepare the shared data volumes
   ansible.builtin.import_tasks: volumes.yml
-  when: __users_ours
+  when: __cluster_is_ours
 
 - name: Keep a registry account for each user, and for no one else
   registry_accounts:
@@ -12,7 +12,7 @@
     names: "{{ __users_names }}"
     exclusive: true
   register: __users_accounts
-  when: __users_ours
+  when: __cluster_is_ours
   no_log: true
 
 # Afterwards, nothing would be left of a volume that has gone from the inventory.
@@ -53,5 +53,5 @@
   loop:
     - --for=condition=Ready nodes {{ __users_nodes | sort | join(' ') }}
     - --for=condition=Available --namespace=kube-system deployment/coredns
-  when: __users_ours
+  when: __cluster_is_ours
   changed_when: false

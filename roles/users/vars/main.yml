@@ -1,12 +1,11 @@
 ---
-__users_ours: "{{ __cluster_is_ours | default(true) }}"
 __users_inventory:
   users: "{{ cluster_users }}"
   groups: "{{ users_groups }}"
   grouplist_file: "{{ users_grouplist_file }}"
   volumes: "{{ users_volumes }}"
   inventory_dir: "{{ inventory_dir | default('.') }}"
-  volumes_dir: "{{ __cluster_volumes_dir if __users_ours and not cluster_existing_storage_class else '' }}"
+  volumes_dir: "{{ __cluster_volumes_dir if __cluster_is_ours and not cluster_existing_storage_class else '' }}"
   virtual_clusters: "{{ __scheduler_vc_names | default(none) }}"
 __users_names: "{{ __users_plan.users | list }}"
 __users_kubeconfig_dir: "{{ cluster_state_dir }}/users"
@@ -14,7 +13,7 @@ __users_kubeconfig_dir: "{{ cluster_state_dir }}/users"
 __users_secrets_dir: "{{ cluster_state_dir }}/secrets/users"
 __users_secret_files: "{{ [__users_secrets_dir] | product(__users_names) | map('path_join') }}"
 __users_secrets: >-
-  {{ __users_accounts.secrets if __users_ours
+  {{ __users_accounts.secrets if __cluster_is_ours
      else dict(__users_names | zip(query('password', *__users_secret_files, length=48, chars=['hexdigits']))) }}
 # Role pod_network runs in another play, so its defaults are out of sight.
 __users_closed_ports: >-
@@ -22,5 +21,5 @@ __users_closed_ports: >-
      (lookup('file', __cluster_project_dir ~ '/roles/pod_network/defaults/main.yml') | from_yaml).pod_network_closed_ports) }}
 __users_list_jobs: "{{ __cluster_kubectl }} get namespaces,trainingjobs --all-namespaces --output json"
 __users_nodes: >-
-  {{ groups[cluster_worker_group] | intersect(query('inventory_hostnames', ansible_limit | default('all')))
+  {{ __cluster_nodes | intersect(query('inventory_hostnames', ansible_limit | default('all')))
      | union([__cluster_control_host]) }}
