@@ -1,10 +1,13 @@
 ---
 # Not the apt module, which would first download python3-apt.
 - name: Install the driver's packages
-  ansible.builtin.shell:
-    cmd: >-
-      {{ 'dnf' if __cluster_system.packages_from == 'dnf' else 'apt-get update; apt-get -o DPkg::Lock::Timeout=120' }}
-      install -y {{ __nvidia_docker_driver | map('quote') | join(' ') }}
+  ansible.builtin.shell: |
+    {% if __cluster_system.packages_from == 'dnf' %}
+    set -- dnf
+    {% else %}
+    apt-get update; set -- apt-get -o DPkg::Lock::Timeout=120
+    {% endif %}
+    "$@" install -y {{ __nvidia_docker_driver | map('quote') | join(' ') }}
   environment:
     DEBIAN_FRONTEND: noninteractive
   changed_when: true
