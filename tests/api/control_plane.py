@@ -108,7 +108,8 @@ class ControlPlane:
             "--service-account-issuer=test",
             f"--service-account-key-file={folder}/accounts.key",
             f"--service-account-signing-key-file={folder}/accounts.key",
-            "--disable-admission-plugins=TaintNodesByCondition",
+            # No controller runs here to take their taints and finalizers off again.
+            "--disable-admission-plugins=TaintNodesByCondition,StorageObjectInUseProtection",
         )
         eventually(self._is_ready, "the API server")
 
