@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from jobkit.cli.common import Format, Output, connect, print_data, say
 from jobkit.errors import InvalidJob
+from jobkit.formats import TonyFlags
 
 if TYPE_CHECKING:
     from jobkit.formats import Overrides
@@ -96,7 +97,7 @@ class JobFlags:
             "archives": _pairs("archive", self.archives),
         }
         given |= {"priority": -1} if self.opportunistic else {}
-        for_tony = self.conf_file or self.conf or self.src_dir or self.executes
+        for_tony = any(map(given.get, TonyFlags.__annotations__))
         if self.path is None and self.ship_code is None and not for_tony and Path.cwd() in (Path.home(), Path("/")):
             say(f"No folder was named, so {Path.cwd()} is not sent.")
             given["ship_code"] = False
@@ -141,7 +142,7 @@ def submit(
     """
     from jobkit.formats import load
 
-    submission = load(flags.path or ".", **flags.overrides(context.obj.command))
+    submission = load(flags.path, **flags.overrides(context.obj.command))
     _tell(submission.remarks, obstacles_too=dry_run)
     if dry_run:
         if submission.build:
@@ -159,6 +160,6 @@ def convert(context: typer.Context, flags: JobFlags) -> None:
     """Print the job.yaml that gives the same job as this file and these flags. Needs no cluster."""
     from jobkit import formats
 
-    text, remarks = formats.convert(flags.path or ".", **flags.overrides(context.obj.command))
+    text, remarks = formats.convert(flags.path, **flags.overrides(context.obj.command))
     _tell(remarks, obstacles_too=True)
     print(text, end="")

@@ -61,27 +61,27 @@ class Overrides(TonyFlags, total=False):
     time_limit: int | str | None
 
 
-def load(path: AnyPath = ".", **overrides: Unpack[Overrides]) -> "Submission":
+def load(path: AnyPath | None = None, **overrides: Unpack[Overrides]) -> "Submission":
     """The result's `remarks` say what is not honoured, and what is missing."""
     from jobkit.formats.uploads import to_submission
 
-    job, remarks = _translate(Path(path), overrides)
+    job, remarks = _translate(path, overrides)
     return to_submission(job, overrides.get("name") is not None, remarks)
 
 
-def convert(path: AnyPath = ".", **overrides: Unpack[Overrides]) -> tuple[str, "Remarks"]:
+def convert(path: AnyPath | None = None, **overrides: Unpack[Overrides]) -> tuple[str, "Remarks"]:
     """The job.yaml that gives the same job."""
     from jobkit.formats.native import as_yaml
     from jobkit.formats.uploads import to_submission
 
-    job, remarks = _translate(Path(path), overrides)
+    job, remarks = _translate(path, overrides)
     to_submission(job, False, remarks)
     if job.secrets:
         remarks.notes.append(f"Secrets are left out. To submit, set {', '.join(job.secrets)} in your shell.")
     return as_yaml(job), remarks
 
 
-def _translate(path: Path, overrides: Overrides) -> tuple["NativeJob", "Remarks"]:
+def _translate(path: AnyPath | None, overrides: Overrides) -> tuple["NativeJob", "Remarks"]:
     from importlib import import_module
 
     from pydantic.alias_generators import to_camel
@@ -97,8 +97,10 @@ def _translate(path: Path, overrides: Overrides) -> tuple["NativeJob", "Remarks"
     flags = Source({to_camel(key): value for key, value in given.items()}, _in_flag).parse(native.NativeJob)
     if flags.name is not None:
         check_name(flags.name)
-    found = finding.find(path, flags, tony)
-    named_code = Path(code) if code else found.code or (found.folder if ship_code else None)
+    found = finding.find(Path(path or "."), flags, tony)
+    # A TonY launch script names its code with --src_dir, and may be run from any folder.
+    project = None if tony and path is None else found.code
+    named_code = Path(code) if code else project or (found.folder if ship_code else None)
     request = native.Request(flags, found.folder, named_code, tony)
     job: NativeJob = import_module(f"{__name__}.{found.format}").translate(found.source, request)
     if flags.archives:

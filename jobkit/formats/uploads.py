@@ -72,10 +72,14 @@ def _secrets(job: NativeJob, remarks: Remarks) -> dict[str, str]:
     return kept | ({DOCKER_CONFIG: json.dumps({"auths": logins})} if logins else {})
 
 
+def scripts_in(command: str) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"(?<![^\s;&|(])[\w.][\w./-]{0,200}\.(?:py|sh)\b", command)))
+
+
 def note_missing_scripts(command: str, code: Path | None, remarks: Remarks) -> None:
     """Only a note: the image may have them, or an earlier command make them."""
     if code is None or os.path.isdir(code):
-        for script in dict.fromkeys(re.findall(r"(?<![^\s;&|(])[\w.][\w./-]{0,200}\.(?:py|sh)\b", command)):
+        for script in scripts_in(command):
             if code is None or not os.path.exists(code / script):
                 where = f"which {code} does not have" if code else "and no code is sent"
                 remarks.notes.append(f"The command names {script}, {where}.")

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +13,7 @@ from jobkit.formats.native import NativeJob, Request, Role
 from jobkit.formats.schema import Source, closest, one_of
 from jobkit.formats.tony.properties import Properties, checked, count, items, milliseconds
 from jobkit.formats.tony.variables import PORT, RENDEZVOUS, chief, set_variables
-from jobkit.formats.uploads import note_missing_scripts
+from jobkit.formats.uploads import note_missing_scripts, scripts_in
 from jobkit.model import Json
 
 MEBIBYTES = {"": 1, "M": 1, "Mi": 1, "G": 1024, "Gi": 1024, "T": 1024**2, "Ti": 1024**2}
@@ -45,7 +44,7 @@ def translate(source: Source, request: Request) -> NativeJob:
         "timeLimit": min(filter(None, [properties.get(key, milliseconds, 0) for key in limits]), default=None),
         "env": _environment(properties, given) or None,
         "roles": roles,
-        **_files(source, properties, request, list(roles)),
+        **_files(source, properties, request, roles),
     }
     job = native.assemble(source, settings, request.flags)
     settled = {name: role for name, role in (job.roles or {}).items() if role}
@@ -142,7 +141,7 @@ def _environment(properties: Properties, given: Json) -> dict[str, str]:
     return environment
 
 
-def _files(source: Source, properties: Properties, request: Request, roles: list[str]) -> Json:
+def _files(source: Source, properties: Properties, request: Request, roles: Json) -> Json:
     given = request.extra
     placed: dict[str, dict[str, str]] = {"files": {}, "archives": {}}
 
@@ -166,14 +165,23 @@ def _files(source: Source, properties: Properties, request: Request, roles: list
         elif path:
             place("archives" if resource.lower().endswith("#archive") else "files", new_name or path.name, path)
 
-    code = local(given["src_dir"]) if given.get("src_dir") else request.code
-    program = given.get("executes", "")
-    with suppress(IndexError):
-        if not code and not given.get("src_dir") and os.path.isfile(request.folder / program.split()[0]):
-            code = None if program.startswith("/") else request.folder
+    code = local(given["src_dir"]) if given.get("src_dir") else request.code or _folder_of_the_program(request, roles)
     if not any(placed.values()) or "venv" in placed["archives"]:
-        note_missing_scripts(program, code, source.remarks)
+        note_missing_scripts(given.get("executes", ""), code, source.remarks)
     return {"code": str(code.absolute()) if code else "false", **{kind: it or None for kind, it in placed.items()}}
+
+
+def _folder_of_the_program(request: Request, roles: Json) -> Path | None:
+    """Never the home folder, which holds far more than a project."""
+    given = request.extra
+    words = request.flags.command or [word for role in roles.values() for word in role.get("command", [])]
+    programs = [*given.get("executes", "").split()[:1], *scripts_in(" ".join(words))]
+    of_the_file = beside(request.folder, given["conf_file"]).parent if given.get("conf_file") else request.folder
+    for folder in (of_the_file, request.folder):
+        has_one = any(os.path.isfile(folder / name) for name in programs if not name.startswith("/"))
+        if has_one and folder.resolve() not in (Path.home().resolve(), Path("/")):
+            return folder
+    return None
 
 
 def _set_outcome(source: Source, properties: Properties, roles: dict[str, Role], helpers: Json) -> None:

@@ -167,3 +167,23 @@ def test_what_is_for_hadoop_is_named():
 )
 def test_a_mistake_is_named(refused, old, new, message):
     assert message in refused(edited("tony.xml", old, new))
+
+
+def test_without_src_dir_only_a_folder_that_has_the_program_is_sent(tmp_path, monkeypatch):
+    (project := tmp_path / "project").mkdir()
+    (file := project / "tony.xml").write_text(FILE.read_text())
+    monkeypatch.chdir(tmp_path)
+    assert load(conf_file=str(file)).code is None
+    (tmp_path / "go").touch()
+    assert load(conf_file=str(file), executes="go --fast").code == tmp_path
+    (project / "train.py").touch()
+    assert load(conf_file=str(file)).code == load(file).code == project
+
+
+@pytest.mark.parametrize("flag", ["--executes=train.py", "--shell_env=A=b"])
+def test_a_launch_script_that_is_run_at_home_does_not_send_the_home_folder(tmp_path, flag):
+    (tmp_path / "train.py").touch()
+    (tmp_path / "tony.xml").write_text(FILE.read_text())
+    words = ["submit", flag, "--python_venv=env.zip", "--dry-run"]
+    said = run(PROGRAMS / "jobkit", *words, cwd=tmp_path, env={"HOME": str(tmp_path)}).stderr.splitlines()
+    assert [line for line in said if "upload" in line] == [f"Would upload {tmp_path}/env.zip."]
