@@ -103,13 +103,15 @@ def _translate(path: AnyPath | None, overrides: Overrides) -> tuple["NativeJob",
     named_code = Path(code) if code else project or (found.folder if ship_code else None)
     request = native.Request(flags, found.folder, named_code, tony)
     job: NativeJob = import_module(f"{__name__}.{found.format}").translate(found.source, request)
-    if flags.archives:
-        job.archives = (job.archives or {}) | {name: os.path.abspath(file) for name, file in flags.archives.items()}
     job.name = job.name or to_name(found.folder.resolve().name)
     if ship_code is False:
+        if unsent := [*(job.files or {}), *(job.archives or {})]:
+            found.source.remarks.warnings.append(f"No code is sent, and so neither is {', '.join(unsent)[:400]}.")
         job.code, job.files, job.archives = "false", None, None
     elif code:
         job.code = os.path.abspath(code)
+    if flags.archives:
+        job.archives = (job.archives or {}) | {name: os.path.abspath(file) for name, file in flags.archives.items()}
     return job, found.source.remarks
 
 

@@ -173,3 +173,10 @@ def test_any_text_gives_a_job_or_a_clean_error(tmp_path_factory, pieces):
     file.write_text("".join(pieces))
     with suppress(InvalidJob):
         assert load(file, command=["a"]).resource["spec"]["roles"]
+
+
+def test_with_no_code_an_archive_flag_is_kept_and_what_the_file_sends_is_named(loaded, tmp_path):
+    text = "command: a\nfiles: {words.txt: words.txt}"
+    submission = loaded(text, ship_code=False, archives={"data": str(tmp_path / "data.zip")})
+    assert (submission.code, submission.files, submission.archives) == (None, {}, {"data": tmp_path / "data.zip"})
+    assert submission.remarks.warnings == ["No code is sent, and so neither is words.txt."]
