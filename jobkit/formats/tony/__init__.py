@@ -34,7 +34,7 @@ def translate(source: Source, request: Request) -> NativeJob:
     log_dir = given.get("sidecar_tensorboard_log_dir", log_dir)
     limits = ("application.timeout", "task.executor.execution-timeout-ms", "worker.timeout")
     roles = _roles(source, properties, request)
-    helpers = _helpers(roles, framework, log_dir, _interpreter(given) or "python3")
+    helpers = _helpers(properties, roles, framework, log_dir, _interpreter(given) or "python3")
     settings = {
         "name": properties.text("application.name", "TensorFlowApplication"),
         "conventions": [],
@@ -117,16 +117,21 @@ def _roles(source: Source, properties: Properties, request: Request) -> Json:
     return roles
 
 
-def _helpers(roles: Json, framework: str, log_dir: str, python: str) -> dict[str, list[str]]:
-    """Adds the roles that TonY itself supplies, and returns their commands."""
+def _helpers(properties: Properties, roles: Json, framework: str, log_dir: str, python: str) -> dict[str, list[str]]:
+    """Adds the roles that TonY itself supplies, and returns their commands. The file may give their sizes."""
+
+    def supplied(name: str) -> bool:
+        return name not in roles or not properties.text(f"{name}.command")
+
     commands = {}
-    if log_dir and "tensorboard" not in roles:
+    if log_dir and supplied("tensorboard"):
         commands["tensorboard"] = f'{python} -m tensorboard.main --logdir "$TB_LOG_DIR" --port $TB_PORT --host 0.0.0.0'
-    if framework == "horovod" and "driver" not in roles:
+    if framework == "horovod" and supplied("driver"):
         commands["driver"] = f"{python} -c {shlex.quote(RENDEZVOUS)} 0.0.0.0 {PORT}"
     image = next(iter(roles.values()))["image"]
     for name in commands:
-        roles[name] = {"replicas": 1, "cpus": "2" if name == "tensorboard" else "1", "memory": "2048Mi", "image": image}
+        cpus = "2" if name == "tensorboard" else "1"
+        roles.setdefault(name, {"replicas": 1, "cpus": cpus, "memory": "2048Mi", "image": image})
     return {name: ["bash", "-c", command] for name, command in commands.items()}
 
 

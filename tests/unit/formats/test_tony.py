@@ -187,3 +187,12 @@ def test_a_launch_script_that_is_run_at_home_does_not_send_the_home_folder(tmp_p
     words = ["submit", flag, "--python_venv=env.zip", "--dry-run"]
     said = run(PROGRAMS / "jobkit", *words, cwd=tmp_path, env={"HOME": str(tmp_path)}).stderr.splitlines()
     assert [line for line in said if "upload" in line] == [f"Would upload {tmp_path}/env.zip."]
+
+
+def test_a_driver_or_a_tensorboard_with_no_command_does_not_run_the_training_program():
+    sizes = {"driver_instances": 1, "driver_vcores": 3, "tensorboard_instances": 1}
+    submission = with_properties(application_framework="horovod", application_tensorboard__log__dir="/logs", **sizes)
+    assert "serve_forever" in started(submission, "driver")[0][2]
+    assert "tensorboard.main" in started(submission, "tensorboard")[0][2]
+    assert rules_of(submission)["driver"] == {"replicas": 1, "awaited": False}
+    assert main_container(roles_of(submission)["driver"])["resources"]["limits"]["cpu"] == "3"
