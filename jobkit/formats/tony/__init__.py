@@ -67,13 +67,17 @@ def _interpreter(given: Json) -> str:
 
 
 def _command(properties: Properties, given: Json) -> str:
-    in_file, interpreter = properties.text("containers.command"), _interpreter(given)
+    in_file = properties.text("containers.command")
     if not given.get("executes"):
         for flag in given.keys() & {"task_params"}:
             raise InvalidJob(f"--{flag} is for the program that --executes names. Give that too.")
         return in_file
-    command = " ".join(filter(None, [interpreter, given["executes"], given.get("task_params")]))
-    if not interpreter and (script := re.match(r"[\w.][\w.-]*/[\w./-]+(?!\S)", command)):
+    return " ".join(filter(None, [_interpreter(given), given["executes"], given.get("task_params")]))
+
+
+def _runnable(command: str, interpreter: str) -> str:
+    """TonY makes the first word executable. An interpreter is so already."""
+    if (script := re.match(r"[\w.][\w.-]*/[\w./-]+(?!\S)", command)) and script[0] != interpreter:
         return f"chmod +x {script[0]} 2>/dev/null\n{command}"
     return command
 
@@ -83,7 +87,7 @@ def _roles(source: Source, properties: Properties, request: Request) -> Json:
     docker, shared_image = properties.flag("docker.enabled"), properties.text("docker.containers.image")
     for name in properties.roles():
         replicas = properties.get(f"{name}.instances", count, 0)
-        command = properties.text(f"{name}.command", shared)
+        command = _runnable(properties.text(f"{name}.command", shared), _interpreter(request.extra))
         image = properties.text(f"docker.{name}.image", shared_image)
         role = {
             "replicas": replicas,

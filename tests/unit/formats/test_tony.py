@@ -196,3 +196,9 @@ def test_a_driver_or_a_tensorboard_with_no_command_does_not_run_the_training_pro
     assert "tensorboard.main" in started(submission, "tensorboard")[0][2]
     assert rules_of(submission)["driver"] == {"replicas": 1, "awaited": False}
     assert main_container(roles_of(submission)["driver"])["resources"]["limits"]["cpu"] == "3"
+
+
+@pytest.mark.parametrize("flags", [{"executes": "./go.sh a"}, {"conf": ["tony.worker.command=./go.sh a"]}])
+def test_a_commands_first_word_is_made_executable(tmp_path, flags):
+    (tmp_path / "go.sh").write_text("echo ran $1")
+    assert run(*started(load(FILE, **flags), "worker")[0], cwd=tmp_path).stdout == "ran a\n"
