@@ -112,7 +112,10 @@ class Source:
     quoted: Callable[[Location], bool] = lambda _: True
 
     def warn(self, location: Location, message: str) -> None:
-        if (warning := self.describe(location, message)) not in self.remarks.warnings:
+        self.keep_warning(self.describe(location, message))
+
+    def keep_warning(self, warning: str) -> None:
+        if warning not in self.remarks.warnings:
             self.remarks.warnings.append(warning)
 
     def ignore(self, location: Location, reason: str) -> None:

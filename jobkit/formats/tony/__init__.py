@@ -54,6 +54,8 @@ def translate(source: Source, request: Request) -> NativeJob:
     set_variables(source, properties, job, settled, framework, mode)
     if "tensorboard" in settled and log_dir:
         settled["tensorboard"].env = {"TB_LOG_DIR": log_dir} | (settled["tensorboard"].env or {})
+    if given.get("python_binary_path") and not given.get("executes") and not helpers:
+        source.remarks.warnings.append("--python_binary_path is ignored: it is for the program that --executes names.")
     if "hdfs_classpath" in given:
         source.remarks.warnings.append("--hdfs_classpath is ignored: it is for Hadoop.")
     properties.report_the_rest()

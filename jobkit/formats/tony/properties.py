@@ -90,8 +90,11 @@ class Properties:
     def describe(self, key: str, message: str) -> str:
         return f"--conf: {message}" if key in self._from_flags else self._source.describe((key,), message)
 
-    def warn(self, key: str, reason: str) -> None:
-        self._source.remarks.warnings.append(self.describe(key, f"{key} is ignored: {reason}."))
+    def warn(self, key: str, message: str) -> None:
+        self._source.keep_warning(self.describe(key, message))
+
+    def ignore(self, key: str, reason: str) -> None:
+        self.warn(key, f"{key} is ignored: {reason}.")
 
     def _expanded(self, key: str) -> str:
         """Hadoop fills in ${other.property}. Any other ${NAME} is the shell's."""
@@ -100,6 +103,8 @@ class Properties:
         for _ in range(MAX_EXPANSIONS):
             names = (match for match in re.finditer(r"\$\{([^}$ ]+)\}", text) if match[1].lower() in self._values)
             if not (found := next(names, None)):
+                if unknown := re.search(r"\$\{\w+\.[\w.-]+\}", text):
+                    self.warn(key, f"{unknown[0][:100]} in {key} is left as it is: no property has that name.")
                 return text
             if len(text) > MAX_VALUE_LENGTH:
                 break
@@ -113,18 +118,20 @@ class Properties:
             parts = key.split(".")
             if reason := next((it for form, it in IGNORED.items() if re.fullmatch(rf"tony\.(?:{form})", key)), None):
                 if self._values[key].lower() not in ("false", "default", "-1"):
-                    self.warn(key, reason)
+                    self.ignore(key, reason)
             elif close := self._meant(parts):
                 raise InvalidJob(self.describe(key, f"{key[:100]!r} is not a setting. Did you mean {close!r}?"))
             elif len(parts) == 3 and parts[2] == "instances":
                 raise InvalidJob(self.describe(key, f"{parts[1][:60]!r} cannot be a role. Use only letters."))
             elif len(parts) == 3 and parts[2] in ROLE_KEYS and parts[1] not in roles:
-                self.warn(key, f"there is no {parts[1]} unless tony.{parts[1]}.instances is set")
+                self.ignore(key, f"there is no {parts[1]} unless tony.{parts[1]}.instances is set")
             else:
-                self.warn(key, "jobkit does not know it")
+                self.ignore(key, "jobkit does not know it")
 
     def _meant(self, parts: list[str]) -> str | None:
         """A known key that differs in one part, and only a little."""
+        if len(parts) == 3 and parts[2] in ("cpu", "cpus"):  # closer to gpus
+            return f"tony.{parts[1]}.vcores"
         of_this_role = [f"tony.{parts[1]}.{name}" for name in ROLE_KEYS] if len(parts) == 3 else []
         for known in (*sorted(self._asked), *of_this_role):
             pairs = [pair for pair in zip(parts, known.split("."), strict=False) if pair[0] != pair[1]]

@@ -153,6 +153,7 @@ def test_what_is_for_hadoop_is_named():
             "worker.gpu<",
             "file:25: 'tony.worker.gpu' is not a setting. Did you mean 'tony.worker.gpus'?",
         ),
+        ("worker.gpus<", "worker.cpus<", "Did you mean 'tony.worker.vcores'?"),
         ("worker.memory", "wroker.memory", "Did you mean 'tony.worker.memory'?"),
         ("ps.instances", "ps.instance", "Did you mean 'tony.ps.instances'?"),
         ("worker.gpus<", "worker.memory<", "file:25: 'tony.worker.memory' is already set on line 21"),
@@ -202,3 +203,10 @@ def test_a_driver_or_a_tensorboard_with_no_command_does_not_run_the_training_pro
 def test_a_commands_first_word_is_made_executable(tmp_path, flags):
     (tmp_path / "go.sh").write_text("echo ran $1")
     assert run(*started(load(FILE, **flags), "worker")[0], cwd=tmp_path).stdout == "ran a\n"
+
+
+def test_an_unused_interpreter_and_a_reference_to_no_property_are_named(loaded):
+    text = edited("tony.xml", "${tony.worker.gpus}", "${user.name}${HOME}")
+    reference, interpreter = loaded(text, python_binary_path="python").remarks.warnings
+    assert "${user.name} in tony.execution.envs is left as it is" in reference
+    assert interpreter.startswith("--python_binary_path is ignored")
