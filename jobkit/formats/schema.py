@@ -15,6 +15,7 @@ from jobkit.model.submission import Remarks
 
 MAX_TASKS = 4096
 MAX_PROBLEMS_SHOWN = 10
+MAX_WARNINGS = 2000
 # How alike two names must be for one to be taken as a slip, where other names are allowed.
 SLIP = 0.8
 UNSET: tuple[object, ...] = (None, "", "false", "False", "0", [], {})
@@ -78,7 +79,7 @@ class Section(BaseModel):
             return content
         known = [each.alias or name for name, each in cls.model_fields.items()]
         for key, value in content.items():
-            if key not in known and key not in cls.remarks_only:
+            if key not in known and key not in cls.remarks_only and len(screening.problems) < MAX_PROBLEMS_SHOWN:
                 cls._report(screening, (*screening.locations.get(id(content), ()), key), value, known)
         return {key: value for key, value in content.items() if key in known and value is not None}
 
@@ -117,6 +118,8 @@ class Source:
     def keep_warning(self, warning: str) -> None:
         if warning not in self.remarks.warnings:
             self.remarks.warnings.append(warning)
+        if len(self.remarks.warnings) > MAX_WARNINGS:
+            raise self.error((), f"over {MAX_WARNINGS} settings cannot be honoured. Is this a job file?")
 
     def ignore(self, location: Location, reason: str) -> None:
         self.warn(location, f"{location[-1]} is ignored: {reason}.")

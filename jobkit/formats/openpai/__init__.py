@@ -160,7 +160,7 @@ class _Translation:
         seen: set[Location] = set()
 
         def apply(at: Location, depth: int) -> None:
-            if depth > len(role.prerequisites) + 64:
+            if depth > 64:
                 raise self._source.error(at, "prerequisites require each other over 64 deep.")
             if at not in seen:
                 seen.add(at)

@@ -87,7 +87,9 @@ def _runnable(command: str, interpreter: str) -> str:
 def _roles(source: Source, properties: Properties, request: Request) -> Json:
     shared, roles = _command(properties, request.extra), {}
     docker, shared_image = properties.flag("docker.enabled"), properties.text("docker.containers.image")
-    for name in properties.roles():
+    if len(names := properties.roles()) > native.MAX_ROLES:
+        raise source.error((), f"the job has {len(names)} roles, and the most is {native.MAX_ROLES}.")
+    for name in names:
         replicas = properties.get(f"{name}.instances", count, 0)
         command = _runnable(properties.text(f"{name}.command", shared), _interpreter(request.extra))
         image = properties.text(f"docker.{name}.image", shared_image)

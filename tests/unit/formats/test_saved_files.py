@@ -13,6 +13,13 @@ from jobkit.formats import archives, documents, load
 from tests.job_files import FILES, FOLDER, edited
 
 SERVICE = "apiVersion: v1\nkind: Service\nmetadata: {name: other}\n"
+UNKNOWN_KEYS = "".join(f"k{number}: 1\n" for number in range(20_000))
+CHAIN = "".join(f"  - {{type: script, name: p{number}, require: p{number + 1}}}\n" for number in range(1200))
+
+
+def with_properties(names):
+    properties = "".join(f"<property><name>{name}</name><value>0</value></property>" for name in names)
+    return edited("tony.xml", "<property>", f"{properties}<property>")
 
 
 def comment(text):
@@ -96,6 +103,11 @@ def test_a_folders_only_job_file_is_found(tmp_path):
         ("<configuration>" + "<a>" * 100_000, "<a> does not belong here"),
         (edited("tfjob.yaml", "replicas: 3", "replicas: 4095"), "has 4098 tasks, and the most is 4096"),
         (edited("openpai.yaml", "0.10", "x" * 200_000), "over 120 kB"),
+        (edited("ffdl.yml") + UNKNOWN_KEYS, "over 2000 settings cannot be honoured"),
+        (edited("openpai.yaml") + UNKNOWN_KEYS, "'k9' is not a setting"),
+        (with_properties(f"k{number}" for number in range(20_000)), "over 2000 settings cannot be honoured"),
+        (with_properties(f"tony.{'a' * size}.instances" for size in range(1, 31)), "33 roles, and the most is 32"),
+        (edited("openpai.yaml", "  - type: data", f"{CHAIN}  - type: data", "greet]", "p0," * 1200 + "]"), "64 deep"),
         (edited("tfjob.yaml", "    PS:", "\tPS:"), "file:17: a tab is used to indent"),
         ("name: a\ncommand\uff1a b\ngpus: 1", "file:2: this line has a full-width colon"),
         (edited("ffdl.yml").encode("gbk"), "file:1: this is not UTF-8"),
