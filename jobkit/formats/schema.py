@@ -91,6 +91,9 @@ class Section(BaseModel):
                 source.ignore(location, cls.ignored[key])
             elif value not in UNSET:
                 screening.problems.append(source.describe(location, f"{key} cannot be honoured: {cls.refused[key]}."))
+        elif (name := key.partition(":")[0]) in known:  # what follows may be a password
+            screening.misspelt.add((*location[:-1], name))
+            screening.problems.append(source.describe(location, f"put a space after `{name}:`."))
         elif cls.open_ended and not closest(key, known, SLIP):
             source.ignore(location, "jobkit does not know it")
         else:

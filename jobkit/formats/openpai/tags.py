@@ -56,7 +56,8 @@ class Tags:
             if isinstance(value, list) and str(step).isdecimal() and len(str(step)) < 9 and int(step) < len(value):
                 step = int(step)
             elif not isinstance(value, dict) or step not in value:
-                known = value if isinstance(value, dict) and location else []
+                # With no space after its colon, a secret is a part of its key.
+                known = [key for key in value if ":" not in key] if isinstance(value, dict) and location else []
                 raise self._source.error(at, f"{tag[0][:200]} names nothing. {suggestion(str(step), known, 'keys')}")
             value, location = value[step], (*location, step)
         if isinstance(value, dict):

@@ -138,3 +138,10 @@ def test_priority_classes(loaded, name, expected):
 )
 def test_a_mistake_is_named(refused, old, new, message):
     assert message in refused(edited("openpai.yaml", old, new))
+
+
+def test_a_secret_with_no_space_before_it_is_not_shown_in_the_error(refused):
+    assert "t0ken" not in refused(edited("openpai.yaml", """token: "t0ken'$(x)\"""", "token:t0ken"))
+    login = "  - {type: dockerimage, name: other, uri: a, auth: {username: b, password:pa55word}}\n  - type: data"
+    text = edited("openpai.yaml", "  - type: data", login, "dockerImage: birds", "dockerImage: other")
+    assert refused(text) == "file:22: put a space after `password:`."
