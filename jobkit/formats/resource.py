@@ -89,10 +89,12 @@ def _set_program(main: Json, role: Role, secrets: list[str]) -> None:
         main["command"] = [_text(word, secrets) for word in role.command]
         main.pop("args", None)
     own = role.env or {}
+    if twice := own.keys() & secrets:
+        raise InvalidJob(f"{min(twice)} is both a secret and a variable. Keep one.")
     # Secrets come first, so that the rest can refer to them.
     variables = [
         *({"name": name, "valueFrom": {"secretKeyRef": {"name": OWN_SECRET, "key": name}}} for name in secrets),
-        *({"name": name, "value": _text(value, secrets)} for name, value in own.items() if name not in secrets),
+        *({"name": name, "value": _text(value, secrets)} for name, value in own.items()),
         *(variable for variable in main.get("env", []) if variable["name"] not in (*own, *secrets)),
     ]
     if variables:

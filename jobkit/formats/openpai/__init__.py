@@ -53,6 +53,10 @@ class _Translation:
             "defaultVolumes": self._default_storages or None,
             "roles": roles,
         }
+        code = self._request.code
+        if settings["secrets"] and code and self._request.folder.resolve().is_relative_to(code.resolve()):
+            message = "this file and its secrets go to your volume with the code, unless .jobkitignore names it."
+            self._source.warn(("secrets",), message)
         job = native.assemble(self._source, settings, flags)
         settled = {spelt: role for spelt, role in (job.roles or {}).items() if role}
         for spelt, role in settled.items():
@@ -181,7 +185,10 @@ class _Translation:
         if image.auth and not self._request.flags.image:
             parts = (image.auth.registryuri, image.auth.username, image.auth.password)
             host, user, password = (self._tags.fill(part, (*place, "auth"), {}, reveal=True) for part in parts)
-            self._logins[host] = f"{user}:{password}"
+            if self._logins.setdefault(host, f"{user}:{password}") != f"{user}:{password}":
+                raise self._source.error(
+                    (*place, "auth"), "another image has another login for this registry. Use one."
+                )
         return image.uri
 
     def _volumes(self, storages: list[protocol.Storage]) -> list[str]:

@@ -145,3 +145,16 @@ def test_a_secret_with_no_space_before_it_is_not_shown_in_the_error(refused):
     login = "  - {type: dockerimage, name: other, uri: a, auth: {username: b, password:pa55word}}\n  - type: data"
     text = edited("openpai.yaml", "  - type: data", login, "dockerImage: birds", "dockerImage: other")
     assert refused(text) == "file:22: put a space after `password:`."
+
+
+def test_a_secret_or_a_login_is_not_replaced_in_silence(refused):
+    assert "both a secret and a variable" in refused(edited("openpai.yaml"), env={"PAI_SECRET_API_TOKEN": "other"})
+    auth = "{username: writer, password: other, registryuri: images.test}"
+    image = f"  - {{type: dockerimage, name: other, uri: images.test/a, auth: {auth}}}\n  - type: data"
+    text = edited("openpai.yaml", "  - type: data", image, "dockerImage: birds", "dockerImage: other")
+    assert "another login for this registry" in refused(text)
+
+
+def test_sending_a_file_that_has_secrets_as_code_gets_a_warning():
+    (warning,) = load(FILE, ship_code=True).remarks.warnings
+    assert ":11: this file and its secrets go to your volume" in warning
