@@ -136,6 +136,10 @@ class _Translation:
         if additions.ssh and not self._file.extras.gang_allocation:
             additions.ssh = False
             self._source.warn(PLUGINS, "jobssh is ignored: as in OpenPAI, it needs gang allocation.")
+        if additions.barrier and placement["gang"] is False:
+            self._source.warn(
+                PLUGINS, f"sshbarrier is ignored for {spelt}: only the tasks of a gang wait for each other."
+            )
         serves_ssh = additions.ssh or bool(additions.ssh_keys)
         alias = variables.host_name(spelt)
         declared = [port for label, ports in variables.ports(role).items() if label in size.ports for port in ports]
@@ -176,6 +180,10 @@ class _Translation:
 
         for name in role.prerequisites:
             apply(self._find(None, name, ("taskRoles", spelt, "prerequisites")), 0)
+        for kind, at in roots.items():
+            if at not in seen and self._file.prerequisites[int(at[1])].get("plugin"):
+                message = f"the plugin of this {kind} is not run. Name it under the role's prerequisites too."
+                self._source.warn(("taskRoles", spelt, kind), message)
         self._default_storages |= additions.default_storages
         return additions
 

@@ -32,6 +32,7 @@ class Additions:
     default_storages: bool = False
     ports: list[int] = field(default_factory=list)
     ssh: bool = False
+    barrier: bool = False
     ssh_keys: list[str] = field(default_factory=list)
 
     def add_plugin(self, plugin: protocol.Plugin, at: Location, in_first_role: bool) -> None:
@@ -86,6 +87,7 @@ class Additions:
             self.source.ignore((*at, "parameters", "userssh"), "write the public key itself, or use `jobkit exec`")
             keys = []
         self.ssh |= given.jobssh
+        self.barrier |= given.sshbarrier
         self.ssh_keys += keys
 
     def _commands(self, given: protocol.CommandParameters, policy: str, fill: Callable[[str], str] = str) -> None:

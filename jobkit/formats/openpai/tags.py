@@ -7,6 +7,7 @@ from jobkit.formats.documents import Location
 from jobkit.formats.schema import Source, suggestion
 
 _TAG = re.compile(r"<%\s*\$(\w+)((?:\.[\w-]+|\[\d{1,9}\])*)\s*%>")
+_ANY_TAG = re.compile(r"<%\W{0,20}(?:parameters|secrets|data|script|output)\b[^%\n]{0,200}%?>?")
 MAX_FILLED_LENGTH = 1 << 20
 # What OpenPAI shows in place of a job's secrets.
 MASKED = "******"
@@ -34,6 +35,8 @@ class Tags:
             found = self._look_up(tag, roots[tag[1]], at)
             return _TAG.sub(lambda inner: self._secret(inner, at, reveal) if inner[1] == "secrets" else inner[0], found)
 
+        if odd := _ANY_TAG.search(_TAG.sub("", text)):
+            self._source.warn(at, f"{odd[0]} is left as it is. Write a tag like <% $parameters.name %>.")
         return _TAG.sub(value, text)
 
     def _secret(self, tag: re.Match[str], at: Location, reveal: bool) -> str:

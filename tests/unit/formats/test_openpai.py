@@ -158,3 +158,16 @@ def test_a_secret_or_a_login_is_not_replaced_in_silence(refused):
 def test_sending_a_file_that_has_secrets_as_code_gets_a_warning():
     (warning,) = load(FILE, ship_code=True).remarks.warnings
     assert ":11: this file and its secrets go to your volume" in warning
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (("$parameters.fast", "parameters.fast"), "file:50: <% parameters.fast %> is left as it is"),
+        (("$parameters.fast", "$parameters['fast']"), "<% $parameters['fast'] %> is left as it is"),
+        (("prerequisites: [greet]", "script: greet"), "file:41: the plugin of this script is not run"),
+        (("jobssh", "sshbarrier", "extras:", "extras:\n  gangAllocation: false"), "sshbarrier is ignored for worker"),
+    ],
+)
+def test_a_setting_with_no_effect_is_named(loaded, changes, message):
+    assert message in loaded(edited("openpai.yaml", *changes)).remarks.warnings[-1]
