@@ -18,7 +18,7 @@ MAX_PROBLEMS_SHOWN = 10
 MAX_WARNINGS = 2000
 # How alike two names must be for one to be taken as a slip, where other names are allowed.
 SLIP = 0.8
-UNSET: tuple[object, ...] = (None, "", "false", "False", "0", [], {})
+UNSET: tuple[object, ...] = (None, "", "false", "no", "off", "0", [], {})
 
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
 Replicas = Annotated[int, Field(ge=1, le=MAX_TASKS)]
@@ -87,9 +87,10 @@ class Section(BaseModel):
     def _report(cls, screening: "_Screening", location: Location, value: object, known: list[str]) -> None:
         key, source = str(location[-1]), screening.source
         if key in cls.ignored or key in cls.refused:
-            if value not in UNSET and key in cls.ignored:
+            is_set = (value.lower() if isinstance(value, str) else value) not in UNSET
+            if is_set and key in cls.ignored:
                 source.ignore(location, cls.ignored[key])
-            elif value not in UNSET:
+            elif is_set:
                 screening.problems.append(source.describe(location, f"{key} cannot be honoured: {cls.refused[key]}."))
         elif (name := key.partition(":")[0]) in known:  # what follows may be a password
             screening.misspelt.add((*location[:-1], name))

@@ -173,3 +173,9 @@ def test_a_template_holds_nothing_that_the_cluster_would_refuse():
     for rule, model in (checked | {"securityFields": pod.Security}).items():
         kept = {field.alias for field in model.model_fields.values()} - {"nodeName"}
         assert kept <= set(rules[rule]["allow"])
+
+
+@pytest.mark.parametrize("off", ["false", "FALSE", "no", "Off"])
+def test_a_refused_setting_may_be_switched_off_in_any_spelling(loaded, off):
+    text = edited("pytorchjob.yaml", "resources:", f"securityContext: {{privileged: {off}}}\n              resources:")
+    assert not loaded(text).remarks.warnings
