@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection
 from copy import deepcopy
+from itertools import count
 
 from jobkit.errors import InvalidJob
 from jobkit.formats.native import Mount, NativeJob, Role
@@ -135,7 +136,9 @@ def _mount(pod: Json, role: Role) -> None:
             # A kubelet cannot mount one claim under two names.
             same = (it for it in volumes if it.get("persistentVolumeClaim", {}).get("claimName") == wanted.claim)
             if not (volume := next(same, None)):
-                volume = {"name": f"data-{place}", "persistentVolumeClaim": {"claimName": wanted.claim}}
+                taken = {it["name"] for it in volumes}
+                name = next(it for number in count(place) if (it := f"data-{number}") not in taken)
+                volume = {"name": name, "persistentVolumeClaim": {"claimName": wanted.claim}}
                 volumes.append(volume)
             mount = {"name": volume["name"], "mountPath": wanted.path}
         mounts[wanted.path] = mount | ({"readOnly": True} if wanted.read_only else {})

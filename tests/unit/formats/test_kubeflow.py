@@ -179,3 +179,9 @@ def test_a_template_holds_nothing_that_the_cluster_would_refuse():
 def test_a_refused_setting_may_be_switched_off_in_any_spelling(loaded, off):
     text = edited("pytorchjob.yaml", "resources:", f"securityContext: {{privileged: {off}}}\n              resources:")
     assert not loaded(text).remarks.warnings
+
+
+def test_a_volume_flag_takes_no_name_that_the_template_has(loaded):
+    submission = loaded(edited("tfjob.yaml").replace("name: settings", "name: data-0"), volumes=["other"])
+    volumes = roles_of(submission)["worker"]["template"]["spec"]["volumes"]
+    assert [volume["name"] for volume in volumes] == ["data", "data-0", "data-1"]
