@@ -100,6 +100,8 @@ def translate(source: Source, request: Request) -> NativeJob:
     framework, code = manifest.framework, (request.code or request.folder).absolute()
     tag = framework.image_tag or framework.version
     image = framework.version if framework.name == "custom" else f"{REPOSITORIES[framework.name]}:{tag}"
+    if framework.name == "custom" and framework.image_tag:
+        source.ignore(("framework", "image_tag"), "a custom framework's version is the whole name of its image")
     command = framework.command.replace("\n", " ").strip()
     learner = {
         "image": request.flags.image or image,

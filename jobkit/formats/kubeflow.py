@@ -236,6 +236,8 @@ def _roles(source: Source, spec: Spec, framework: Framework, metadata: Metadata)
         in_template = template["spec"].pop("restartPolicy", None)
         policy = replica.restart_policy or (in_template if isinstance(replica, ListedReplicaSpec) else None)
         policy = policy or framework.restart_policy
+        if policy == "Always" and name not in ("ps", "evaluator"):
+            source.remarks.notes.append(f"With restartPolicy Always, a {name} that succeeds runs again.")
         if in_template not in (None, policy):
             source.ignore((*location, "template", "spec", "restartPolicy"), f"the role's policy, {policy}, applies")
         named = (

@@ -80,3 +80,8 @@ def test_an_unknown_key_is_a_warning_unless_it_is_a_slip(loaded, refused):
 )
 def test_a_mistake_is_named(refused, old, new, message):
     assert message in refused(edited("ffdl.yml", old, new))
+
+
+def test_a_custom_image_takes_no_tag_of_its_own(loaded):
+    warnings = loaded(edited("ffdl.yml", "name: tensorflow", "name: custom\n  image_tag: v2")).remarks.warnings
+    assert "image_tag is ignored" in warnings[-1]

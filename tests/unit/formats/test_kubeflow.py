@@ -185,3 +185,8 @@ def test_a_volume_flag_takes_no_name_that_the_template_has(loaded):
     submission = loaded(edited("tfjob.yaml").replace("name: settings", "name: data-0"), volumes=["other"])
     volumes = roles_of(submission)["worker"]["template"]["spec"]["volumes"]
     assert [volume["name"] for volume in volumes] == ["data", "data-0", "data-1"]
+
+
+def test_a_worker_that_would_never_end_gets_a_note(loaded):
+    (note,) = loaded(edited("tfjob.yaml", "OnFailure", "Always", "ExitCode", "Always")).remarks.notes
+    assert "a worker that succeeds runs again" in note
