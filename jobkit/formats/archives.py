@@ -36,8 +36,14 @@ def _zip_members(path: Path) -> Iterator[Member]:
 
 def _tar_members(path: Path, compressed: bool) -> Iterator[Member]:
     with tarfile.open(path, "r:gz" if compressed else "r:") as archive:
+        sizes: dict[str, int] = {}
         for member in archive:
-            yield Member(member.name, member.size, member.linkname if member.issym() else None)
+            # A hard link is unpacked as a copy of an earlier member.
+            size = sizes.get(posixpath.normpath(member.linkname)) if member.islnk() else member.size
+            if size is None:
+                raise _leaves(path, member.name)
+            sizes[posixpath.normpath(member.name)] = size
+            yield Member(member.name, size, member.linkname if member.issym() else None)
 
 
 def check(path: Path) -> set[str]:

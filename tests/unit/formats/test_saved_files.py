@@ -156,3 +156,21 @@ def test_a_bad_archive_is_refused_before_it_is_sent(tmp_path, data, message):
 def test_an_environments_interpreter_may_be_a_link_into_the_image(tmp_path):
     (tmp_path / "venv").write_bytes(tarred(("bin/python", "/usr/bin/python3"), ("lib64", "lib"), ("lib/a", None)))
     assert archives.check(tmp_path / "venv") == {"bin/python", "lib64", "lib/a"}
+
+
+def test_a_hard_link_stays_in_its_archive_and_counts_as_a_copy(tmp_path, monkeypatch):
+    def check(target):
+        (tmp_path / "a").write_text("text")
+        with tarfile.open(tmp_path / "code", "w") as archive:
+            archive.add(tmp_path / "a", "./a")
+            link = tarfile.TarInfo("b")
+            link.type, link.linkname = tarfile.LNKTYPE, target
+            archive.addfile(link)
+        return archives.check(tmp_path / "code")
+
+    assert check("a") == {"a", "b"}
+    with pytest.raises(InvalidJob, match="leads out of its folder"):
+        check("../a")
+    monkeypatch.setattr(archives, "MAX_UNPACKED_BYTES", 7)
+    with pytest.raises(InvalidJob, match="unpacks to over"):
+        check("a")
