@@ -51,9 +51,10 @@ def scheduler_pods(lab):
     )
 
 
-def one_after_the_other(*jobs):
-    first, second = (job.status["attempts"] for job in jobs)
-    return len(first) == len(second) == 1 and first[0]["endedAt"] <= second[0]["startedAt"]
+def times_told(owner, job):
+    """By the tasks themselves: a job's own end comes later, when its pods have been cleared away."""
+    assert [attempt["reason"] for attempt in owner.client.wait(job).status["attempts"]] == ["Completed"]
+    return [float(word) for word in re.findall(r"^\d+\.\d+$", owner.log(job), re.M)]
 
 
 def test_two_teams_share_the_lab(lab, guest, lab_cells):
@@ -76,10 +77,10 @@ def test_two_teams_share_the_lab(lab, guest, lab_cells):
         )
 
     # While one of two gangs that each need everything runs, the operator makes a mistake.
-    wait = "echo up; until [ -e $JOBKIT_CHECKPOINT_DIR/go ]; do sleep 0.1; done"
+    wait = "echo up; until [ -e $JOBKIT_CHECKPOINT_DIR/go ]; do sleep 0.1; done; date +%s.%N"
     first = lab.submit(*EVERYTHING, "--vc", "vision", "--opportunistic", "--", "sh", "-c", wait)
     lab.once_it_says(first, "up", 2)
-    second = guest.submit(*EVERYTHING, "--vc", "nlp", "--opportunistic", "--", "true")
+    second = guest.submit(*EVERYTHING, "--vc", "nlp", "--opportunistic", "--", "date", "+%s.%N")
     refused = lab_cells({"vision": "2 nodes", "nlp": "1 GPU"}, check=False)
     assert refused.returncode and "nlp asks for 1 GPU, but the other shares leave only 0" in " ".join(
         refused.stdout.split()
@@ -91,7 +92,8 @@ def test_two_teams_share_the_lab(lab, guest, lab_cells):
     assert {share["name"]: share["granted"] for share in shares} == {"vision": 4, "nlp": 3, "default": 1}
     assert (lab.client.get(first).phase, guest.client.get(second).phase) == ("Running", "Queued")
     lab.jobkit("exec", first, "--", "sh", "-c", "touch $JOBKIT_CHECKPOINT_DIR/go")
-    assert one_after_the_other(lab.client.wait(first), guest.client.wait(second))
+    ends, starts = times_told(lab, first), times_told(guest, second)
+    assert len(ends) == len(starts) == 2 and max(ends) < min(starts)
     assert guest.client.wait(guest.submit("--no-code", "--vc", "nlp", "--gpus", "3", "--", "true")).phase == "Succeeded"
     assert scheduler_pods(lab) == scheduler
     assert re.search(r"guest +nlp +\d", lab.jobkit("usage").stdout)
