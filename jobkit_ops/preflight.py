@@ -150,7 +150,7 @@ def _node_problems(name: str, host: Facts, cluster: Facts, bundle: Facts | None)
     if survey["swap"] and not host["swap_allowed"]:
         yield f"Swap is on ({', '.join(survey['swap'])}). Run `swapoff -a` and remove it from /etc/fstab."
     # An installed host has already spent that space.
-    if survey["free_gib"] < host["free_gib"] and not survey["api_server"]:
+    if survey["free_gib"] < host["free_gib"] and not survey["was_node"]:
         yield f"/var/lib has {survey['free_gib']:.0f} GiB free and needs {host['free_gib']}. Free some space."
     if abs(survey["clock_offset"]) > host["clock_skew_seconds"]:
         yield f"Its clock is {survey['clock_offset']:+.0f} s from this machine's. Turn on NTP on both."
@@ -158,6 +158,11 @@ def _node_problems(name: str, host: Facts, cluster: Facts, bundle: Facts | None)
         yield f"/etc/docker/daemon.json is not a JSON object ({survey['docker_settings_error']}). Mend or remove it."
     if survey["hosts_file_managed"] and host["edits_hosts_file"]:
         yield "cloud-init's manage_etc_hosts would drop the cluster's names from /etc/hosts at boot. Turn that off."
+    if cluster["forward_dns"] and not survey["nameservers"]:
+        yield (
+            "It has no nameserver that a pod could reach, so the cluster's DNS would not start. Name one in "
+            "/etc/resolv.conf, or set `kubernetes_control_forward_dns: false`."
+        )
     if not re.fullmatch(r"auto|\d+", host["gpus"]["setting"]):
         yield f"cluster_gpu_count is {host['gpus']['setting']}. Write auto or a number."
     yield from gpus.problems(survey["gpus"], host["gpus"], bundle)
@@ -191,7 +196,7 @@ def _network_problems(survey: Facts, cluster: Facts) -> Iterator[str]:
             is_pod_route = route["device"] == "cni0" or (route["gateway"] and network.prefixlen == NODE_PREFIX_LENGTH)
             if not cluster["builtin_network"] and subnet:  # another CNI's routes have shapes of their own
                 is_pod_route = network.subnet_of(subnet)
-            if subnet and subnet.overlaps(network) and not (survey["api_server"] and is_pod_route):
+            if subnet and subnet.overlaps(network) and not (survey["was_node"] and is_pod_route):
                 yield f"{variable} {subnet} overlaps its route to {network} on {route['device']}. Choose another."
 
 

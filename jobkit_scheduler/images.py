@@ -8,13 +8,11 @@ from contextlib import suppress
 
 from jobkit.errors import InvalidJob, JobkitError, NotFound, Unavailable
 from jobkit.model import REGISTRY_SECRET, Json
-from jobkit.model.images import DEFAULT_HOST, Reference
+from jobkit.model.images import Reference
 from jobkit.model.job import Job, main_container
 from jobkit.registry import Repository, login_for
 from jobkit_scheduler.config import Config
 from jobkit_scheduler.kube import Api
-
-DEFAULT_REGISTRY = "https://registry-1.docker.io"
 
 
 class Images:
@@ -72,8 +70,7 @@ class Images:
     def _inspect(self, reference: Reference, login: tuple[str, str] | None) -> tuple[str, Json]:
         own = self._config.registry
         if reference.host != own.get("host"):
-            url = DEFAULT_REGISTRY if reference.host == DEFAULT_HOST else f"https://{reference.host}"
-            return Repository(url, reference.repository, login).inspect(reference.version)
+            return Repository(reference.url, reference.repository, login).inspect(reference.version)
         with tempfile.NamedTemporaryFile("w") as authority:
             print(own["ca"], file=authority, flush=True)
             return Repository(own["url"], reference.repository, login, authority.name).inspect(reference.version)

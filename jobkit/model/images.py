@@ -29,5 +29,10 @@ class Reference:
             repository = f"library/{repository}"
         return cls(host, repository, match["digest"] or match["tag"] or "latest")
 
+    @property
+    def url(self) -> str:
+        """Of its registry, which for Docker's own has another name than its images do."""
+        return f"https://registry-1.{self.host}" if self.host == DEFAULT_HOST else f"https://{self.host}"
+
     def pinned(self, digest: str) -> str:
         return f"{self.host}/{self.repository}@{digest}"

@@ -47,7 +47,7 @@ def image(reference: str, name: str = "") -> Parts:
     """The linux/amd64 image, under `name` or else its repository's path."""
     source = parse(reference)
     # A mirror's path is a prefix of repositories, as in a registry that keeps a project for each origin.
-    mirror = urlsplit(mirrors.url_of(source.host, f"https://{source.host}"))
+    mirror = urlsplit(mirrors.url_of(source.host, source.url))
     url = f"{mirror.scheme}://{mirror.netloc}/v2{mirror.path}/{source.repository}"
     with _TokenSession() as session:
         session.headers["Accept"] = ", ".join(MANIFEST_TYPES)

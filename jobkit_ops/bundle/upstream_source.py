@@ -24,6 +24,8 @@ def kubernetes(version: str) -> Parts:
         parts |= _program("kubernetes", f"release/{tag}/bin/linux/amd64/{name}", ".sha256")
     # Each release of kubeadm knows the etcd, CoreDNS and pause that it was tested with.
     for reference in run(parts.programs["kubeadm"], "config", "images", "list", f"--kubernetes-version={tag}").split():
+        # Earlier images of etcd 3.6 have no program that restores a backup.
+        reference = re.sub(r"/etcd:3\.6\.[0-4]-\d+$", "/etcd:3.6.5-0", reference)
         parts |= pull.image(reference, name=Path(reference).name.partition(":")[0])
     return parts
 

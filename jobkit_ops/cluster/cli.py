@@ -88,7 +88,7 @@ def init(
     listed_server = next((server for server in servers if server.name == storage), None)
     nfs_server = listed_server or (inventory.parse_server(storage) if storage else None)
     inventory.write(folder, servers, user or [], ssh_user, control_runs_jobs, nfs_server)
-    build = f"python -m jobkit_ops.bundle build --folder {folder}/state/bundle" if FROM_WHEEL else "make bundle"
+    build = "python -m jobkit_ops.bundle build --source upstream" + f" --folder {folder}/state/bundle" * FROM_WHEEL
     say(f"Wrote {folder}. Read {folder / inventory.SETTINGS}, then:\n  {build}\n  jobkit cluster up -i {folder}")
 
 

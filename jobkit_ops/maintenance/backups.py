@@ -101,10 +101,11 @@ def choose(host: Host, name: str, kubernetes: str) -> Backup:
         raise Failure(
             f"The backup {folder.name} is of {manifest['host']}. Give the control host that name in the inventory."
         )
-    if manifest["kubernetes"].split(".")[:2] != kubernetes.split(".")[:2]:
+    # The workers still run the backup's version, and only an upgrade may change theirs.
+    if manifest["kubernetes"] != kubernetes:
         raise Failure(
             f"The backup {folder.name} is of Kubernetes {manifest['kubernetes']}, and the bundle has {kubernetes}. "
-            "Restore with a bundle of the backup's minor version."
+            f"Build the bundle with `--kubernetes {manifest['kubernetes'].removeprefix('v')}`."
         )
     return Backup(folder, manifest)
 

@@ -43,7 +43,8 @@ def restore(host: Host, snapshot: Path, image: str) -> None:
         shutil.copyfile(snapshot, Path(scratch, "snapshot"))
         _tool(
             image,
-            "etcdutl",
+            # Kubernetes' images of 3.5 have no etcdutl, and from 3.6 etcdctl cannot restore.
+            "etcdctl" if image.rpartition(":")[2].startswith("3.5.") else "etcdutl",
             *["snapshot", "restore", "/scratch/snapshot", "--data-dir=/scratch/data"],
             *[f"--name={host.name}", f"--initial-cluster={host.name}={peer}", f"--initial-advertise-peer-urls={peer}"],
             *[f"--bump-revision={REVISION_BUMP}", "--mark-compacted"],

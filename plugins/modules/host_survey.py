@@ -69,6 +69,12 @@ def listeners() -> list[dict[str, Any]]:
     return list(found.values())
 
 
+def nameservers() -> list[str]:
+    """Those that a pod could reach. Under systemd-resolved, kubeadm gives pods the file behind its stub."""
+    text = read("/run/systemd/resolve/resolv.conf") or read("/etc/resolv.conf")
+    return re.findall(r"^nameserver\s+(?!127\.|::1\b)(\S+)", text, re.MULTILINE)
+
+
 def docker_settings_error() -> str:
     try:
         settings = json.loads(read("/etc/docker/daemon.json").strip() or "{}")
@@ -151,6 +157,7 @@ def main() -> None:
         "addresses": sorted(set(re.findall(r"(\S+)\n\s+/32 host LOCAL", read("/proc/net/fib_trie")))),
         "routes": routes(),
         "listeners": listeners(),
+        "nameservers": nameservers(),
         **shared_folder(module.params["shared_mount"]),
         "gpus": gpus(module),
         "selinux_enforcing": read("/sys/fs/selinux/enforce") == "1",
@@ -160,6 +167,8 @@ def main() -> None:
         "hosts_file_managed": hosts_file_managed(),
         "kernel": platform.release(),
         "api_server": api_server[1] if api_server else "",
+        # This outlasts the kubelet's files, which a restore removes and an operator may.
+        "was_node": bool(api_server) or os.path.exists("/etc/jobkit/pod-network.sh"),
         "control_plane": dict(re.findall(r"(\w+): (\S+)", read("/etc/jobkit/kubeadm.yaml.applied"))),
     }
     module.exit_json(changed=False, survey=survey, ansible_facts={"jobkit_survey": survey})

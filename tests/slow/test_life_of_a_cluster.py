@@ -209,6 +209,18 @@ def test_after_every_host_has_restarted_the_cluster_comes_back_unaided():
     eventually(lambda: not faults(), "the doctor to find no fault", 300, pause=2)
 
 
+def test_a_live_cluster_is_taken_back_to_a_backup_that_lacks_one_of_its_nodes(timed):
+    lab = Lab()
+    lab.admin("delete", "node", "worker2")
+    cluster("backup")
+    lab.submit("--no-code", "--name", "later", "--cpus", "0.1", "--", "true")
+    timed("restore", "--yes")
+    assert [job.name for job in lab.client.jobs()] == ["train", "halted"]
+    assert "db" in lab.ssh("control1", "ls /var/lib/jobkit/replaced-*/etcd-member/snap")
+    assert nodes(lab)["worker2"]["status"]["allocatable"]["nvidia.com/gpu"] == "4"
+    eventually(lambda: not faults(), "the doctor to find no fault", 300, pause=2)
+
+
 def test_a_removed_node_hands_its_job_on_and_keeps_nothing_of_the_cluster(timed):
     lab = Lab()
     cluster("drain", "control1")

@@ -73,7 +73,7 @@ def test_a_backup_restores_keys_and_images_onto_a_bare_host(host, back_up, tmp_p
     write(host.registry_store / "repositories/users/demo/first/_uploads/1/data", "half a push")
     back_up()
     new = bare_copy_of(host, tmp_path)
-    backup = backups.choose(new, "latest", "v1.33.9")
+    backup = backups.choose(new, "latest", "v1.33.4")
     backups.restore_files(new, backup)
     original = contents(host.root).items()
     assert contents(new.root) == {n: c for n, c in original if "_uploads" not in n and "apiserver.yaml" not in n}
@@ -116,8 +116,10 @@ def test_a_backup_that_does_not_suit_is_refused_with_the_way_out(host, back_up):
     back_up()
     with pytest.raises(Failure, match="Choose from: 19700102T000000Z, 19700103T000000Z"):
         backups.choose(host, "../etc", "v1.33.4")
-    with pytest.raises(Failure, match=r"is of Kubernetes v1\.33\.4, and the bundle has v1\.34\.3"):
-        backups.choose(host, "latest", "v1.34.3")
+    with pytest.raises(
+        Failure, match=r"is of Kubernetes v1\.33\.4, and the bundle has v1\.33\.9.*--kubernetes 1\.33\.4"
+    ):
+        backups.choose(host, "latest", "v1.33.9")
     with pytest.raises(Failure, match="is of head"):
         backups.choose(replace(host, name="other"), "latest", "v1.33.4")
     (host.backup_dir / "19700103T000000Z/etcd.db").write_text("cut short")

@@ -27,6 +27,8 @@ def host(address):
         "docker_settings_error": "",
         "hosts_file_managed": False,
         "api_server": "",
+        "was_node": False,
+        "nameservers": ["192.0.2.1"],
         "control_plane": {},
     }
     return {
@@ -54,6 +56,7 @@ def site(tmp_path):
         "existing_nfs_server": "",
         "nfs_source": "",
         "builtin_network": True,
+        "forward_dns": True,
         "version_may_differ": False,
         "control_group": "control",
         "worker_group": "workers",
@@ -85,6 +88,7 @@ HOST_FAULTS = [
     ({"routes": [{"device": "tun0", "network": "10.0.0.0/255.0.0.0", "gateway": True}]}, "10.0.0.0/8 on tun0"),
     ({"listeners": [{"port": 5000, "program": "flask", "unit": ""}]}, "Port 5000 is taken by flask"),
     ({"routes": []}, "reaches gpu1 only through a router"),
+    ({"nameservers": []}, "kubernetes_control_forward_dns: false"),
     ({"hosts_file_managed": True}, "cloud-init"),
     ({"shared_mounted": False}, "Nothing is mounted at /mnt/shared"),
     ({"docker_settings_error": "line 2"}, "daemon.json"),
@@ -107,6 +111,14 @@ INVENTORY_FAULTS = [
 
 
 def test_a_sound_site_has_no_report(site):
+    assert report(*site) == ""
+
+
+def test_a_node_without_its_kubelets_files_is_not_blamed_for_the_pod_networks_routes(site):
+    survey = site[0]["head"]["survey"]
+    survey["routes"].append({"device": "cni0", "network": "10.244.0.0/255.255.255.0", "gateway": False})
+    assert "overlaps its route" in report(*site)
+    survey["was_node"] = True
     assert report(*site) == ""
 
 

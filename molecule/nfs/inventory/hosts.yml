@@ -6,6 +6,7 @@ all:
     ansible_become: false
     ansible_timeout: 120
     mitogen_ssh_compression: false
+    kubernetes_control_forward_dns: false
     preflight_free_gib: 1
     preflight_wait_for_first_boot: true
 storage:

@@ -89,6 +89,23 @@ def test_root_and_others_share_a_provisioned_folder_and_deleting_its_claim_archi
     assert archived.content_string == "root\n"
 
 
+def test_another_disk_never_takes_the_place_of_the_one_that_is_exported(nas, play):
+    succeeded, output = play(CONVERGE, "--limit=nas", "--tags=nfs_server", nfs_server_device="/dev/vda")
+    assert not succeeded
+    assert "/srv/jobkit is on /dev/vdb, which /dev/vda would replace" in output
+
+
+def test_a_stale_mount_is_made_again(nas, node, play):
+    nas.check_output("mkdir /srv/jobkit/moved")
+    node.check_output("umount /mnt/shared && mount -o noac 10.214.0.2:/srv/jobkit/moved /mnt/shared")
+    nas.check_output("rmdir /srv/jobkit/moved && mkdir /srv/jobkit/moved && touch /srv/jobkit/moved/restored")
+    assert "Stale file handle" in node.run("ls /mnt/shared").stderr
+    server = {"cluster_storage_group": "absent", "cluster_nfs_server": "10.214.0.2"}
+    succeeded, output = play(CONVERGE, "--limit=node", **server, cluster_nfs_export="/srv/jobkit/moved")
+    assert succeeded, output
+    assert node.file("/mnt/shared/restored").exists
+
+
 def test_a_server_that_exists_already_is_mounted_and_a_wrong_export_is_named(node, play):
     node.check_output("umount /mnt/shared")
     existing = {"cluster_storage_group": "absent", "cluster_nfs_server": "10.214.0.2"}

@@ -6,6 +6,12 @@
       if ! mountpoint -q "$folder" && [ -n "$(ls -A "$folder" 2>/dev/null)" ]; then
         echo "$folder holds files, which $disk would hide. Move them first." >&2; exit 1
       fi
+      identity() { blkid --probe --match-tag=UUID --output=value "$1"; }
+      mounted=$(findmnt --noheadings --nofsroot --output SOURCE --mountpoint "$folder")
+      if [ -n "$mounted" ] && [ "$(identity "$mounted")" != "$(identity "$disk")" ]; then
+        echo "$folder is on $mounted, which $disk would replace. Name that disk, best by its path in" \
+          "/dev/disk/by-id. To move to another, copy the files and mount it there first." >&2; exit 1
+      fi
       if found=$(blkid --probe --output export "$disk"); then echo "$found"; else [ $? = 2 ]; fi
   environment:
     disk: "{{ nfs_server_device }}"

@@ -7,6 +7,7 @@ __preflight_cluster:
   existing_nfs_server: "{{ cluster_nfs_server }}"
   nfs_source: "{{ __cluster_nfs_server and __cluster_nfs_server ~ ':' ~ cluster_nfs_export | normpath }}"
   builtin_network: "{{ cluster_network == 'builtin' }}"
+  forward_dns: "{{ kubernetes_control_forward_dns | default(true) | bool }}"
   version_may_differ: "{{ __preflight_version_may_differ | default(false) }}"
   control_group: "{{ cluster_control_group }}"
   worker_group: "{{ cluster_worker_group }}"

@@ -12,7 +12,7 @@
     msg: The cluster was not changed. Type "restore" when asked, or pass `-e restore_confirmed=true`.
   when: not restore_confirmed | bool and __restore_answer.user_input | default('') | trim != 'restore'
 
-- name: Keep a copy of the keys and the database that are replaced # noqa: command-instead-of-shell
+- name: Keep a copy of the keys that are replaced # noqa: command-instead-of-shell
   ansible.builtin.shell: "{{ __restore_set_aside }}"
   register: __restore_aside
   changed_when: true
@@ -22,11 +22,16 @@
     name: reset
     tasks_from: kubernetes
 
-- name: Remove its database and accounts
+- name: Set its database aside, now that nothing writes to it
+  ansible.builtin.command:
+    argv: [mv, /var/lib/etcd/member, "{{ __restore_aside.stdout }}/etcd-member"]
+    removes: /var/lib/etcd/member
+
+- name: Remove its accounts
   ansible.builtin.file:
     path: "{{ item }}"
     state: absent
-  loop: [/var/lib/etcd/member, /etc/jobkit/kubeadm.yaml.applied, "{{ __cluster_accounts_dir }}"]
+  loop: [/etc/jobkit/kubeadm.yaml.applied, "{{ __cluster_accounts_dir }}"]
 
 - name: Say where the copy is
   ansible.builtin.debug:
