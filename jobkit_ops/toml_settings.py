@@ -48,8 +48,8 @@ def containerd_settings(existing: Mapping[str, Any], wanted: Mapping[str, Any]) 
     settings = merged(
         existing, {"version": version, "root": wanted["root"] or existing.get("root"), "plugins": plugins}
     )
-    # As Debian's own file has it, so that a deleted file comes back as it was.
-    settings["plugins"].setdefault("io.containerd.internal.v1.opt", {"path": "/var/lib/containerd/opt"})
+    if version == 2:  # as Debian's own file has it, so that a deleted file comes back as it was
+        settings["plugins"].setdefault("io.containerd.internal.v1.opt", {"path": "/var/lib/containerd/opt"})
     if not settings["root"]:
         del settings["root"]
     if "disabled_plugins" in settings:  # Docker's package of containerd turns the CRI off
