@@ -19,7 +19,7 @@ def test_a_chart_replaces_the_built_in_network(lab):
         lab.site(ROLES, cluster_network="other", extra_charts=[chart])
         # Tasks start only once they have found each other through the cluster's DNS, on another host.
         job = lab.submit("--no-code", "--replicas", "2", "--gpus", "4", "--", "printenv", "JOBKIT_POD_IP")
-        lab.jobkit("wait", job)
+        lab.jobkit("wait", job, "--timeout", "3m")
         addresses = lab.log(job).split()
         assert len(addresses) == 2
         assert all(int(address.rpartition(".")[2]) >= 200 for address in addresses)

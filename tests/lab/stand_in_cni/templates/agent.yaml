@@ -10,6 +10,7 @@ spec:
       labels: {app: stand-in-cni}
     spec:
       hostNetwork: true
+      securityContext: {runAsUser: 0}
       tolerations: [{operator: Exists}]
       terminationGracePeriodSeconds: 1
       containers:
