@@ -4,8 +4,12 @@ LAB_CHECK = $(PYTHON) jobkit_ops/lab/requirements.py
 # Ansible refuses the non-blocking streams that some CI systems hand it.
 BLOCKING = $(PYTHON) -c 'import os; [os.set_blocking(stream, True) for stream in (1, 2)]' &&
 
-.PHONY: setup system-packages bundle lock lab-check lab-up lab-down demo lint test test-quick test-lab test-slow bench
-.NOTPARALLEL:
+# Two targets at once, each with its output in one piece.
+TOGETHER = $(MAKE) --no-print-directory --jobs=2 --output-sync=target
+ADAPTDL_TESTS = tests/api/test_adaptdl_webhook.py tests/api/test_elastic.py
+
+.PHONY: setup system-packages bundle lock lab-check lab-bundle lab-up lab-down demo lint
+.PHONY: test test-quick test-core test-adaptdl test-lab test-slow bench
 
 setup: .venv/installed
 
@@ -30,6 +34,9 @@ lock: setup
 lab-check:
 	@$(LAB_CHECK)
 
+lab-bundle:
+	@if $(LAB_CHECK); then $(MAKE) --no-print-directory bundle; fi
+
 lab-up: lab-check bundle
 	python -m jobkit_ops.lab up
 
@@ -48,10 +55,19 @@ lint: setup
 	@$(BLOCKING) ansible-lint --offline </dev/null
 	scripts/lint-charts
 
-test: lint test-quick test-lab
+test: setup system-packages
+	@echo "Building the bundle beside the linters, which takes about five minutes at first."
+	@+$(TOGETHER) lab-bundle lint
+	@$(MAKE) --no-print-directory test-quick test-lab
 
 test-quick: setup system-packages
-	pytest tests/unit tests/api -m 'not slow'
+	@+$(TOGETHER) test-core test-adaptdl
+
+test-core:
+	pytest tests/unit tests/api -m 'not slow' $(addprefix --ignore=,$(ADAPTDL_TESTS))
+
+test-adaptdl:
+	pytest $(ADAPTDL_TESTS)
 
 test-lab: setup
 	@$(BLOCKING) scripts/on-fresh-lab pytest tests/lab -m 'not slow'
