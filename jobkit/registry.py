@@ -50,8 +50,8 @@ class Repository:
         self._verify: str | bool = ca_file or True
         self._session = requests.Session()
 
-    def inspect(self, version: str) -> tuple[str, Json]:
-        """An image's digest, and its settings such as Entrypoint and Cmd."""
+    def manifest(self, version: str) -> tuple[str, Json]:
+        """An image's digest, and its manifest for x86-64."""
         accept = {"Accept": ", ".join(MANIFEST_TYPES)}
         reply = self._request("GET", f"manifests/{version}", headers=accept)
         manifest = reply.json()
@@ -59,8 +59,16 @@ class Repository:
             choices = manifest["manifests"]
             amd64 = (entry for entry in choices if entry.get("platform", {}).get("architecture") == "amd64")
             manifest = self._request("GET", f"manifests/{next(amd64, choices[0])['digest']}", headers=accept).json()
-        settings = self._request("GET", f"blobs/{manifest['config']['digest']}").json()
-        return digest_of(reply.content), settings.get("config") or {}
+        return digest_of(reply.content), manifest
+
+    def blob(self, digest: str) -> requests.Response:
+        """The reply's body is left unread."""
+        return self._request("GET", f"blobs/{digest}", stream=True)
+
+    def inspect(self, version: str) -> tuple[str, Json]:
+        """An image's digest, and its settings such as Entrypoint and Cmd."""
+        digest, manifest = self.manifest(version)
+        return digest, self.blob(manifest["config"]["digest"]).json().get("config") or {}
 
     def push_blob(self, digest: str, open_blob: Callable[[], object], borrow_from: str) -> bool:
         """Returns whether it had to be sent: this repository or `borrow_from` may have it already."""

@@ -5,6 +5,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from jobkit.model.elastic import is_elastic_node
+
 
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     result = dict(base)
@@ -34,6 +36,16 @@ def pod_routes(node_list: str) -> dict[str, dict[str, str]]:
         for node in json.loads(node_list)["items"]
         for address in node["status"].get("addresses", [])
         if "podCIDR" in node["spec"] and address["type"] == "InternalIP"
+    }
+
+
+def elastic_nodes(node_list: str, wanted: list[str], known: list[str]) -> dict[str, list[str]]:
+    """The nodes that are to be elastic, and those that change sides. One that the inventory lacks stays as it is."""
+    marked = {node["metadata"]["name"]: is_elastic_node(node) for node in json.loads(node_list)["items"]}
+    return {
+        "elastic": [name for name in marked if name in wanted],
+        "joining": [name for name in marked if name in wanted and not marked[name]],
+        "leaving": [name for name in marked if name in known and name not in wanted and marked[name]],
     }
 
 

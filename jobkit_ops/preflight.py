@@ -61,9 +61,14 @@ def _group_problems(hosts: Mapping[str, Facts], cluster: Facts) -> Iterator[str]
         yield f"The group '{cluster['storage_group']}' may have one host, and has {len(cluster['storage'])}."
     if cluster["storage"] and cluster["existing_nfs_server"]:
         yield f"cluster_nfs_server is set, and the group '{cluster['storage_group']}' has a host. Keep one of the two."
+    for name in cluster["elastic"]:
+        if name in cluster["control"]:
+            yield f"{name} is the control host, and cannot be elastic: the cluster's own services run there."
+        elif name not in cluster["workers"]:
+            yield f"{name} is elastic, and is not in '{workers}'. List it there too."
     for name in hosts:
         is_node = name in (*cluster["control"], *cluster["workers"])
-        if not is_node and name not in cluster["storage"]:
+        if not is_node and name not in (*cluster["storage"], *cluster["elastic"]):
             yield f"{name} is in neither '{control}' nor '{workers}'. Add it to one, or leave it out with --limit."
         elif is_node and not NODE_NAME.fullmatch(name):
             yield f"{name} cannot be a node's name. Use lower-case letters, digits, hyphens and dots."

@@ -11,6 +11,7 @@ from jobkit.cells.report import InvalidConfig
 from jobkit.cells.short_form import VARIABLE
 from jobkit.errors import JobkitError
 from jobkit.formats import documents
+from jobkit.model.elastic import is_elastic_node
 from jobkit.model.layout import DEFAULT_VC, Machine
 
 # A ConfigMap holds 1 MiB.
@@ -30,10 +31,10 @@ def plan(settings: dict[str, Any], node_list: str | None) -> dict[str, Any]:
 
 
 def machines(node_list: str) -> list[Machine]:
-    """Oldest first."""
+    """Oldest first, and without those that belong to AdaptDL."""
     nodes = json.loads(node_list)["items"]
     nodes.sort(key=lambda node: (node["metadata"]["creationTimestamp"], node["metadata"]["name"]))
-    return [Machine.from_resource(node) for node in nodes]
+    return [Machine.from_resource(node) for node in nodes if not is_elastic_node(node)]
 
 
 def _check(settings: dict[str, Any], found: list[Machine] | None) -> cells.Checked:

@@ -15,10 +15,14 @@ class Config:
     node_lost_seconds: int = 60
     start_timeout_seconds: int = 600
     preemption_grace_seconds: int = 300
+    storage_class: str = ""
 
     @classmethod
     def read(cls, path: Path) -> "Config":
-        document = json.loads(path.read_text())
+        return cls.from_json(json.loads(path.read_text()))
+
+    @classmethod
+    def from_json(cls, document: Json) -> "Config":
         return cls(
             default_image=document["defaultImage"],
             registry=document["registry"],
@@ -26,4 +30,5 @@ class Config:
             node_lost_seconds=document["nodeLostSeconds"],
             start_timeout_seconds=document["startTimeoutSeconds"],
             preemption_grace_seconds=document["preemptionGraceSeconds"],
+            storage_class=document["storageClass"],
         )

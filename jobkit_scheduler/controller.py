@@ -135,7 +135,7 @@ class Controller:
         job = self._cluster.jobs.get(uid)
         names = {task["node"] for task in live_tasks(job).values()} if job else set()
         names |= {pod["spec"]["nodeName"] for pod in self._cluster.pods_of[uid].values() if "nodeName" in pod["spec"]}
-        lost = names - self._cluster.hardware.machines.keys()
+        lost = names - self._cluster.hardware.machines.keys() - self._cluster.hardware.elastic
         for name in names & self._cluster.hardware.silent_since.keys():
             left = self._cluster.hardware.silent_since[name] + self._config.node_lost_seconds - time.time()
             if left > 0:

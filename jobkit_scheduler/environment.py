@@ -67,14 +67,18 @@ def variables(job: Job, task: Json) -> dict[str, str]:
         "JOBKIT_OUTPUT_DIR": f"{folder}/output",
         "PYTHONUNBUFFERED": 1,
     }
-    if cpus := container_requests(main_container(role)).get("cpu"):
-        # Libraries would otherwise start a thread for every core of the host.
-        result["OMP_NUM_THREADS"] = math.ceil(cpus / max(1, gpus_per_task(role)))
+    if container_requests(main_container(role)).get("cpu"):
+        result["OMP_NUM_THREADS"] = threads(role)
     if "pytorch" in job.spec["conventions"] and role["awaited"]:
         result |= _pytorch(job, task)
     if "tensorflow" in job.spec["conventions"] and task["role"] in TENSORFLOW_ROLES:
         result |= _tensorflow(job, task)
     return {name: str(value) for name, value in result.items()}
+
+
+def threads(role: Json) -> int:
+    """For each process. Libraries would otherwise start one for every core of the host."""
+    return max(1, math.ceil(container_requests(main_container(role))["cpu"] / max(1, gpus_per_task(role))))
 
 
 def _address(job: Job, task: Json) -> str:

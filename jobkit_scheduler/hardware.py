@@ -5,6 +5,7 @@ import logging
 from dataclasses import replace
 
 from jobkit.model import Json
+from jobkit.model.elastic import is_elastic_node
 from jobkit.model.job import Job
 from jobkit.model.layout import Layout, Machine
 from jobkit.model.quantities import seconds
@@ -20,6 +21,8 @@ class Hardware:
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
         self.machines: dict[str, Machine] = {}
+        # These belong to AdaptDL, and to no virtual cluster.
+        self.elastic: set[str] = set()
         # Node -> since when it has not been Ready.
         self.silent_since: dict[str, float] = {}
         self._configured: Layout | None = None
@@ -39,6 +42,10 @@ class Hardware:
             self.silent_since[name] = seconds(since)
         else:
             self.silent_since.pop(name, None)
+        self.elastic.discard(name)
+        if node and is_elastic_node(node):
+            self.elastic.add(name)
+            node = None
         before = self.machines.get(name)
         if node:
             machine = Machine.from_resource(node)

@@ -5,6 +5,7 @@ import base64
 import json
 import tempfile
 from contextlib import suppress
+from typing import Protocol
 
 from jobkit.errors import InvalidJob, JobkitError, NotFound, Unavailable
 from jobkit.model import REGISTRY_SECRET, Json
@@ -12,7 +13,10 @@ from jobkit.model.images import Reference
 from jobkit.model.job import Job, main_container
 from jobkit.registry import Repository, login_for
 from jobkit_scheduler.config import Config
-from jobkit_scheduler.kube import Api
+
+
+class Api(Protocol):
+    async def call(self, method: str, path: str) -> Json: ...
 
 
 class Images:

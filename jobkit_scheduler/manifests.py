@@ -7,9 +7,11 @@ from copy import deepcopy
 from jobkit.model import (
     API_VERSION,
     GPU,
+    INDEX_LABEL,
     JOB_LABEL,
     KIND,
     REGISTRY_SECRET,
+    ROLE_LABEL,
     SUPERVISOR,
     UID_LABEL,
     VOLUME,
@@ -51,43 +53,49 @@ def service(job: Job) -> Json:
     return {"apiVersion": "v1", "kind": "Service", "metadata": _metadata(job, job.name), "spec": spec}
 
 
+def task_labels(attempt: int, role: str, index: int) -> dict[str, str]:
+    return {"jobkit.dev/attempt": str(attempt), ROLE_LABEL: role, INDEX_LABEL: str(index)}
+
+
 def pod(job: Job, task: Json, config: Config) -> Json:
     template = deepcopy(job.roles[task["role"]]["template"])
     attempt, given = job.status["attempt"], template.get("metadata", {})
     metadata = _metadata(job, pod_name(job, attempt, task))
-    metadata["labels"] = {
-        **given.get("labels", {}),
-        **metadata["labels"],
-        "jobkit.dev/attempt": str(attempt),
-        "jobkit.dev/role": task["role"],
-        "jobkit.dev/index": str(task["index"]),
-    }
+    metadata["labels"] = (
+        given.get("labels", {}) | metadata["labels"] | task_labels(attempt, task["role"], task["index"])
+    )
     metadata.update(annotations=given.get("annotations", {}), finalizers=[FINALIZER])
 
     spec = template["spec"]
-    for name in SCHEDULER_ONLY_FIELDS:
-        spec.pop(name, None)
     spec.update(
         hostname=task_name(task),
         subdomain=job.name,
         restartPolicy="Never",
         terminationGracePeriodSeconds=job.spec["haltGraceSeconds"],
-        automountServiceAccountToken=False,
-        enableServiceLinks=False,
     )
-    _add(spec, "imagePullSecrets", {"name": REGISTRY_SECRET})
     on_its_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [task["node"]]}]}
     node_affinity = {REQUIRED_AFFINITY: {"nodeSelectorTerms": [on_its_node]}}
     spec["affinity"] = {**(spec.get("affinity") or {}), "nodeAffinity": node_affinity}
-    _mount_volumes(spec)
-    _supervise(job, task, spec["containers"][0], config)
-    for container in (*(spec.get("initContainers") or []), *spec["containers"]):
-        _confine(container)
+    mount_volume(spec)
+    _mount_shared_memory(spec)
+    own_variables, late_variables = environment.role_variables(job, task)
+    settings, variables = _settings(job, task, late_variables), environment.variables(job, task) | own_variables
+    supervise(job, spec["containers"][0], job.status["images"][task["role"]], settings, variables, config)
+    confine(spec)
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
 def _add(owner: Json, key: str, item: object) -> None:
     owner[key] = [*(owner.get(key) or []), item]
+
+
+def confine(spec: Json) -> None:
+    for name in SCHEDULER_ONLY_FIELDS:
+        spec.pop(name, None)
+    spec.update(automountServiceAccountToken=False, enableServiceLinks=False)
+    _add(spec, "imagePullSecrets", {"name": REGISTRY_SECRET})
+    for container in (*(spec.get("initContainers") or []), *spec["containers"]):
+        _confine(container)
 
 
 def _confine(container: Json) -> None:
@@ -101,45 +109,52 @@ def _confine(container: Json) -> None:
     _add(security["capabilities"], "drop", "NET_RAW")
 
 
-def _mount_volumes(spec: Json) -> None:
-    main = spec["containers"][0]
+def mount_volume(spec: Json) -> None:
     _add(spec, "volumes", {"name": VOLUME_CLAIM, "persistentVolumeClaim": {"claimName": VOLUME_CLAIM}})
-    _add(main, "volumeMounts", {"name": VOLUME_CLAIM, "mountPath": VOLUME})
+    _add(spec["containers"][0], "volumeMounts", {"name": VOLUME_CLAIM, "mountPath": VOLUME})
+
+
+def _mount_shared_memory(spec: Json) -> None:
+    main = spec["containers"][0]
     if not any(mount["mountPath"].rstrip("/") == SHARED_MEMORY for mount in main["volumeMounts"]):
         # As large as the task's memory limit, or the host's memory.
         _add(spec, "volumes", {"name": "jobkit-shm", "emptyDir": {"medium": "Memory"}})
         _add(main, "volumeMounts", {"name": "jobkit-shm", "mountPath": SHARED_MEMORY})
 
 
-def _supervise(job: Job, task: Json, main: Json, config: Config) -> None:
-    image = job.status["images"][task["role"]]
-    command, arguments = main.pop("command", None), main.pop("args", None)
-    if not command:  # Kubernetes' rule: args replace the image's Cmd and follow its Entrypoint
-        command = [literal(word) for word in image.get("entrypoint", [])]
-        arguments = arguments or [literal(word) for word in image.get("cmd", [])]
-    role, given = job.roles[task["role"]], main.get("env") or []
-    own_variables, late_variables = environment.role_variables(job, task)
-    settings = {
-        "volume": VOLUME,
-        "folder": job.folder,
+def _settings(job: Job, task: Json, late_variables: list[Json]) -> Json:
+    role = job.roles[task["role"]]
+    return {
         "task": task_name(task),
         "attempt": job.status["attempt"],
         "restart": task.get("restarts", 0),
-        "code": job.spec.get("code"),
-        "keepWorkingDir": "workingDir" in main,
         "gang": _gang(job, task),
         "domain": f"{job.name}.{job.namespace}.svc",
         "lostAttempts": job.status.get("lostAttempts", []),
-        "leaseSeconds": config.lease_seconds,
         "facts": environment.facts(job),
         "sizes": environment.sizes(job),
         "variables": late_variables,
         "aliases": _aliases(job),
         "ssh": {"port": SSH_PORT, "keys": role.get("sshKeys", [])} if role.get("ssh") else {},
-        "secrets": [variable["name"] for variable in given if "secretKeyRef" in (variable.get("valueFrom") or {})],
         "checkpointDirs": role.get("checkpointDirs", []),
     }
-    ours = environment.variables(job, task) | own_variables
+
+
+def supervise(job: Job, main: Json, image: Json, settings: Json, ours: dict[str, str], config: Config) -> None:
+    """`image` is from status.images, `settings` are the supervisor's for this task, and `ours` its variables."""
+    command, arguments = main.pop("command", None), main.pop("args", None)
+    if not command:  # Kubernetes' rule: args replace the image's Cmd and follow its Entrypoint
+        command = [literal(word) for word in image.get("entrypoint", [])]
+        arguments = arguments or [literal(word) for word in image.get("cmd", [])]
+    given = main.get("env") or []
+    settings = settings | {
+        "volume": VOLUME,
+        "folder": job.folder,
+        "code": job.spec.get("code"),
+        "keepWorkingDir": "workingDir" in main,
+        "leaseSeconds": config.lease_seconds,
+        "secrets": [variable["name"] for variable in given if "secretKeyRef" in (variable.get("valueFrom") or {})],
+    }
     overridden = {variable["name"] for variable in given}
     main.update(
         image=image["image"],

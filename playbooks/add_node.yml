@@ -70,6 +70,22 @@
   vars:
     __gpus_hosts: named_nodes
 
+- name: Hand elastic hosts to AdaptDL
+  hosts: control
+  become: true
+  roles: [cluster]
+  tasks:
+    - name: Taint the new elastic nodes
+      ansible.builtin.include_role:
+        name: adaptdl
+        tasks_from: nodes
+      when: __cluster_elastic_hosts | intersect(groups.named_nodes) | length > 0
+
+    - name: Say that AdaptDL may have yet to be installed
+      ansible.builtin.debug:
+        msg: If these are the first elastic hosts, run site.yml to install AdaptDL.
+      when: __cluster_elastic_hosts | intersect(groups.named_nodes) | length > 0
+
 - name: Say what is left to do
   hosts: control
   tasks:

@@ -100,7 +100,7 @@
   each: labelsAndAnnotations
   find: >-
     it.filter(key,
-    key.matches(r'^(io\.(kubernetes|containerd|cilium|katacontainers)\.|([^/]*\.)?(jobkit\.dev|kubernetes\.io|k8s\.io|cncf\.io|projectcalico\.org|cilium\.io|ovn\.org|antrea\.io|nri\.io|cri-o\.io)/)')
+    key.matches(r'^(adaptdl/|io\.(kubernetes|containerd|cilium|katacontainers)\.|([^/]*\.)?(jobkit\.dev|kubernetes\.io|k8s\.io|cncf\.io|projectcalico\.org|cilium\.io|ovn\.org|antrea\.io|nri\.io|cri-o\.io)/)')
     && !key.matches(r'^((app|kubectl|cluster-autoscaler)\.kubernetes\.io|scheduling\.k8s\.io)/'))
   message: >-
     A job's template may not have the label or annotation %s, by which the cluster tells pods apart and sets them up.

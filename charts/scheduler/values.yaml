@@ -6,6 +6,8 @@ layout: ""
 # Published to every user, so that a kubeconfig is all that jobkit needs.
 cluster:
   defaultImage: ""
+  # The image of AdaptDLJobs that name none. Empty where there are no elastic nodes.
+  elasticImage: ""
   storageClass: ""
   # host: as in image names. url: for the scheduler. pushUrl, tokenUrl: for users' machines. ca: PEM.
   registry: {}

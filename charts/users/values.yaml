@@ -3,7 +3,7 @@ image: ""
 storageClass: ""
 volumeSize: 1Ti
 registryHost: ""
-# Name -> virtualClusters ("*" for all), volumes, and those of them that are readOnlyVolumes and defaultVolumes.
+# Name -> virtualClusters ("*" for all), elastic, volumes, and those that are readOnlyVolumes and defaultVolumes.
 users: {}
 # Name -> their registry password, from which their file service's token is derived.
 secrets: {}

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from jobkit.model import VOLUME, Json
+from jobkit.model.elastic import ElasticJob
 from jobkit.model.job import Job, Phase, gpus_per_task, task_name
 from jobkit.model.quantities import seconds
 
@@ -54,6 +55,8 @@ def job_list(jobs: list[Job]) -> str:
             shown += f" (#{place['position']}{_start(place, ', in ')})"
         elif _borrows(job):
             shown = f"{shown} (borrowing)".lstrip()
+        elif isinstance(job, ElasticJob):
+            shown = f"{shown} (elastic, {max(0, job.status['attempt'] - 1)} restarts)".lstrip()
         rows.append(
             (
                 job.name,
@@ -121,7 +124,13 @@ def _attempts(attempts: list[Json]) -> str:
 def job_status(job: Job, notices: dict[str, str]) -> str:
     status = job.status
     facts = [("Name:", job.spec["displayName"])] if "displayName" in job.spec else []
-    facts.append(("Virtual cluster:", f"{job.spec['virtualCluster']}, at priority {job.spec['priority']}"))
+    if isinstance(job, ElasticJob):
+        bounds = job.resource["spec"]
+        facts.append(
+            ("Elastic:", f"from {bounds.get('minReplicas', 0)} to {bounds.get('maxReplicas', 'any')} replicas")
+        )
+    else:
+        facts.append(("Virtual cluster:", f"{job.spec['virtualCluster']}, at priority {job.spec['priority']}"))
     facts.append(("Files:", f"{VOLUME}/{job.folder}"))
     facts += [("Image:", image) for image in sorted({each["image"] for each in status.get("images", {}).values()})]
     sections = [

@@ -9,7 +9,7 @@ import typer
 from jobkit.cli import display
 from jobkit.cli.common import Format, Output, connect, print_data
 from jobkit.errors import InvalidJob
-from jobkit.model import VOLUME
+from jobkit.model import VOLUME, elastic
 
 if TYPE_CHECKING:
     from jobkit.client import Client
@@ -25,6 +25,11 @@ def volume_path(client: "Client", text: str) -> str | None:
     job, path = match.groups()
     if path == VOLUME or path.startswith(f"{VOLUME}/"):  # as a task would print it
         return path.removeprefix(VOLUME).lstrip("/")
+    seen_as = next((mount for mount in elastic.FOLDERS if f"{path}/".startswith(f"{mount}/")), None)
+    if job and seen_as and isinstance(found := client.get(job), elastic.ElasticJob):
+        if seen_as == elastic.CHECKPOINT_PATH and client.has_own_claim(found):
+            raise InvalidJob(f"{job}'s checkpoints are on a claim of its own. Reach them with `jobkit exec`.")
+        return f"{found.folder}/{elastic.FOLDERS[seen_as]}{path.removeprefix(seen_as)}"
     if job and path.startswith("/"):
         raise InvalidJob(f"{path} is not on the volume. Only files under {VOLUME} outlast a task. {SPELLING}")
     return f"{client.get(job).folder}/{path}" if job else path

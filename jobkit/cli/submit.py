@@ -70,6 +70,10 @@ class JobFlags:
     ship_code: Annotated[
         bool | None, Option("--code/--no-code", help="Send the job file's folder. [default: as its format expects]")
     ] = None
+    checkpoint_storage_class: Annotated[
+        str | None, Option(metavar="CLASS", help="AdaptDL: keep checkpoints on a claim of the job's own.")
+    ] = None
+    checkpoint_storage_size: Annotated[str | None, Option(metavar="SIZE", help="AdaptDL: of that claim.")] = None
     conf_file: Annotated[str | None, _tony("conf_file", "the job's tony.xml.", "FILE")] = None
     conf: Annotated[list[str] | None, _tony("conf", "a property. Repeatable.", "KEY=VALUE")] = None
     src_dir: Annotated[str | None, _tony("src_dir", "the code, as a folder or an archive.", "PATH")] = None
@@ -138,7 +142,8 @@ def submit(
 
     The command goes after --, as in: jobkit submit DIR -- python train.py
 
-    A job file can be a job.yaml, a TFJob, a PyTorchJob, a tony.xml, an OpenPAI job or an FfDL manifest.
+    A job file can be a job.yaml, a TFJob, a PyTorchJob, an AdaptDLJob, a tony.xml, an OpenPAI job or an FfDL
+    manifest.
     """
     from jobkit.formats import load
 

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import re
 import shutil
 import subprocess
 import tarfile
@@ -11,10 +12,13 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import urllib3
 
 from jobkit.client.api import Api
 from jobkit.client.progress import Progress
-from jobkit.errors import JobkitError
+from jobkit.errors import JobkitError, Unavailable
 from jobkit.model import REGISTRY_SECRET, Json
 from jobkit.model.images import Reference
 from jobkit.registry import OCI, Repository, login_for
@@ -56,26 +60,83 @@ def _docker(progress: Progress, *arguments: str) -> None:
         raise JobkitError(f"`docker {arguments[0]}` failed: {cause}\nMend that, or use --image, which needs no Docker.")
 
 
-def build_and_push(api: Api, cluster: Json, folder: Path, name: str, progress: Progress) -> str:
-    """Returns the image's reference, pinned by digest."""
+def _inspect(image: str, part: str) -> Any:
+    """None if Docker has no such image."""
+    command = ["docker", "image", "inspect", "--format={{json " + part + "}}", image]
+    return json.loads(subprocess.run(command, capture_output=True, text=True).stdout.strip() or "null")
+
+
+def build_and_push(api: Api, cluster: Json, folder: Path, name: str, progress: Progress, to: str | None = None) -> str:
+    """Returns the image's reference, pinned by digest. `to` is a repository that the user's Docker can push to."""
     registry = cluster["registry"]
     if not shutil.which("docker"):
         raise JobkitError(f"{folder} has a Dockerfile, and docker is not installed. Install it, or name an --image.")
     login = login_for(json.loads(api.secret(REGISTRY_SECRET, ".dockerconfigjson")), registry.get("host"))
-    if not login:
+    if not login and not to:
         raise JobkitError("This cluster gives you no registry. Push the image yourself, and name it with --image.")
-    path = f"users/{login[0]}/{name}"
     with tempfile.TemporaryDirectory() as scratch:
         image_id, archive, authority = (Path(scratch, file) for file in ("id", "image.tar", "ca.crt"))
+        authority.write_text(registry.get("ca", ""))
+
+        def repository(path: str) -> Repository:
+            return Repository(registry["pushUrl"], path, login, str(authority), registry["tokenUrl"])
+
+        bases = _bases_in(folder / "Dockerfile", registry["host"]) if login else []
+        for base in bases:
+            _load(base, repository(Reference.parse(base).repository), archive, progress)
         with progress.step(f"Building {folder / 'Dockerfile'}"):
             _docker(progress, "build", "--platform=linux/amd64", f"--iidfile={image_id}", str(folder.resolve()))
+        if to or not login:
+            return _push_with_docker(image_id.read_text().strip(), str(to), progress)
         with progress.step("Exporting the image"):
             _docker(progress, "save", f"--output={archive}", image_id.read_text().strip())
-        authority.write_text(registry["ca"])
-        repository = Repository(registry["pushUrl"], path, login, str(authority), registry["tokenUrl"])
+        path, likely_base = f"users/{login[0]}/{name}", Reference.parse([cluster["defaultImage"], *bases][-1])
         with tarfile.open(archive) as saved:
-            digest = _push(saved, repository, Reference.parse(cluster["defaultImage"]).repository, progress)
+            digest = _push(saved, repository(path), likely_base.repository, progress)
     return f"{registry['host']}/{path}@{digest}"
+
+
+def _bases_in(dockerfile: Path, host: str) -> list[str]:
+    """The tagged images of the cluster's registry that it starts from."""
+    line = rf"(?im)^\s*FROM\s+(?:--\S+\s+)*({re.escape(host)}/[\w./-]+(?::[\w.-]+)?)(?!\S)"
+    return re.findall(line, dockerfile.read_text(errors="replace"))
+
+
+def _load(image: str, repository: Repository, archive: Path, progress: Progress) -> None:
+    """Docker may neither resolve the registry's name nor trust it, so it is handed the image."""
+    manifest = repository.manifest(Reference.parse(image).version)[1]
+    parts = [manifest["config"], *manifest["layers"]]
+    if _inspect(image, ".RootFS.Layers") == repository.blob(parts[0]["digest"]).json()["rootfs"]["diff_ids"]:
+        return
+    names = [part["digest"].removeprefix("sha256:") for part in parts]
+    tag = image if ":" in image.rpartition("/")[2] else f"{image}:latest"
+    index = json.dumps([{"Config": names[0], "RepoTags": [tag], "Layers": names[1:]}]).encode()
+    with progress.step(f"Fetching {image}", sum(part["size"] for part in parts)) as advance:
+        with tarfile.open(archive, "w", copybufsize=1 << 20) as saved:  # type: ignore[call-overload]
+            for name, part in zip(names, parts, strict=True):
+                _add(saved, name, part["size"], repository.blob(part["digest"]).raw)
+                advance(part["size"])
+            _add(saved, "manifest.json", len(index), io.BytesIO(index))
+        _docker(progress, "load", "--quiet", f"--input={archive}")
+
+
+def _add(saved: tarfile.TarFile, name: str, size: int, content: Any) -> None:
+    entry = tarfile.TarInfo(name)
+    entry.size = size
+    try:
+        saved.addfile(entry, content)
+    except urllib3.exceptions.HTTPError as error:
+        raise Unavailable("The registry's answer broke off. Try again.") from error
+
+
+def _push_with_docker(image_id: str, repository: str, progress: Progress) -> str:
+    wanted = Reference.parse(repository)
+    tagged = f"{wanted.host}/{wanted.repository}:{image_id.removeprefix('sha256:')[:12]}"
+    with progress.step(f"Pushing {tagged}"):
+        _docker(progress, "tag", image_id, tagged)
+        _docker(progress, "push", tagged)
+    pushed = map(Reference.parse, _inspect(tagged, ".RepoDigests"))
+    return next(it.pinned(it.version) for it in pushed if (it.host, it.repository) == (wanted.host, wanted.repository))
 
 
 def _describe(saved: tarfile.TarFile, name: str, kind: str) -> Json:

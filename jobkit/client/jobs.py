@@ -4,7 +4,7 @@ import difflib
 import json
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from copy import deepcopy
 from itertools import count
@@ -16,7 +16,18 @@ from jobkit.client.progress import Progress
 from jobkit.client.sharing import Sharing
 from jobkit.client.volume import Volume
 from jobkit.errors import Conflict, JobkitError, NotFound, TimedOut, Unavailable
-from jobkit.model import CLUSTER_INFO, KILL_NOTICE, SUPERVISOR, SYSTEM_NAMESPACE, UID_LABEL, Json, jobs_path
+from jobkit.model import (
+    CLUSTER_INFO,
+    INDEX_LABEL,
+    KILL_NOTICE,
+    ROLE_LABEL,
+    SUPERVISOR,
+    SYSTEM_NAMESPACE,
+    Json,
+    elastic,
+    jobs_path,
+)
+from jobkit.model.elastic import ElasticJob, as_job
 from jobkit.model.job import MAX_NAME_LENGTH, PLACED, Job, Phase, main_container, task_name, to_name
 from jobkit.model.submission import Submission
 
@@ -32,7 +43,7 @@ class Client:
         self, kubeconfig: str | None = None, namespace: str | None = None, progress: Progress | None = None
     ) -> None:
         self._api = Api(kubeconfig, namespace)
-        self._jobs = jobs_path(self._api.namespace)
+        self._jobs, self._elastic_jobs = jobs_path(self._api.namespace), elastic.jobs_path(self._api.namespace)
         self._progress = progress or Progress()
         self.volume = Volume(self._api, self._progress)
         self.sharing = Sharing(self._api)
@@ -49,30 +60,40 @@ class Client:
     def submit(self, submission: Submission) -> Job:
         """Takes the result of `jobkit.formats.load`. The job is created last, so a failure leaves none."""
         submission.check()
-        resource, cluster = deepcopy(submission.resource), self.cluster()
-        spec = resource["spec"]
-        self.sharing.check_fit(Job(resource))
-        for name in spec.get("after", []):
-            self.get(name)
-        attachments.settle_volumes(self._api, Job(resource), submission.default_volumes)
+        job, cluster = as_job(deepcopy(submission.resource)), self.cluster()
+        imageless = [main for role in job.roles.values() if "image" not in (main := main_container(role))]
+        if not isinstance(job, ElasticJob):
+            self.sharing.check_fit(job)
+        elif not cluster.get("elasticImage"):
+            raise NotFound(elastic.NOT_ENABLED)
+        for main in imageless if isinstance(job, ElasticJob) else []:
+            main["image"] = cluster["elasticImage"]
+        for name in job.spec.get("after", []):
+            if isinstance(self.get(name), ElasticJob):
+                raise Conflict(f"{name} is an AdaptDLJob, which --after cannot follow. Use `jobkit wait {name}`.")
+        attachments.settle_volumes(self._api, job, submission.default_volumes)
         if submission.build or submission.has_uploads:
-            self._create(resource, submission.exact_name, dryRun="All")
+            self._create(job.resource, submission.exact_name, dryRun="All")
         if submission.build:
-            from jobkit.client.images import build_and_push
+            from jobkit.client import images
 
-            image = build_and_push(self._api, cluster, submission.build, resource["metadata"]["name"], self._progress)
-            for role in spec["roles"]:
-                main_container(role).setdefault("image", image)
+            image = images.build_and_push(
+                self._api, cluster, submission.build, job.name, self._progress, submission.repository
+            )
+            for main in imageless:
+                main["image"] = image
         if submission.has_uploads:
-            spec["code"] = self.volume.upload_code(submission.code, submission.files, submission.archives)
+            job.set_code(self.volume.upload_code(submission.code, submission.files, submission.archives))
         return attachments.with_secret(
-            self._api, Job(resource), submission.secrets, lambda: self._create(resource, submission.exact_name)
+            self._api, job, submission.secrets, lambda: self._create(job.resource, submission.exact_name)
         )
 
     def _create(self, resource: Json, exact_name: bool, **query: str) -> Job:
-        wanted = resource["metadata"]["name"]
+        wanted, collection = resource["metadata"]["name"], as_job(resource).collection(self._api.namespace)
         try:
-            return Job(self._api.call("POST", self._jobs, resource, fieldValidation="Strict", **query))
+            if self._find(wanted, {self._jobs, self._elastic_jobs} - {collection}):
+                raise Conflict(wanted)
+            return as_job(self._api.call("POST", collection, resource, fieldValidation="Strict", **query))
         except Conflict as error:
             if exact_name:
                 raise Conflict(
@@ -95,19 +116,31 @@ class Client:
         except NotFound:
             self.cluster()
             raise
-        return [Job(item) for item in sorted(items, key=lambda item: item["metadata"]["creationTimestamp"])]
+        with suppress(NotFound):
+            items += self._api.call("GET", self._elastic_jobs)["items"]
+        return [as_job(item) for item in sorted(items, key=lambda item: item["metadata"]["creationTimestamp"])]
+
+    def _find(self, name: str, collections: Iterable[str]) -> Job | None:
+        for collection in collections if name.isascii() and name.replace("-", "").isalnum() else ():
+            with suppress(NotFound):
+                return as_job(self._api.call("GET", f"{collection}/{name}"))
+        return None
 
     def get(self, name: str) -> Job:
-        with suppress(NotFound):
-            if name and name.isascii() and name.replace("-", "").isalnum():
-                return Job(self._api.call("GET", f"{self._jobs}/{name}"))
+        if job := self._find(name, (self._jobs, self._elastic_jobs)):
+            return job
         close = difflib.get_close_matches(name, [job.name for job in self.jobs()], 1)
         raise NotFound(f"There is no job {name!r}. " + (f"Did you mean {close[0]}?" if close else "See `jobkit ls`."))
 
     def halt(self, name: str, grace: int | None = None, wait: bool = True) -> Job:
         """Returns once the pods are gone. A job that finishes first is returned as it ended."""
-        change: Json = {"suspend": True} | ({} if grace is None else {"haltGraceSeconds": grace})
-        job = self._change(name, lambda job: None if job.finished else change)
+
+        def change(job: Job) -> Json | None:
+            if isinstance(job, ElasticJob) and not job.preemptible and not job.finished:
+                raise Conflict(f"{name} {elastic.NOT_HALTABLE}")
+            return None if job.finished else {"suspend": True} | ({} if grace is None else {"haltGraceSeconds": grace})
+
+        job = self._change(name, change)
         if not wait or job.finished:
             return job
         job = self._until(job, lambda job: not job.spec["suspend"] or (job.up_to_date and _is_at_rest(job)))
@@ -137,6 +170,8 @@ class Client:
         """Without `preempt`, the job moves up the queue but halts no job of its virtual cluster."""
 
         def change(job: Job) -> Json:
+            if isinstance(job, ElasticJob):
+                raise Conflict(f"{name} is an AdaptDLJob. AdaptDL shares by speed, and has no priorities.")
             if job.finished and job.phase != Phase.FAILED:
                 raise Conflict(f"{name} is {job.phase}, so its priority no longer matters.")
             wanted: Json = {"priority": priority, "preempt": preempt}
@@ -156,17 +191,23 @@ class Client:
             job = self.get(name)
             if job.phase in PLACED and not force:
                 raise Conflict(f"{name} is {job.phase}. Halt or kill it first, or add --force.")
+            if self.has_own_claim(job) and job.status["attempt"] and not purge:
+                raise Conflict(f"{name}'s checkpoints are on a claim that is deleted with it. Add --purge.")
             if job.phase in PLACED:
                 job = self.kill(name)
             # Only as it was just seen: it may be about to start.
             unchanged = {key: job.resource["metadata"][key] for key in ("uid", "resourceVersion")}
             with suppress(Conflict):
-                self._api.call("DELETE", f"{self._jobs}/{name}", {"preconditions": unchanged})
+                self._api.call("DELETE", f"{job.collection(job.namespace)}/{name}", {"preconditions": unchanged})
                 break
         if purge:
             with suppress(NotFound):
                 self.volume.delete(job.folder)
         return job
+
+    def has_own_claim(self, job: Job) -> bool:
+        """Whether its checkpoints are elsewhere than on the user's volume."""
+        return "storageClass" in job.spec and job.spec["storageClass"] != self.cluster()["storageClass"]
 
     def logs(
         self,
@@ -194,7 +235,7 @@ class Client:
 
         job = self.get(name)
         running = [task_name(each) for each in job.status.get("tasks", []) if each["state"] == "Running"]
-        pods = {pod["spec"]["hostname"]: pod for pod in self._pods(job)}
+        pods = {_task_of(pod): pod for pod in self._pods(job)}
         chosen = task or next(iter(running), None)
         if chosen not in running or chosen not in pods:
             state = f"Its running tasks are {', '.join(running[:8])}" if running else f"It is {job.phase}"
@@ -206,9 +247,7 @@ class Client:
 
     def start_notices(self, job: Job) -> dict[str, str]:
         """What the hosts last said of tasks that have not started: pulling an image, a missing mount."""
-        pending = {
-            p["metadata"]["name"]: p["spec"]["hostname"] for p in self._pods(job) if p["status"]["phase"] == "Pending"
-        }
+        pending = {p["metadata"]["name"]: _task_of(p) for p in self._pods(job) if p["status"]["phase"] == "Pending"}
         events = self._api.call("GET", f"/api/v1/namespaces/{job.namespace}/events")["items"] if pending else []
         ordered = sorted(events, key=lambda event: int(event["metadata"]["resourceVersion"]))
         return {
@@ -219,7 +258,7 @@ class Client:
 
     def _pods(self, job: Job) -> list[Json]:
         path = f"/api/v1/namespaces/{job.namespace}/pods"
-        return list(self._api.call("GET", path, labelSelector=f"{UID_LABEL}={job.uid}")["items"])
+        return list(self._api.call("GET", path, labelSelector=job.pod_selector)["items"])
 
     def _change(self, name: str, decide: Callable[[Job], Json | None]) -> Job:
         """Patch the spec, provided that the job is still as `decide` saw it."""
@@ -228,9 +267,10 @@ class Client:
             change = decide(job)
             if not change or change.items() <= job.spec.items():
                 return job
-            patch = {"metadata": {"resourceVersion": job.resource["metadata"]["resourceVersion"]}, "spec": change}
+            patch = job.patch_for(change)
+            patch.setdefault("metadata", {})["resourceVersion"] = job.resource["metadata"]["resourceVersion"]
             with suppress(Conflict):
-                return Job(self._api.call("PATCH", f"{self._jobs}/{name}", patch))
+                return as_job(self._api.call("PATCH", f"{job.collection(job.namespace)}/{name}", patch))
 
     def _until(self, job: Job, reached: Callable[[Job], bool], timeout: float | None = None) -> Job:
         began = heard = time.monotonic()
@@ -256,9 +296,10 @@ class Client:
 
     def _next_version(self, job: Job, seconds: float) -> Job:
         version, selector = job.resource["metadata"]["resourceVersion"], f"metadata.name={job.name}"
-        for event in self._api.watch(self._jobs, seconds, fieldSelector=selector, resourceVersion=version):
+        collection = job.collection(job.namespace)
+        for event in self._api.watch(collection, seconds, fieldSelector=selector, resourceVersion=version):
             if event["type"] == "MODIFIED":
-                return Job(event["object"])
+                return as_job(event["object"])
             if event["type"] == "ERROR":  # that version is too old to watch from
                 time.sleep(1)
             break
@@ -266,6 +307,11 @@ class Client:
             if (latest := self.get(job.name)).uid == job.uid:
                 return latest
         raise JobkitError(f"{job.name} was removed.")
+
+
+def _task_of(pod: Json) -> str:
+    labels = pod["metadata"]["labels"]
+    return f"{labels[ROLE_LABEL]}-{labels[INDEX_LABEL]}"
 
 
 def _is_at_rest(job: Job) -> bool:

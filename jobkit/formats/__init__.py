@@ -8,9 +8,12 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
+from jobkit.errors import InvalidJob
+
 if TYPE_CHECKING:
     from jobkit.formats.documents import Location
-    from jobkit.formats.native import NativeJob
+    from jobkit.formats.finding import Found
+    from jobkit.formats.native import NativeJob, Request
     from jobkit.model.submission import Remarks, Submission
 
 AnyPath = str | os.PathLike[str]
@@ -32,7 +35,12 @@ class TonyFlags(TypedDict, total=False):
     hdfs_classpath: str | None
 
 
-class Overrides(TonyFlags, total=False):
+class AdaptDLFlags(TypedDict, total=False):
+    checkpoint_storage_class: str | None
+    checkpoint_storage_size: str | None
+
+
+class Overrides(TonyFlags, AdaptDLFlags, total=False):
     """What `jobkit submit` takes as flags. These win over the job file, and None means not given."""
 
     code: AnyPath | None
@@ -63,25 +71,35 @@ class Overrides(TonyFlags, total=False):
 
 def load(path: AnyPath | None = None, **overrides: Unpack[Overrides]) -> "Submission":
     """The result's `remarks` say what is not honoured, and what is missing."""
+    from jobkit.formats.finding import ADAPTDL
     from jobkit.formats.uploads import to_submission
 
-    job, remarks = _translate(path, overrides)
-    return to_submission(job, overrides.get("name") is not None, remarks)
+    job, found, request = _translate(path, overrides)
+    submission = to_submission(job, overrides.get("name") is not None, found.source.remarks)
+    if found.format == ADAPTDL:
+        from jobkit.formats.adaptdl import as_elastic
+
+        return as_elastic(submission, found.source, request)
+    return submission
 
 
 def convert(path: AnyPath | None = None, **overrides: Unpack[Overrides]) -> tuple[str, "Remarks"]:
     """The job.yaml that gives the same job."""
+    from jobkit.formats.finding import ADAPTDL
     from jobkit.formats.native import as_yaml
     from jobkit.formats.uploads import to_submission
 
-    job, remarks = _translate(path, overrides)
+    job, found, _ = _translate(path, overrides)
+    if found.format == ADAPTDL:
+        raise InvalidJob("An AdaptDLJob has no job.yaml, since AdaptDL runs it. See it with `submit --dry-run`.")
+    remarks = found.source.remarks
     to_submission(job, False, remarks)
     if job.secrets:
         remarks.notes.append(f"Secrets are left out. To submit, set {', '.join(job.secrets)} in your shell.")
     return as_yaml(job), remarks
 
 
-def _translate(path: AnyPath | None, overrides: Overrides) -> tuple["NativeJob", "Remarks"]:
+def _translate(path: AnyPath | None, overrides: Overrides) -> tuple["NativeJob", "Found", "Request"]:
     from importlib import import_module
 
     from pydantic.alias_generators import to_camel
@@ -92,16 +110,19 @@ def _translate(path: AnyPath | None, overrides: Overrides) -> tuple["NativeJob",
 
     given = {key: value for key, value in overrides.items() if value is not None}
     tony = {key: given.pop(key) for key in TonyFlags.__annotations__ if key in given}
+    storage = {key: given.pop(key) for key in AdaptDLFlags.__annotations__ if key in given}
     code, ship_code = overrides.get("code"), given.pop("ship_code", None)
     given.pop("code", None)
     flags = Source({to_camel(key): value for key, value in given.items()}, _in_flag).parse(native.NativeJob)
     if flags.name is not None:
         check_name(flags.name)
     found = finding.find(Path(path or "."), flags, tony)
+    if storage and found.format != finding.ADAPTDL:
+        raise InvalidJob(f"--{min(storage).replace('_', '-')} is for an AdaptDLJob. Other jobs save to your volume.")
     # A TonY launch script names its code with --src_dir, and may be run from any folder.
     project = None if tony and path is None else found.code
     named_code = Path(code) if code else project or (found.folder if ship_code else None)
-    request = native.Request(flags, found.folder, named_code, tony)
+    request = native.Request(flags, found.folder, named_code, tony | storage)
     job: NativeJob = import_module(f"{__name__}.{found.format}").translate(found.source, request)
     job.name = job.name or to_name(found.folder.resolve().name)
     if ship_code is False:
@@ -112,7 +133,7 @@ def _translate(path: AnyPath | None, overrides: Overrides) -> tuple["NativeJob",
         job.code = os.path.abspath(code)
     if flags.archives:
         job.archives = (job.archives or {}) | {name: os.path.abspath(file) for name, file in flags.archives.items()}
-    return job, found.source.remarks
+    return job, found, request
 
 
 def _in_flag(location: "Location", message: str) -> str:

@@ -13,11 +13,11 @@ from jobkit.formats.native import NativeJob
 from jobkit.formats.schema import Source, closest
 from jobkit.model.job import to_name
 
-NATIVE, KUBEFLOW, TONY, OPENPAI, FFDL = "native", "kubeflow", "tony", "openpai", "ffdl"
+NATIVE, KUBEFLOW, TONY, OPENPAI, FFDL, ADAPTDL = "native", "kubeflow", "tony", "openpai", "ffdl", "adaptdl"
 JOB_FILES = ("job.yaml", "job.yml")
-TONY_FILE = "tony.xml"
+TONY_FILE, ADAPTDL_FILES = "tony.xml", ("adaptdljob.yaml", "adaptdljob.yml")
 ZIPPED_FILES = ("manifest.yml", "manifest.yaml", *JOB_FILES)
-KUBEFLOW_KINDS = ("TFJob", "PyTorchJob")
+KINDS = {"TFJob": KUBEFLOW, "PyTorchJob": KUBEFLOW, "AdaptDLJob": ADAPTDL}
 # Any one of these keys at the top gives a format away.
 TELLTALES = {OPENPAI: {"protocolVersion", "taskRoles"}, FFDL: {"framework", "data_stores", "learners"}}
 # Of the files in a folder that are looked at to find its job.
@@ -67,7 +67,7 @@ def beside(folder: Path, name: str) -> Path:
 
 
 def _job_file_in(folder: Path, flags: NativeJob, for_tony: bool) -> Path | None:
-    usual = (folder / name for name in ((TONY_FILE,) if for_tony else JOB_FILES))
+    usual = (folder / name for name in ((TONY_FILE,) if for_tony else JOB_FILES + ADAPTDL_FILES))
     if (file := next(filter(Path.is_file, usual), None)) or for_tony:
         return file
     if flags.command or (folder / "Dockerfile").exists():
@@ -83,7 +83,7 @@ def _looks_like_a_job(path: Path) -> bool:
     """By its text, so that a job file with a mistake in it is found, and the mistake reported."""
     if not path.is_file() or path.stat().st_size > MAX_CANDIDATE_BYTES:
         return False
-    signs = rf"(?m)^(kind: *\W?({'|'.join(KUBEFLOW_KINDS)})|(protocolVersion|data_stores|learners) *:)|<name>\s*tony\."
+    signs = rf"(?m)^(kind: *\W?({'|'.join(KINDS)})|(protocolVersion|data_stores|learners) *:)|<name>\s*tony\."
     return path.name in ZIPPED_FILES[:2] or bool(re.search(signs, documents.read_text(path)))
 
 
@@ -115,7 +115,7 @@ def _recognise(path: Path, text: str, wanted_name: str | None) -> tuple[str, Sou
         raise sources[0].error(
             ("kind",),
             f"jobkit does not run the kind {str(sources[0].content['kind'])[:60]!r}. It reads job.yaml, TFJob, "
-            "PyTorchJob, tony.xml, OpenPAI and FfDL files. For a TrainingJob, use `kubectl create`.",
+            "PyTorchJob, AdaptDLJob, tony.xml, OpenPAI and FfDL files. For a TrainingJob, use `kubectl create`.",
         )
     for other in sources:
         if not _format_of(other.content):
@@ -148,7 +148,7 @@ def _format_of(content: Any) -> str | None:
     if not isinstance(content, dict):
         return NATIVE
     if "kind" in content:
-        return KUBEFLOW if closest(str(content["kind"]), KUBEFLOW_KINDS, 0.8) else None
+        return KINDS.get(closest(str(content["kind"]), KINDS, 0.8) or "")
     if content.keys() & {"apiVersion", "spec"}:
         return KUBEFLOW
     return next((name for name, keys in TELLTALES.items() if keys & content.keys()), NATIVE)

@@ -20,7 +20,7 @@ CLOUD_STORAGE = ("awsElasticBlockStore", "gcePersistentDisk", "azureDisk", "azur
 CAPABILITIES = "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID"
 RESERVED_KEY = re.compile(
     r"(?!((app|kubectl|cluster-autoscaler)\.kubernetes\.io|scheduling\.k8s\.io)/)"
-    r"(io\.(kubernetes|containerd|cilium|katacontainers)\."
+    r"(adaptdl/|io\.(kubernetes|containerd|cilium|katacontainers)\."
     r"|([^/]*\.)?(jobkit\.dev|projectcalico\.org|ovn\.org|(kubernetes|k8s|cncf|cilium|antrea|nri|cri-o)\.io)/)"
 )
 RESOURCES = ("cpu", "memory", "ephemeral-storage", GPU)

@@ -9,6 +9,7 @@ KIND = "TrainingJob"
 GPU = "nvidia.com/gpu"
 JOB_LABEL = "jobkit.dev/job"
 UID_LABEL = "jobkit.dev/uid"
+ROLE_LABEL, INDEX_LABEL = "jobkit.dev/role", "jobkit.dev/index"
 
 SYSTEM_NAMESPACE = "jobkit-system"
 CLUSTER_INFO = "jobkit-cluster"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from jobkit.errors import InvalidJob
-from jobkit.model import FILE_SERVICE, GPU, Json
+from jobkit.model import FILE_SERVICE, GPU, UID_LABEL, Json, jobs_path
 from jobkit.model.quantities import container_requests
 
 MAX_NAME_LENGTH = 52
@@ -75,6 +75,21 @@ class Job:
     def folder(self) -> str:
         """The job's folder on its user's volume. The uid keeps a reused name from finding old checkpoints."""
         return f"jobs/{self.name}-{self.uid[:8]}"
+
+    @property
+    def pod_selector(self) -> str:
+        return f"{UID_LABEL}={self.uid}"
+
+    def collection(self, namespace: str) -> str:
+        """The API's path to jobs of this kind."""
+        return jobs_path(namespace)
+
+    def set_code(self, checksum: str) -> None:
+        self.resource["spec"]["code"] = checksum
+
+    def patch_for(self, change: Json) -> Json:
+        """The merge patch that gives `spec` these fields."""
+        return {"spec": change}
 
 
 def main_container(role: Json) -> Json:

@@ -22,7 +22,7 @@ class Remarks:
 
 @dataclass(frozen=True)
 class Submission:
-    """A TrainingJob, and what has to reach the cluster before it. Every file format ends in one of these."""
+    """A TrainingJob or an AdaptDLJob, and what has to reach the cluster before it. Every format ends in this."""
 
     resource: Json
     code: Path | None = None
@@ -40,6 +40,8 @@ class Submission:
     default_volumes: bool = False
     """Also mount the shared data volumes that are the user's defaults."""
     remarks: Remarks = field(default_factory=Remarks)
+    repository: str | None = None
+    """Where the user's Docker pushes a built image, in place of the cluster's registry."""
 
     @property
     def has_uploads(self) -> bool:

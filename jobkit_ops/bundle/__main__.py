@@ -47,7 +47,7 @@ def tools(_: argparse.Namespace) -> None:
 def lock(_: argparse.Namespace) -> None:
     resolved = {
         "conda": {name: conda.resolve(specs) for name, specs in PINS["conda"].items()},
-        "pypi": {name: pypi.resolve(specs) for name, specs in PINS["pypi"].items()},
+        "pypi": {name: pypi.resolve(name, specs) for name, specs in PINS["pypi"].items()},
     }
     LOCK_FILE.write_text(json.dumps(resolved, indent=1) + "\n")
 

@@ -51,7 +51,9 @@ def _gather(choices: Choices) -> Parts:
         if choices.source == "packages":
             packages_source.tools()
         packages_source.python_layer("platform")
+        elastic = background.map(packages_source.adaptdl_layer, ("adaptdl", "adaptdl-sched"))
         packages_source.python_layer("pytorch")
+        list(elastic)
         gathered = {name: future.result() for name, future in gathering.items()}
     parts = Parts(repositories={name: gathered[name] for name in sorted(choices.systems)})
     parts |= SOURCES[choices.source](choices.kubernetes) | packages_source.platform()

@@ -14,6 +14,7 @@ RUNTIME = "opt/jobkit/runtime"
 PLATFORM_SOURCES = (
     "jobkit/*.py",
     "jobkit/model/*.py",
+    "jobkit_adaptdl/*.py",
     "jobkit_scheduler/**/*.py",
     "jobkit_scheduler/supervisor/start.sh",
     "jobkit_task.py",
@@ -70,13 +71,36 @@ def python_environment(root: Path, name: str) -> None:
         pypi.install(name, root / SITE_PACKAGES)
     for unneeded in ("conda-meta", "share/man", "share/doc"):
         remove(prefix / unneeded)
-    # Containers cannot keep bytecode between runs. Hash-based files ignore the layer's fixed timestamps.
+    compile_python(prefix, prefix / "lib/python3.11", root)
+
+
+def compile_python(prefix: Path, folder: Path, root: Path) -> None:
+    """Containers cannot keep bytecode between runs. Hash-based files ignore the layer's fixed timestamps."""
     compile_all = (
         "import compileall, py_compile, re, sys; compileall.compile_dir(sys.argv[1], force=True, quiet=2, "
         "workers=0, stripdir=sys.argv[2], prependdir='/', rx=re.compile('/tests?/'), "
         "invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)"
     )
-    run(prefix / "bin/python", "-I", "-B", "-c", compile_all, prefix / "lib/python3.11", root)
+    run(prefix / "bin/python", "-I", "-B", "-c", compile_all, folder, root)
+
+
+def adaptdl(root: Path, name: str) -> None:
+    """Upstream's scheduler or its training library, in a folder apart from the image's other packages."""
+    folder = root / "opt" / name
+    pypi.install(name, folder)
+    for tests in [*folder.glob("*/tests"), *folder.glob("*/*/tests")]:
+        remove(tests)
+    if name == "adaptdl":
+        for own_numpy in folder.glob("numpy*"):  # PyTorch's image has that version already
+            remove(own_numpy)
+        _copy(PROJECT / "jobkit_adaptdl/compat.py", folder / "adaptdl/_compat.py")
+        with (folder / "adaptdl/__init__.py").open("a") as package:
+            package.write("\nfrom adaptdl._compat import fix_trainer\n\nfix_trainer()\n")
+        (root / SITE_PACKAGES).mkdir(parents=True)
+        (root / SITE_PACKAGES / "adaptdl.pth").write_text(f"/opt/{name}\n")
+    with tempfile.TemporaryDirectory() as scratch:
+        conda.install("platform", Path(scratch, "python"), runs_at=f"{scratch}/python")
+        compile_python(Path(scratch, "python"), folder, root)
 
 
 def portable_python(root: Path, gathered: Path) -> None:

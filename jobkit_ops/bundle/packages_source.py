@@ -3,11 +3,12 @@
 import inspect
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from jobkit import __version__
+from jobkit_ops import PROJECT
 from jobkit_ops.bundle import conda, debian, layers, manifest, oci
 from jobkit_ops.bundle.cache import built
 from jobkit_ops.bundle.parts import Parts
@@ -75,23 +76,38 @@ def platform() -> Parts:
     python, pytorch = python_layer("platform"), python_layer("pytorch")
     code = _layer("code", [sha256(path) for path in layers.platform_sources()], layers.platform_code)
     base, runtime = _base_layer(), _debian_layer("runtime", layers.portable_python)
+    elastic = next(pin for pin in PINS["pypi"]["adaptdl"] if pin.startswith("adaptdl==")).partition("==")[2]
     return Parts(
         images={
             "jobkit": image(__version__, base, python, runtime, code),
             "pytorch": image(_conda_version("pytorch", "pytorch"), base, pytorch),
+            "adaptdl": image(elastic, base, pytorch, adaptdl_layer("adaptdl")),
+            "adaptdl-sched": image(
+                elastic, base, python, adaptdl_layer("adaptdl-sched"), code, variables=["PYTHONPATH=/opt/adaptdl-sched"]
+            ),
         }
     )
 
 
-def image(tag: str, *contents: oci.Layer, **config: Any) -> oci.Image:
-    return oci.assembled(tag, list(contents), Env=[PATH, "LANG=C.UTF-8"], **config)
+def image(tag: str, *contents: oci.Layer, variables: Sequence[str] = (), **config: Any) -> oci.Image:
+    return oci.assembled(tag, list(contents), Env=[PATH, "LANG=C.UTF-8", *variables], **config)
 
 
 def python_layer(name: str) -> oci.Layer:
     inputs = [locked_files("conda", name), name in PINS["pypi"] and locked_files("pypi", name)]
     # These take minutes, so an edit elsewhere in layers.py must not count as a new input.
-    recipe = [inspect.getsource(layers.python_environment), layers.SITE_PACKAGES]
+    recipe = [
+        inspect.getsource(layers.python_environment),
+        inspect.getsource(layers.compile_python),
+        layers.SITE_PACKAGES,
+    ]
     return _layer(f"{name}-python", inputs, lambda root: layers.python_environment(root, name), recipe)
+
+
+def adaptdl_layer(name: str) -> oci.Layer:
+    inputs = [locked_files("pypi", name), name == "adaptdl" and sha256(PROJECT / "jobkit_adaptdl/compat.py")]
+    recipe = [inspect.getsource(layers.adaptdl), inspect.getsource(layers.compile_python)]
+    return _layer(name, inputs, lambda root: layers.adaptdl(root, name), recipe)
 
 
 def _layer(name: str, inputs: object, fill: Callable[[Path], None], recipe: object = None) -> oci.Layer:

@@ -1,4 +1,4 @@
-"""Pinned wheels from PyPI, for the Python inside the platform image."""
+"""Pinned packages from PyPI, for the Python inside the images."""
 
 import json
 import sys
@@ -6,19 +6,28 @@ import tempfile
 from pathlib import Path
 
 from jobkit_ops.bundle.pins import locked_files
-from jobkit_ops.system import run
+from jobkit_ops.system import OpsError, run
 
-PIP = (sys.executable, "-m", "pip", "install", "--quiet", "--only-binary=:all:")
-IMAGE_PYTHON = ("--python-version=3.11", "--platform=manylinux_2_28_x86_64", "--platform=manylinux2014_x86_64")
+PIP = (sys.executable, "-m", "pip", "install", "--quiet")
+IMAGE_PYTHON = (
+    "--python-version=3.11",
+    *(f"--platform=manylinux{glibc}_x86_64" for glibc in ("_2_28", "_2_27", "2014")),
+)
+# Some that AdaptDL pins have no wheel for this Python. They are built as pure Python.
+PURE = ("env", "AIOHTTP_NO_EXTENSIONS=1")
 
 
-def resolve(requirements: list[str]) -> dict[str, str]:
+def resolve(name: str, requirements: list[str]) -> dict[str, str]:
+    has_sources = name == "adaptdl-sched"
+    if has_sources and sys.version_info[:2] != (3, 11):
+        raise OpsError(f"pip can resolve {name} only for its own Python. Use `make lock PYTHON=python3.11`.")
+    target = () if has_sources else ("--only-binary=:all:", *IMAGE_PYTHON)
     with tempfile.TemporaryDirectory() as folder:
-        report = run(*PIP, *IMAGE_PYTHON, "--target", folder, "--dry-run", "--report=-", *requirements)
+        report = run(*PURE, *PIP, *target, "--target", folder, "--dry-run", "--report=-", *requirements)
     wheels = {}
     for wheel in json.loads(report)["install"]:
-        name = "{name}=={version}".format_map(wheel["metadata"])
-        wheels[name] = wheel["download_info"]["archive_info"]["hashes"]["sha256"]
+        pin = "{name}=={version}".format_map(wheel["metadata"])
+        wheels[pin] = wheel["download_info"]["archive_info"]["hashes"]["sha256"]
     return dict(sorted(wheels.items()))
 
 
@@ -26,4 +35,5 @@ def install(name: str, site_packages: Path) -> None:
     with tempfile.NamedTemporaryFile("w") as requirements:
         for wheel, checksum in locked_files("pypi", name).items():
             print(f"{wheel} --hash=sha256:{checksum}", file=requirements, flush=True)
-        run(*PIP, *IMAGE_PYTHON, "--target", site_packages, "--no-compile", "--no-deps", "-r", requirements.name)
+        options = ("--target", site_packages, "--no-compile", "--no-deps", "--requirement", requirements.name)
+        run(*PURE, *PIP, *IMAGE_PYTHON, *options)

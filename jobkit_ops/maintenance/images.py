@@ -17,6 +17,7 @@ from typing import Any
 from .host import DAY, Host, Outcome, kubectl_items, run, size_in_words
 
 IMAGE_USERS = "trainingjobs.jobkit.dev,pods,deployments,statefulsets,daemonsets,jobs,cronjobs"
+ELASTIC_JOBS = "adaptdljobs.adaptdl.petuum.com"
 # What `jobkit submit` tags its builds with.
 AUTOMATIC_TAG = re.compile(r"[0-9a-f]{12}")
 REFERENCE = re.compile(r"[^/]+/(?P<repository>[^:@]+)(?::(?P<tag>[^@]+))?(?:@sha256:(?P<digest>\w+))?")
@@ -103,7 +104,9 @@ def forget(host: Host, image: Image) -> None:
 
 def clean(host: Host, rules: Rules, dry_run: bool) -> Outcome:
     def find() -> list[Image]:
-        return unneeded(host, list(references_in(kubectl_items(IMAGE_USERS))), rules, time.time())
+        defined = [item["metadata"]["name"] for item in kubectl_items("customresourcedefinitions")]
+        kinds = f"{IMAGE_USERS},{ELASTIC_JOBS}" if ELASTIC_JOBS in defined else IMAGE_USERS
+        return unneeded(host, list(references_in(kubectl_items(kinds))), rules, time.time())
 
     def size() -> int:
         return sum(path.stat().st_size for path in host.registry_store.glob("blobs/sha256/*/*/data"))

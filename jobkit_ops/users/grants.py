@@ -136,6 +136,7 @@ def _grants(groups: list[Group], volumes: Mapping[str, Volume]) -> Json:
     clusters = sorted({DEFAULT, *(name for group in groups for name in group.virtual_clusters)})
     return {
         "virtualClusters": [EVERY_CLUSTER] if any(group.admin for group in groups) else clusters,
+        "elastic": any(group.admin or group.elastic for group in groups),
         "volumes": granted,
         "readOnlyVolumes": [name for name in granted if name not in writable],
         "defaultVolumes": declared(name for group in groups for name in (group.volumes + group.read_only_volumes)[:1]),

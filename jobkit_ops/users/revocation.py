@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from jobkit.model import KIND, Json
+from jobkit.model import KIND, Json, elastic
+from jobkit.model.elastic import ElasticJob, as_job
 from jobkit.model.job import PLACED, Job
 
 USER_LABEL = "jobkit.dev/user"
@@ -12,7 +13,7 @@ VOLUME_LABEL = "jobkit.dev/shared-volume"
 def revoked(items: list[Json], plan: Mapping[str, Json], longest_grace: int) -> list[Json]:
     """`items` are the cluster's namespaces, claims and jobs, and `plan` is that of `grants.plan`.
 
-    For each that has not stopped: its namespace and name, the reason, and the patch that halts it, if one is needed.
+    For each that has not stopped: its kind, namespace and name, the reason, and any patch needed to halt it.
     """
     owners = {_name(item): _label(item, USER_LABEL) for item in items if item["kind"] == "Namespace"}
     # A volume that has left the inventory is known only by the claims that it leaves behind.
@@ -20,7 +21,7 @@ def revoked(items: list[Json], plan: Mapping[str, Json], longest_grace: int) -> 
     claims = [item for item in items if item["kind"] == "PersistentVolumeClaim" and _label(item, VOLUME_LABEL)]
     shared |= set(map(_name, claims))
     found = []
-    for job in (Job(item) for item in items if item["kind"] == KIND):
+    for job in (as_job(item) for item in items if item["kind"] in (KIND, elastic.KIND)):
         stopping = job.spec["suspend"] or job.spec["kill"]
         owner = owners.get(job.namespace)
         # A finalizer of its owner's can keep a removed job, and its last status, for ever. It has no pods.
@@ -29,8 +30,11 @@ def revoked(items: list[Json], plan: Mapping[str, Json], longest_grace: int) -> 
             continue
         if reason := _reason(job, owner, plan["users"].get(owner), shared):
             halt = {"suspend": True, "haltGraceSeconds": min(job.spec["haltGraceSeconds"], longest_grace)}
-            patch = None if halt.items() <= job.spec.items() else {"spec": halt}
-            found.append({"namespace": job.namespace, "name": job.name, "reason": reason, "patch": patch})
+            if isinstance(job, ElasticJob) and not job.preemptible:
+                halt = {"kill": True}
+            patch = None if halt.items() <= job.spec.items() else job.patch_for(halt)
+            where = {"kind": job.resource["kind"], "namespace": job.namespace, "name": job.name}
+            found.append(where | {"reason": reason, "patch": patch})
     return found
 
 
@@ -45,7 +49,9 @@ def _label(item: Json, key: str) -> str:
 def _reason(job: Job, owner: str, grants: Json | None, shared: set[str]) -> str | None:
     if grants is None:
         return f"{owner} is no longer a user"
-    if not {"*", job.spec["virtualCluster"]} & set(grants["virtualClusters"]):
+    if isinstance(job, ElasticJob) and not grants["elastic"]:
+        return f"{owner} may no longer use the elastic nodes"
+    if not isinstance(job, ElasticJob) and not {"*", job.spec["virtualCluster"]} & set(grants["virtualClusters"]):
         return f"{owner} may no longer use the virtual cluster {job.spec['virtualCluster']}"
     volumes = [volume for role in job.roles.values() for volume in role["template"]["spec"].get("volumes", [])]
     for claim in filter(None, (volume.get("persistentVolumeClaim") for volume in volumes)):

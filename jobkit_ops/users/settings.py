@@ -85,6 +85,7 @@ class Group(Settings):
     name: GroupName
     description: str = ""
     admin: bool = False
+    elastic: bool = False
     virtual_clusters: Several[ClusterName] = []
     volumes: Several[str] = []
     read_only_volumes: Several[str] = []

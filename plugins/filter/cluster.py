@@ -13,6 +13,7 @@ class FilterModule:
             "containerd_overrides": toml_settings.containerd_overrides,
             "containerd_settings": toml_settings.containerd_settings,
             "docker_settings": filters.docker_settings,
+            "elastic_nodes": filters.elastic_nodes,
             "from_toml": toml_settings.from_toml,
             "gpu_product_label": gpus.product_label,
             "pod_routes": filters.pod_routes,

@@ -38,8 +38,9 @@ def free_ports(count):
 
 
 class ControlPlane:
-    def __init__(self, folder):
-        self.folder, self.tools = folder, packages_source.tools()
+    def __init__(self, folder, **settings):
+        """`settings` are more for the scheduler's chart to publish."""
+        self.folder, self.tools, self._settings = folder, packages_source.tools(), settings
         self._processes = []
         self._etcd_port, self._peer_port, self._port, metrics_port = free_ports(4)
         self.metrics_address = f"127.0.0.1:{metrics_port}"
@@ -58,7 +59,7 @@ class ControlPlane:
         path.write_text(json.dumps(document))
         return str(path)
 
-    def _spawn(self, name, *command, **environment):
+    def spawn(self, name, *command, **environment):
         with (self.folder / f"{name}.log").open("a") as log:
             process = subprocess.Popen(command, stdout=log, stderr=log, env={**os.environ, **environment}, cwd=PROJECT)
         self._processes.append(process)
@@ -81,7 +82,7 @@ class ControlPlane:
         debian.unpack(packages_source.gathered_debian(), "etcd", folder)
         listen = [f"--listen-client-urls={etcd}", f"--advertise-client-urls={etcd}"]
         listen.append(f"--listen-peer-urls=http://127.0.0.1:{self._peer_port}")
-        self._spawn("etcd", folder / "usr/bin/etcd", f"--data-dir={folder}/etcd", "--unsafe-no-fsync", *listen)
+        self.spawn("etcd", folder / "usr/bin/etcd", f"--data-dir={folder}/etcd", "--unsafe-no-fsync", *listen)
         run("openssl", "genrsa", "-out", folder / "accounts.key", "2048")
         (folder / "tokens.csv").write_text('admin,admin,1,"system:masters"\n')
         self.start_api_server()
@@ -92,11 +93,14 @@ class ControlPlane:
         self.start_scheduler()
         eventually(lambda: "jobkit-usage" in str(self.api.call("GET", CONFIG_MAPS)), "the scheduler's reports")
 
+    def api_server_command(self):
+        return [self.tools / "kube-apiserver"]
+
     def start_api_server(self):
         folder = self.folder
-        self.api_server = self._spawn(
+        self.api_server = self.spawn(
             "api-server",
-            self.tools / "kube-apiserver",
+            *self.api_server_command(),
             f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
             f"--secure-port={self._port}",
             "--bind-address=127.0.0.1",
@@ -143,7 +147,7 @@ class ControlPlane:
 
     def _install(self):
         cluster = {"defaultImage": DEFAULT_IMAGE, "nodeLostSeconds": 0, "registry": {"host": REGISTRY}}
-        self.install("scheduler", {"image": "unused", "cluster": cluster})
+        self.install("scheduler", {"image": "unused", "cluster": cluster | self._settings})
         self.set_users()
         for namespace in (NAMESPACE, GUEST_NAMESPACE):
             self.api.call("POST", f"/api/v1/namespaces/{namespace}/serviceaccounts", {"metadata": {"name": "default"}})
@@ -175,7 +179,7 @@ class ControlPlane:
     def start_scheduler(self):
         command = [sys.executable, "-m", "jobkit_scheduler", self.folder / "cluster.json"]
         settings = {"KUBECONFIG": self._scheduler_kubeconfig, "JOBKIT_METRICS_ADDRESS": self.metrics_address}
-        self.scheduler = self._spawn("scheduler", *command, TMPDIR=self.folder, **settings)
+        self.scheduler = self.spawn("scheduler", *command, TMPDIR=self.folder, **settings)
 
     def stop(self, *processes):
         for process in processes or reversed(self._processes):
@@ -194,20 +198,29 @@ class ControlPlane:
         for pod in pods:
             binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": node_of(pod)}}
             self.api.call("POST", f"{path_of(pod)}/binding", binding)
-            self._report(pod, "Running", {"running": {}})
+            self.report(pod, "Running", {"running": {}})
         return pods
 
     def end_pods(self, job, code=0, **report):
         for pod in self.pods(job):
             end = {"terminated": {"exitCode": code, "message": json.dumps({"ran": True, **report})}}
             with suppress(NotFound):
-                self._report(pod, "Failed" if code else "Succeeded", end)
+                self.report(pod, "Failed" if code else "Succeeded", end)
                 self.api.call("DELETE", path_of(pod), {"gracePeriodSeconds": 0})
 
-    def _report(self, pod, phase, state):
-        container = {"name": "main", "image": "i", "imageID": "", "ready": False, "restartCount": 0, "state": state}
+    def report(self, pod, phase, state):
+        container = {"name": "main", "image": "i", "imageID": "", "restartCount": 0, "state": state}
+        container["ready"] = "running" in state
         status = {"phase": phase, "containerStatuses": [container]}
         self.api.call("PATCH", f"{path_of(pod)}/status", {"status": status})
+
+
+class OldControlPlane(ControlPlane):
+    """Kubernetes 1.16."""
+
+    def api_server_command(self):
+        program = packages_source.programs("kubernetes-oldest", ("kube-apiserver",)) / "kube-apiserver"
+        return [program, "--insecure-port=0", "--service-cluster-ip-range=10.96.0.0/24"]
 
 
 def path_of(pod):

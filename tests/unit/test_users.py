@@ -51,6 +51,7 @@ def test_a_users_rights_are_the_union_of_their_groups():
     assert (result["problems"], result["warnings"]) == ([], [])
     assert result["users"]["ann"] == {
         "virtualClusters": ["VC1", "default", "nlp"],
+        "elastic": False,
         "volumes": ["books", "faces", "maps"],
         "readOnlyVolumes": ["books", "maps"],
         "defaultVolumes": ["books", "faces"],
@@ -129,6 +130,7 @@ def test_openpais_groups_are_read_as_people_save_them(with_file, text, encoding)
     assert result["problems"] == []
     assert result["users"]["ann"] == {
         "virtualClusters": ["VC1", "default"],
+        "elastic": False,
         "volumes": ["faces", "maps"],
         "readOnlyVolumes": ["maps"],
         "defaultVolumes": ["faces", "maps"],
@@ -222,6 +224,14 @@ def test_a_job_that_its_owner_may_no_longer_run_is_halted(resource, reason):
 )
 def test_other_jobs_are_left_alone(resource):
     assert revoked(resource) == []
+
+
+@pytest.mark.parametrize(("preemptible", "request_"), [(True, "jobkit.dev/halt"), (False, "jobkit.dev/kill")])
+def test_an_elastic_job_without_its_grant_is_halted_or_else_killed(preemptible, request_):
+    spec = {"template": {"spec": {"containers": []}}, "preemptible": preemptible}
+    (found,) = revoked({"kind": "AdaptDLJob", "metadata": {"name": "job", "namespace": "user-ann"}, "spec": spec})
+    assert found["reason"] == "ann may no longer use the elastic nodes"
+    assert found["patch"]["metadata"]["annotations"][request_] == "true"
 
 
 def test_a_long_grace_is_cut_and_a_halting_job_is_only_waited_for():

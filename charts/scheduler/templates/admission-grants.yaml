@@ -8,7 +8,23 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [jobkit.dev], apiVersions: ["*"], resources: [trainingjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [adaptdl.petuum.com], apiVersions: ["*"], resources: [adaptdljobs], operations: [CREATE, UPDATE]}
   variables:
+    - name: elastic
+      expression: request.resource.resource == 'adaptdljobs'
+    # An AdaptDLJob's requests are annotations.
+    - name: specs
+      expression: >-
+        (oldObject == null ? [dyn(object)] : [dyn(object), dyn(oldObject)]).map(job, !variables.elastic ? job.spec : dyn({
+        'suspend': dyn(job.metadata.?annotations[?'jobkit.dev/halt'].orValue('') == 'true'),
+        'kill': dyn(job.metadata.?annotations[?'jobkit.dev/kill'].orValue('') == 'true'),
+        'rerun': dyn(job.metadata.?annotations[?'jobkit.dev/rerun'].orValue('')),
+        'virtualCluster': dyn(''),
+        'roles': dyn([job.spec])}))
+    - name: spec
+      expression: variables.specs[0]
+    - name: oldSpec
+      expression: variables.specs[size(variables.specs) - 1]
     - name: clusters
       expression: namespaceObject.metadata.?annotations[?'jobkit.dev/virtual-clusters'].orValue('default').split(',')
     - name: withheld
@@ -17,14 +33,15 @@ spec:
       expression: namespaceObject.metadata.?annotations[?'jobkit.dev/read-only-volumes'].orValue('').split(',')
     # Halting, killing and labelling need no grant.
     - name: asksToRun
-      expression: oldObject == null || (object.spec != oldObject.spec && !object.spec.suspend && !object.spec.kill)
+      expression: >-
+        oldObject == null || (variables.spec != variables.oldSpec && !variables.spec.suspend && !variables.spec.kill)
     - name: moves
-      expression: oldObject != null && object.spec.virtualCluster != oldObject.spec.virtualCluster
+      expression: oldObject != null && variables.spec.virtualCluster != variables.oldSpec.virtualCluster
     - name: placed
       expression: oldObject != null && oldObject.?status.?phase.orValue('') in ['Starting', 'Running', 'Halting']
     - name: claims
       expression: >-
-        object.spec.roles.map(role, role.template.spec.?volumes.orValue([])
+        variables.spec.roles.map(role, role.template.spec.?volumes.orValue([])
         .filter(volume, has(volume.persistentVolumeClaim)).map(volume, volume.persistentVolumeClaim))
     - name: withheldClaims
       expression: >-
@@ -38,11 +55,16 @@ spec:
         .filter(found, size(found) > 0)
   validations:
     - expression: >-
-        !(variables.asksToRun || variables.moves)
-        || '*' in variables.clusters || object.spec.virtualCluster in variables.clusters
+        !(variables.elastic && variables.asksToRun)
+        || namespaceObject.metadata.?annotations[?'jobkit.dev/elastic'].orValue('') == 'true'
+      reason: Forbidden
+      message: 'You may not use the elastic nodes. Ask your operator to add you to a group that has `elastic: true`.'
+    - expression: >-
+        variables.elastic || !(variables.asksToRun || variables.moves)
+        || '*' in variables.clusters || variables.spec.virtualCluster in variables.clusters
       reason: Forbidden
       messageExpression: >-
-        'You may not use the virtual cluster ' + object.spec.virtualCluster + '. Choose from: '
+        'You may not use the virtual cluster ' + variables.spec.virtualCluster + '. Choose from: '
         + variables.clusters.join(', ') + '. Or ask your operator to add you to a group that has it.'
     - expression: "!variables.asksToRun || size(variables.withheldClaims) == 0"
       reason: Forbidden
@@ -59,8 +81,9 @@ spec:
       message: A job that holds hardware cannot move to another virtual cluster. Halt it, move it, and resume it.
     # The queue may have let it pass others on the promise of this limit.
     - expression: >-
-        !variables.placed || !has(oldObject.spec.timeLimitSeconds)
-        || (has(object.spec.timeLimitSeconds) && object.spec.timeLimitSeconds <= oldObject.spec.timeLimitSeconds)
+        !variables.placed || !has(variables.oldSpec.timeLimitSeconds)
+        || (has(variables.spec.timeLimitSeconds)
+        && variables.spec.timeLimitSeconds <= variables.oldSpec.timeLimitSeconds)
       reason: Forbidden
       message: A job that holds hardware cannot have its time limit raised. Halt it, raise the limit, and resume it.
 ---

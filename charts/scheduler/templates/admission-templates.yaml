@@ -9,17 +9,22 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [jobkit.dev], apiVersions: ["*"], resources: [trainingjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [adaptdl.petuum.com], apiVersions: ["*"], resources: [adaptdljobs], operations: [CREATE, UPDATE]}
   matchConditions:
     # A job that older rules let in can still be halted.
     - name: new-templates
-      expression: oldObject == null || object.spec.roles != oldObject.spec.roles
+      expression: >-
+        oldObject == null || dyn(object.spec).?roles != dyn(oldObject.spec).?roles
+        || dyn(object.spec).?template != dyn(oldObject.spec).?template
   variables:
     - name: usersImages
       expression: {{ printf "%s/users/" (dig "registry" "host" "" .Values.cluster) | toJson | quote }}
     - name: ownImages
       expression: variables.usersImages + namespaceObject.metadata.?labels[?'jobkit.dev/user'].orValue('') + '/'
     - name: templates
-      expression: object.spec.roles.map(role, dyn(role.template))
+      expression: >-
+        request.resource.resource == 'adaptdljobs' ? [dyn(object.spec).template]
+        : dyn(object.spec).roles.map(role, role.template)
 
     # What rules look at. Each has a list for every role, since CEL cannot flatten before Kubernetes 1.34.
     - name: pods

@@ -46,4 +46,5 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: jobkit-pull-secret-reader}
 subjects:
   - {kind: ServiceAccount, name: jobkit-scheduler, namespace: {{ $.Release.Namespace }}}
+  - {kind: ServiceAccount, name: jobkit-adaptdl, namespace: {{ $.Release.Namespace }}}
 {{- end }}

@@ -18,6 +18,7 @@ metadata:
     {{- end }}
     {{- end }}
     jobkit.dev/virtual-clusters: {{ $grants.virtualClusters | default (list "default") | join "," | quote }}
+    jobkit.dev/elastic: {{ $grants.elastic | default false | quote }}
     jobkit.dev/volumes: {{ join "," $grants.volumes | quote }}
     jobkit.dev/read-only-volumes: {{ join "," $grants.readOnlyVolumes | quote }}
     jobkit.dev/default-volumes: {{ join "," $grants.defaultVolumes | quote }}

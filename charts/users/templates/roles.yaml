@@ -5,6 +5,9 @@ metadata:
   name: jobkit-user
 rules:
   - {apiGroups: [jobkit.dev], resources: [trainingjobs], verbs: [get, list, watch, create, update, patch, delete]}
+  - apiGroups: [adaptdl.petuum.com]
+    resources: [adaptdljobs]
+    verbs: [get, list, watch, create, update, patch, delete]
   - {apiGroups: [""], resources: [pods, pods/log, events, services, persistentvolumeclaims], verbs: [get, list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [get, list, watch]}
   # Bound within a namespace, this reaches only that one.

@@ -15,7 +15,7 @@ cluster_users:
   - {name: demo, groups: [vision]}
   - {name: guest, groups: [nlp]}
 users_groups:
-  - {name: vision, virtual_clusters: [vision], volumes: [datasets]}
+  - {name: vision, elastic: true, virtual_clusters: [vision], volumes: [datasets]}
   - {name: nlp, virtual_clusters: [nlp], read_only_volumes: [datasets]}
 users_volumes:
   - name: datasets

@@ -7,6 +7,8 @@ cluster_state_dir: "{{ inventory_dir }}/state"
 cluster_control_group: control
 # The inventory group of the hosts that run jobs.
 cluster_worker_group: workers
+# The inventory group of the workers that belong to AdaptDL. It may be absent.
+cluster_elastic_group: elastic
 # The IPv4 address at which the other hosts reach this one.
 cluster_address: "{{ ansible_host | default(inventory_hostname) }}"
 # Addresses of pods. Each host takes a /24.

@@ -16,6 +16,9 @@ argument_specs:
       cluster_worker_group:
         description: The inventory group of the hosts that run jobs.
         type: str
+      cluster_elastic_group:
+        description: The inventory group of the workers that belong to AdaptDL. It may be absent.
+        type: str
       cluster_address:
         description: The IPv4 address at which the other hosts reach this one.
         type: str

@@ -22,6 +22,8 @@ __cluster_public_api_trust: "{{ {} if __cluster_is_ours else __existing_cluster_
 __cluster_images:
   jobkit: "{{ __cluster_platform_prefix }}/jobkit@{{ __cluster_bundle.images.jobkit.digest }}"
   pytorch: "{{ __cluster_platform_prefix }}/pytorch@{{ __cluster_bundle.images.pytorch.digest }}"
+  adaptdl: "{{ __cluster_platform_prefix }}/adaptdl@{{ __cluster_bundle.images.adaptdl.digest }}"
+  adaptdl_sched: "{{ __cluster_platform_prefix }}/adaptdl-sched@{{ __cluster_bundle.images['adaptdl-sched'].digest }}"
   pause: "{{ __cluster_platform_prefix }}/pause:{{ __cluster_bundle.images.pause.tag }}"
 __cluster_storage_class: "{{ cluster_existing_storage_class or 'jobkit-shared' }}"
 __cluster_volumes_dir: "{{ cluster_shared_mount | normpath }}/jobkit-volumes"
@@ -29,6 +31,7 @@ __cluster_kubectl: "{{ '/usr/local/bin/kubectl --kubeconfig /etc/kubernetes/admi
 __cluster_survey: "{{ ansible_facts.jobkit_survey }}"
 __cluster_system: "{{ __cluster_survey.release | system_settings }}"
 __cluster_nodes: "{{ (groups[cluster_control_group] | default([]) + groups[cluster_worker_group] | default([])) | unique }}"
+__cluster_elastic_hosts: "{{ groups[cluster_elastic_group] | default([]) if __cluster_is_ours else [] }}"
 __cluster_node_addresses: "{{ __cluster_nodes | map('extract', hostvars) | map('cluster_address') }}"
 __cluster_storage_host: "{{ groups[cluster_storage_group] | default([]) | first | default('') }}"
 # Empty where the cluster uses no NFS.

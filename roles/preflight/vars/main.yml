@@ -3,6 +3,7 @@ __preflight_cluster:
   control: "{{ groups[cluster_control_group] | default([]) }}"
   workers: "{{ groups[cluster_worker_group] | default([]) }}"
   storage: "{{ groups[cluster_storage_group] | default([]) }}"
+  elastic: "{{ __cluster_elastic_hosts }}"
   storage_group: "{{ cluster_storage_group }}"
   existing_nfs_server: "{{ cluster_nfs_server }}"
   nfs_source: "{{ __cluster_nfs_server and __cluster_nfs_server ~ ':' ~ cluster_nfs_export | normpath }}"

@@ -25,6 +25,7 @@
       layout: "{{ __scheduler_plan.layout | default('') }}"
       cluster:
         defaultImage: "{{ scheduler_default_image }}"
+        elasticImage: "{{ __cluster_images.adaptdl if __cluster_elastic_hosts else '' }}"
         storageClass: "{{ __cluster_storage_class }}"
         leaseSeconds: "{{ scheduler_lease_seconds | int }}"
         nodeLostSeconds: "{{ scheduler_node_lost_seconds | int }}"

@@ -11,4 +11,4 @@ __scheduler_settings:
   shares: "{{ scheduler_virtual_clusters }}"
   file: "{{ scheduler_cells_file }}"
   inventory_dir: "{{ inventory_dir | default('.') }}"
-  hosts: "{{ groups.all }}"
+  hosts: "{{ groups.all | reject('in', __cluster_elastic_hosts) }}"

@@ -1,5 +1,5 @@
 ---
-# Groups, each with a name and any of admin, virtual_clusters, volumes and read_only_volumes. See docs/users.md.
+# Groups, each with a name and any of admin, elastic, virtual_clusters, volumes and read_only_volumes. See docs/users.md.
 users_groups: []
 # A file with OpenPAI's grouplist, whose groups are added to those. A relative path starts at the inventory's folder.
 users_grouplist_file: ""

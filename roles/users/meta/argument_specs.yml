@@ -5,7 +5,7 @@ argument_specs:
     options:
       users_groups:
         description: >-
-          Groups, each with a name and any of admin, virtual_clusters, volumes and read_only_volumes.
+          Groups, each with a name and any of admin, elastic, virtual_clusters, volumes and read_only_volumes.
           See docs/users.md.
         type: list
         elements: dict

@@ -12,7 +12,7 @@
 
 - name: Halt those jobs
   ansible.builtin.command: >-
-    {{ __cluster_kubectl }} patch trainingjob {{ item.name }} --namespace {{ item.namespace }}
+    {{ __cluster_kubectl }} patch {{ item.kind }} {{ item.name }} --namespace {{ item.namespace }}
     --type merge --patch {{ item.patch | to_json | quote }}
   loop: "{{ __users_revoked | selectattr('patch') }}"
   loop_control:

@@ -19,7 +19,9 @@ __users_secrets: >-
 __users_closed_ports: >-
   {{ pod_network_closed_ports | default(
      (lookup('file', __cluster_project_dir ~ '/roles/pod_network/defaults/main.yml') | from_yaml).pod_network_closed_ports) }}
-__users_list_jobs: "{{ __cluster_kubectl }} get namespaces,trainingjobs --all-namespaces --output json"
+__users_list_jobs: >-
+  {{ __cluster_kubectl }} get namespaces,trainingjobs{{ ',adaptdljobs' if __cluster_elastic_hosts else '' }}
+  --all-namespaces --output json
 __users_nodes: >-
   {{ __cluster_nodes | intersect(query('inventory_hostnames', ansible_limit | default('all')))
      | union([__cluster_control_host]) }}

@@ -1,0 +1,33 @@
+---
+- name: List the nodes
+  ansible.builtin.command: "{{ __cluster_kubectl }} get nodes --output=json"
+  register: __adaptdl_node_list
+  changed_when: false
+  check_mode: false
+
+- name: Taint the nodes that have become elastic, and no others
+  ansible.builtin.command: "{{ __cluster_kubectl }} taint node {{ item }} {{ __adaptdl_taint }}{{ __adaptdl_sign }}"
+  loop: "{{ __adaptdl_nodes.joining + __adaptdl_nodes.leaving }}"
+  vars:
+    __adaptdl_sign: "{{ '-' if item in __adaptdl_nodes.leaving else '' }}"
+  changed_when: true
+
+# To the scheduler this is an eviction: the job saves, and goes back to the queue.
+- name: Halt the fixed jobs on the elastic nodes
+  ansible.builtin.command: >-
+    {{ __cluster_kubectl }} delete pods --all-namespaces --selector=jobkit.dev/uid --wait=false
+    --field-selector=spec.nodeName={{ item }}
+  loop: "{{ __adaptdl_nodes.elastic }}"
+  register: __adaptdl_evicted
+  changed_when: "'deleted' in __adaptdl_evicted.stdout"
+
+- name: Wait until AdaptDL has moved its jobs off the other nodes
+  ansible.builtin.command: >-
+    {{ __cluster_kubectl }} get pods --all-namespaces --selector=adaptdl/job --output=name
+    --field-selector=spec.nodeName={{ item }},status.phase!=Failed
+  loop: "{{ __adaptdl_nodes.leaving }}"
+  register: __adaptdl_left
+  until: __adaptdl_left.rc == 0 and not __adaptdl_left.stdout
+  retries: 1800
+  delay: 2
+  changed_when: false
