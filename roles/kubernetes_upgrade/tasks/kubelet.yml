@@ -43,6 +43,19 @@
   vars:
     __kubernetes_node_drained: true
 
+# A kubelet of another minor version starts the control plane's containers anew, a moment after its own start.
+- name: Wait until the API server has stayed ready for a while
+  ansible.builtin.shell: |
+    steady=0
+    for _ in $(seq {{ kubernetes_upgrade_ready_seconds }}); do
+      {{ __cluster_kubectl }} get --raw /readyz >/dev/null && steady=$((steady + 1)) || steady=0
+      [ "$steady" -lt 20 ] || exit 0
+      sleep 1
+    done
+    exit 1
+  changed_when: false
+  when: inventory_hostname == __cluster_control_host
+
 - name: Wait until the node is Ready at the new version
   ansible.builtin.command: >-
     {{ __cluster_kubectl }} wait node/{{ inventory_hostname }} --timeout={{ kubernetes_upgrade_ready_seconds }}s {{ item }}
