@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import shutil
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from .host import Failure, Host, run
@@ -12,11 +14,21 @@ DATA_DIR = Path("/var/lib/etcd")
 PKI = "/etc/kubernetes/pki/etcd"
 # Kubelets remember revisions from after the snapshot, and would miss changes until etcd had passed those again.
 REVISION_BUMP = 1_000_000_000
+PULL_TRIES = 10
 
 
 def _tool(image: str, program: str, *arguments: str, mounts: list[str]) -> None:
     volumes = [f"--volume={mount}" for mount in mounts]
     run("docker", "run", "--rm", "--network=host", "--user=0", *volumes, f"--entrypoint={program}", image, *arguments)
+
+
+def _pull(image: str) -> None:
+    """On a new host the registry's name has only just reached /etc/hosts, which Docker caches for five seconds."""
+    for _ in range(PULL_TRIES):
+        with suppress(Failure):
+            run("docker", "pull", image)
+            return
+        time.sleep(2)
 
 
 def save(host: Host, target: Path) -> None:
@@ -36,6 +48,7 @@ def restore(host: Host, snapshot: Path, image: str) -> None:
     """Fills the data folder, which kubeadm then starts etcd on."""
     if (DATA_DIR / "member").exists():
         raise Failure(f"{DATA_DIR} holds a database already. playbooks/restore.yml sets that aside first.")
+    _pull(image)
     peer = f"https://{host.address}:2380"
     DATA_DIR.mkdir(mode=0o700, exist_ok=True)
     # Inside the data folder, which may be a disk of its own.
