@@ -73,10 +73,10 @@ test-lab: setup
 	@$(BLOCKING) scripts/on-fresh-lab pytest tests/lab -m 'not slow'
 
 test-slow: setup
-	pytest tests/unit -m slow
-	@$(BLOCKING) scripts/on-fresh-lab pytest tests/lab -m slow
 	@scripts/system-packages --slow
 	pip install --quiet --constraint constraints.txt --editable '.[slow]'
+	pytest tests/unit -m slow
+	@$(BLOCKING) BUNDLE=--tensorflow scripts/on-fresh-lab pytest tests/lab -m slow
 	@$(BLOCKING) pytest tests/slow </dev/null
 
 bench: lab-check bundle

@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 
-from jobkit.model import VOLUME, Json
+from jobkit.model import VOLUME, Json, input_variable
 from jobkit.model.job import Job, gpus_per_task, main_container, task_name
 from jobkit.model.quantities import container_requests
 from jobkit_scheduler.supervisor.placeholders import Placeholders, needs_addresses
@@ -67,6 +67,10 @@ def variables(job: Job, task: Json) -> dict[str, str]:
         "JOBKIT_OUTPUT_DIR": f"{folder}/output",
         "PYTHONUNBUFFERED": 1,
     }
+    result |= {input_variable(name): f"{VOLUME}/{it}/output" for name, it in job.status.get("inputs", {}).items()}
+    if release := task.get("release"):
+        result["JOBKIT_MODEL"], result["JOBKIT_MODEL_VERSION"] = release["model"], release["version"]
+        result["JOBKIT_MODEL_PUBLIC"] = release["public"]
     if container_requests(main_container(role)).get("cpu"):
         result["OMP_NUM_THREADS"] = threads(role)
     if "pytorch" in job.spec["conventions"] and role["awaited"]:

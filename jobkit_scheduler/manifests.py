@@ -1,4 +1,4 @@
-"""The pods and the Service that a placed job runs as."""
+"""The pods, the Services and the route that a placed job runs as."""
 
 import json
 from collections import Counter
@@ -6,10 +6,12 @@ from copy import deepcopy
 
 from jobkit.model import (
     API_VERSION,
+    GATEWAY,
     GPU,
     INDEX_LABEL,
     JOB_LABEL,
     KIND,
+    MODEL_PORT,
     REGISTRY_SECRET,
     ROLE_LABEL,
     SUPERVISOR,
@@ -51,6 +53,23 @@ def service(job: Job) -> Json:
     """Makes ROLE-INDEX.JOB resolve."""
     spec = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": {UID_LABEL: job.uid}}
     return {"apiVersion": "v1", "kind": "Service", "metadata": _metadata(job, job.name), "spec": spec}
+
+
+def route(job: Job) -> dict[str, Json]:
+    """What leads from the gateway to a model's ready replicas, by where each is created."""
+    metadata, port = _metadata(job, f"model-{job.uid}"), {"port": MODEL_PORT}
+    backend = {"service": {"name": metadata["name"], "port": {"number": MODEL_PORT}}}
+    rule = {"http": {"paths": [{"path": job.route, "pathType": "Prefix", "backend": backend}]}}
+    return {
+        f"/api/v1/namespaces/{job.namespace}/services": {
+            "metadata": metadata,
+            "spec": {"clusterIP": "None", "selector": {UID_LABEL: job.uid}, "ports": [port]},
+        },
+        f"/apis/networking.k8s.io/v1/namespaces/{job.namespace}/ingresses": {
+            "metadata": metadata,
+            "spec": {"ingressClassName": GATEWAY, "rules": [rule]},
+        },
+    }
 
 
 def task_labels(attempt: int, role: str, index: int) -> dict[str, str]:

@@ -50,7 +50,8 @@ class PodControl:
         """A pod that the watch has not shown yet must not be taken for gone."""
         pods, stopping = self._cluster.pods_of[job.uid], job.spec["suspend"] or job.spec["kill"]
         doubtful = (task for name, task in live_tasks(job).items() if name not in pods)
-        if any(stopping or "stopping" in job.status or task["state"] == State.RUNNING for task in doubtful):
+        stopping |= "stopping" in job.status
+        if any(stopping or task["state"] == State.RUNNING or task.get("retiring") for task in doubtful):
             path = f"/api/v1/namespaces/{job.namespace}/pods"
             for pod in (await self._api.call("GET", path, labelSelector=f"{UID_LABEL}={job.uid}"))["items"]:
                 self._cluster.pod_mirror.remember(pod)
@@ -62,7 +63,7 @@ class PodControl:
         grace = KILL_GRACE_SECONDS if job is None or killed else halt_grace(job.spec, job.status.get("stopping", {}))
         steps: list[Awaitable[None]] = []
         for name, pod in list(self._cluster.pods_of[uid].items()):
-            if stopping or name not in live:
+            if stopping or name not in live or live[name].get("retiring"):
                 # A silent node will never confirm that its pod has stopped. The task's lease covers that.
                 lost = pod["spec"].get("nodeName") in lost_nodes and name not in live
                 steps.append(self._remove(pod, 0 if lost else max(1, grace), recorded=name not in live))
@@ -90,7 +91,10 @@ class PodControl:
         missing = {
             name: task
             for name, task in live.items()
-            if name not in pods and task["state"] == State.PENDING and task_name(task) not in leaving
+            if name not in pods
+            and task["state"] == State.PENDING
+            and task_name(task) not in leaving
+            and not task.get("retiring")
         }
         times = {name: seconds(task["notBefore"]) if "notBefore" in task else now for name, task in missing.items()}
         due = [name for name in missing if times[name] <= now][:MAX_CREATIONS]
@@ -126,4 +130,7 @@ class PodControl:
                 if UID_LABEL in labels:
                     await self._api.call("DELETE", f"{path}/{job.name}")
                 raise
+        for path, resource in manifests.route(job).items() if "serving" in job.spec else ():
+            with suppress(Conflict):
+                await self._api.call("POST", path, resource)
         self._with_service.add(job.uid)

@@ -26,5 +26,6 @@
     - {role: storage, tags: [storage]}
     - {role: adaptdl, tags: [adaptdl]} # before the scheduler, which divides the nodes that are left
     - {role: scheduler, tags: [scheduler]}
+    - {role: gateway, tags: [gateway]}
     - {role: users, tags: [users]}
     - {role: extra_charts, tags: [extra_charts], vars: {__extra_charts_early: false}}

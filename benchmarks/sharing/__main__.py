@@ -72,7 +72,7 @@ def draw(results: Results) -> None:
     draw_waits(alone, results, borrowers=False)
     draw_waits(with_borrowers, results, borrowers=True)
     alone.set_ylabel("Mean extra wait over a private cluster, minutes")
-    alone.legend(loc="lower right")
+    alone.legend(loc="upper left")
     names = [name.replace(" ", "\n") for name in COLOURS]
     busy.bar_label(
         busy.bar(names, [100 * results.utilisation[n] for n in COLOURS], color=list(COLOURS.values())), fmt="%.0f"

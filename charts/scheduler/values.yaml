@@ -8,6 +8,9 @@ cluster:
   defaultImage: ""
   # The image of AdaptDLJobs that name none. Empty where there are no elastic nodes.
   elasticImage: ""
+  # The images that jobs call jobkit-workbench and jobkit-tensorflow, by those names.
+  images: {}
+  notebookIdleSeconds: 7200
   storageClass: ""
   # host: as in image names. url: for the scheduler. pushUrl, tokenUrl: for users' machines. ca: PEM.
   registry: {}

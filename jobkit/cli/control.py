@@ -5,19 +5,23 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from jobkit.cli import display
+from jobkit.cli import display, pipelines
 from jobkit.cli.common import Format, JobName, JobNames, Output, Wait, connect, print_data, say, seconds_in
 from jobkit.errors import JobkitError
 from jobkit.model.job import Job, Phase
 
 
-def _report(job: Job, output: Format, *details: str | None) -> None:
+def _report(job: Job | list[Job], output: Format) -> Phase:
+    if isinstance(job, list):
+        return pipelines.report(job, output)
     if output != Format.TEXT:
         print_data(job.resource, output)
     else:
         print(display.headline(job) if job.up_to_date else f"The request for {job.name} is recorded.", flush=True)
-    for detail in filter(None, details):
+    details = [display.checkpoint(job), *display.warnings(job)] if job.phase == Phase.HALTED else []
+    for detail in filter(None, [*details, display.last_lines(job)]):
         say(detail)
+    return job.phase
 
 
 def halt(
@@ -28,15 +32,14 @@ def halt(
     output: Output = Format.TEXT,
 ) -> None:
     """Let a job save, then free its hardware. Its checkpoints and logs stay."""
-    seconds = seconds_in("--grace", grace)
-    result = connect(context).halt(job, seconds, wait)
-    details = [display.checkpoint(result), *display.warnings(result)] if result.phase == Phase.HALTED else []
-    _report(result, output, *details)
+    seconds, client = seconds_in("--grace", grace), connect(context)
+    _report(pipelines.either(client, job, client.halt, client.pipelines.halt, seconds, wait), output)
 
 
 def resume(context: typer.Context, job: JobName, output: Output = Format.TEXT) -> None:
     """Put a halted or failed job back in the queue. It goes on from its checkpoint."""
-    _report(connect(context).resume(job), output)
+    client = connect(context)
+    _report(pipelines.either(client, job, client.resume, client.pipelines.resume), output)
 
 
 def wait(
@@ -47,16 +50,15 @@ def wait(
     output: Output = Format.TEXT,
 ) -> None:
     """Wait for a job to finish. Exits 0 only if it succeeded, or reached the phase given."""
-    seconds = seconds_in("--timeout", timeout)
-    result = connect(context).wait(job, until, seconds)
-    _report(result, output, display.last_lines(result))
-    if result.phase != until:
+    seconds, client = seconds_in("--timeout", timeout), connect(context)
+    if _report(pipelines.either(client, job, client.wait, client.pipelines.wait, until, seconds), output) != until:
         raise typer.Exit(1)
 
 
 def kill(context: typer.Context, job: JobName, wait: Wait = True, output: Output = Format.TEXT) -> None:
     """End a job for good, with no time to save. Its files stay."""
-    _report(connect(context).kill(job, wait), output)
+    client = connect(context)
+    _report(pipelines.either(client, job, client.kill, client.pipelines.kill, wait), output)
 
 
 def rm(
@@ -75,8 +77,8 @@ def rm(
             kept = None
             if (path := volume_path(client, name)) is not None:
                 client.volume.delete(path)
-            elif (job := client.remove(name, force, purge)).status.get("attempt") and not purge:
-                kept = f":{job.folder}"
+            elif job := pipelines.either(client, name, client.remove, client.pipelines.remove, force, purge):
+                kept = f":{job.folder}" if job.status.get("attempt") and not purge else None
         except JobkitError as error:
             failures.append(str(error))
             continue

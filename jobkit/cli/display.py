@@ -86,6 +86,8 @@ def warnings(job: Job) -> list[str]:
 
 def last_lines(job: Job) -> str | None:
     """Of the task that made the job fail."""
+    if said := job.status.get("serving", {}).get("failed", {}).get("lastLines"):
+        return "\n".join(["Its last lines:", *(f"  {line}" for line in said.splitlines())])
     blamed = job.status["attempts"][-1].get("task") if "attempts" in job.status else None
     task: Json = next((task for task in job.status.get("tasks", []) if task_name(task) == blamed), {})
     if job.phase != Phase.FAILED or not task.get("lastLines"):

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from jobkit.cli import display
+from jobkit.cli import display, pipelines
 from jobkit.cli.common import Format, JobName, Output, connect, print_data, say
 from jobkit.errors import InvalidJob
 from jobkit.model.job import Phase
@@ -32,9 +32,12 @@ def ls(
 
 
 def status(context: typer.Context, job: JobName, output: Output = Format.TEXT) -> None:
-    """Show a job's tasks, and why it waits or failed."""
+    """Show a job's tasks or a pipeline's steps, and why it waits or failed."""
     client = connect(context)
-    found = client.get(job)
+    found = pipelines.either(client, job, client.get, client.pipelines.steps)
+    if isinstance(found, list):
+        pipelines.report(found, output)
+        return None
     if output != Format.TEXT:
         return print_data(found.resource, output)
     return print(display.job_status(found, client.start_notices(found) if found.phase == Phase.STARTING else {}))
@@ -52,14 +55,20 @@ def logs(
     output: Output = Format.TEXT,
 ) -> None:
     """Print every task's output, from every attempt."""
-    last_attempt = 1
-    for line in connect(context).logs(job, task, attempt, tail, sys.stdout.isatty() if follow is None else follow):
-        if output != Format.TEXT:
-            print(("- " if output == Format.YAML else "") + json.dumps(asdict(line)), flush=True)
-            continue
-        if line.attempt != last_attempt:
-            say(f"--- attempt {(last_attempt := line.attempt)} ---")
-        print(f"[{line.task}] {line.text}", flush=True)
+    client, following = connect(context), sys.stdout.isatty() if follow is None else follow
+    found = pipelines.either(client, job, client.get, client.pipelines.steps)
+    if isinstance(found, list) and (task or attempt):
+        raise InvalidJob(f"--task and --attempt are for one step. Name its job, such as {found[0].name}.")
+    for name in [step.name for step in found] if isinstance(found, list) else [job]:
+        last_attempt, prefix = 1, "" if name == job else f"{name.removeprefix(f'{job}-')}/"
+        for line in client.logs(name, task, attempt, tail, following):
+            if output != Format.TEXT:
+                fields = asdict(line) | {"task": prefix + line.task}
+                print(("- " if output == Format.YAML else "") + json.dumps(fields), flush=True)
+                continue
+            if line.attempt != last_attempt:
+                say(f"--- attempt {(last_attempt := line.attempt)} ---")
+            print(f"[{prefix}{line.task}] {line.text}", flush=True)
 
 
 def execute(

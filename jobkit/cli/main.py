@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from jobkit import __version__
-from jobkit.cli import control, files, inspect, sharing, submit
+from jobkit.cli import control, files, inspect, services, sharing, submit
 from jobkit.cli.common import Invocation, say
 from jobkit.errors import JobkitError
 
@@ -24,6 +24,7 @@ app.command()(control.kill)
 app.command()(control.rm)
 app.command()(files.cp)
 app.command("exec")(inspect.execute)
+app.add_typer(services.app)
 app.add_typer(sharing.app)
 
 

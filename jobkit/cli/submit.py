@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 from typer import Argument, Option
 
+from jobkit.cli import pipelines
 from jobkit.cli.common import Format, Output, connect, print_data, say
 from jobkit.errors import InvalidJob
 from jobkit.formats import TonyFlags
@@ -142,8 +143,8 @@ def submit(
 
     The command goes after --, as in: jobkit submit DIR -- python train.py
 
-    A job file can be a job.yaml, a TFJob, a PyTorchJob, an AdaptDLJob, a tony.xml, an OpenPAI job or an FfDL
-    manifest.
+    A job file can be a job.yaml, a pipeline, a TFJob, a PyTorchJob, an AdaptDLJob, a tony.xml, an OpenPAI job or an
+    FfDL manifest.
     """
     from jobkit.formats import load
 
@@ -156,7 +157,13 @@ def submit(
             say(f"Would upload {path}.")
         return print_data(submission.resource, output)
     submission.check()
-    job = connect(context).submit(submission)
+    client = connect(context)
+    if submission.steps:
+        name = client.pipelines.submit(submission)
+        if output != Format.TEXT:
+            pipelines.report(client.pipelines.steps(name), output)
+        return print(name) if output == Format.TEXT else None
+    job = client.submit(submission)
     return print(job.name) if output == Format.TEXT else print_data(job.resource, output)
 
 

@@ -1,4 +1,4 @@
-"""What a job's templates refer to, and only the cluster can settle: shared data volumes and the job's own Secret."""
+"""What a job's templates refer to, and only the cluster can settle: its images, shared volumes and the job's Secret."""
 
 import base64
 import os
@@ -7,9 +7,24 @@ from contextlib import suppress
 
 from jobkit.client.api import Api
 from jobkit.errors import JobkitError, NotFound
-from jobkit.model import API_VERSION, KIND, Json
+from jobkit.model import Json
+from jobkit.model.images import TENSORFLOW, WORKBENCH
 from jobkit.model.job import Job, main_container
 from jobkit.model.submission import DOCKER_CONFIG, OWN_SECRET
+
+# A name that stands for one of the cluster's own images -> what the operator must do for it.
+OWN_IMAGES = {
+    WORKBENCH: "Name an --image that has the program.",
+    TENSORFLOW: "Ask your operator to build the bundle with --tensorflow, or name an --image.",
+}
+
+
+def settle_images(job: Job, images: dict[str, str]) -> None:
+    for main in map(main_container, job.roles.values()):
+        if (name := main.get("image")) in OWN_IMAGES:
+            if name not in images:
+                raise NotFound(f"This cluster has no image {name}. {OWN_IMAGES[name]}")
+            main["image"] = images[name]
 
 
 def settle_volumes(api: Api, job: Job, with_defaults: bool) -> None:
@@ -69,6 +84,6 @@ def with_secret(api: Api, job: Job, secrets: dict[str, str], create: Callable[[]
         with suppress(JobkitError):
             api.call("DELETE", f"{path}/{name}")
         raise
-    owner = {"apiVersion": API_VERSION, "kind": KIND, "name": created.name, "uid": created.uid}
+    owner = {key: created.resource[key] for key in ("apiVersion", "kind")} | {"name": created.name, "uid": created.uid}
     api.call("PATCH", f"{path}/{name}", {"metadata": {"ownerReferences": [owner]}})
     return created

@@ -4,7 +4,7 @@ import difflib
 import json
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from copy import deepcopy
 from itertools import count
@@ -12,14 +12,17 @@ from itertools import count
 from jobkit.client import attachments
 from jobkit.client.api import Api
 from jobkit.client.logs import LogLine, read_logs
+from jobkit.client.pipelines import Pipelines
 from jobkit.client.progress import Progress
+from jobkit.client.services import Services
 from jobkit.client.sharing import Sharing
 from jobkit.client.volume import Volume
-from jobkit.errors import Conflict, JobkitError, NotFound, TimedOut, Unavailable
+from jobkit.errors import Conflict, InvalidJob, JobkitError, NotFound, TimedOut, Unavailable
 from jobkit.model import (
     CLUSTER_INFO,
     INDEX_LABEL,
     KILL_NOTICE,
+    PIPELINE_LABEL,
     ROLE_LABEL,
     SUPERVISOR,
     SYSTEM_NAMESPACE,
@@ -47,6 +50,7 @@ class Client:
         self._progress = progress or Progress()
         self.volume = Volume(self._api, self._progress)
         self.sharing = Sharing(self._api)
+        self.pipelines, self.services = Pipelines(self, self._api), Services(self, self._api)
 
     def cluster(self) -> Json:
         """What the cluster publishes about itself: version, defaultImage, registry, storageClass and more."""
@@ -57,8 +61,13 @@ class Client:
         settings: Json = json.loads(found["data"]["cluster.json"])
         return settings
 
-    def submit(self, submission: Submission) -> Job:
-        """Takes the result of `jobkit.formats.load`. The job is created last, so a failure leaves none."""
+    def submit(self, submission: Submission, to_come: Collection[str] = ()) -> Job:
+        """Takes the result of `jobkit.formats.load`. The job is created last, so a failure leaves none.
+
+        It may come after the jobs in `to_come` although they do not exist yet.
+        """
+        if submission.steps:
+            raise InvalidJob("That is a pipeline. Submit it with `pipelines.submit`.")
         submission.check()
         job, cluster = as_job(deepcopy(submission.resource)), self.cluster()
         imageless = [main for role in job.roles.values() if "image" not in (main := main_container(role))]
@@ -68,8 +77,9 @@ class Client:
             raise NotFound(elastic.NOT_ENABLED)
         for main in imageless if isinstance(job, ElasticJob) else []:
             main["image"] = cluster["elasticImage"]
+        attachments.settle_images(job, cluster.get("images", {}))
         for name in job.spec.get("after", []):
-            if isinstance(self.get(name), ElasticJob):
+            if name not in to_come and isinstance(self.get(name), ElasticJob):
                 raise Conflict(f"{name} is an AdaptDLJob, which --after cannot follow. Use `jobkit wait {name}`.")
         attachments.settle_volumes(self._api, job, submission.default_volumes)
         if submission.build or submission.has_uploads:
@@ -91,7 +101,7 @@ class Client:
     def _create(self, resource: Json, exact_name: bool, **query: str) -> Job:
         wanted, collection = resource["metadata"]["name"], as_job(resource).collection(self._api.namespace)
         try:
-            if self._find(wanted, {self._jobs, self._elastic_jobs} - {collection}):
+            if self._find(wanted, {self._jobs, self._elastic_jobs} - {collection}) or self.pipelines.exists(wanted):
                 raise Conflict(wanted)
             return as_job(self._api.call("POST", collection, resource, fieldValidation="Strict", **query))
         except Conflict as error:
@@ -100,7 +110,7 @@ class Client:
                     f"There is already a job {wanted}. Choose another name, or `jobkit rm {wanted}`."
                 ) from error
         while True:
-            taken = {job.name for job in self.jobs()}
+            taken = {name for job in self.jobs() for name in (job.name, job.labels.get(PIPELINE_LABEL))}
             numbered = (f"{to_name(wanted, MAX_NAME_LENGTH - 7)}-{number}" for number in count(2))
             metadata = {**resource["metadata"], "name": next(name for name in numbered if name not in taken)}
             spec = dict(resource["spec"])
@@ -140,10 +150,10 @@ class Client:
                 raise Conflict(f"{name} {elastic.NOT_HALTABLE}")
             return None if job.finished else {"suspend": True} | ({} if grace is None else {"haltGraceSeconds": grace})
 
-        job = self._change(name, change)
+        job = self.change(name, change)
         if not wait or job.finished:
             return job
-        job = self._until(job, lambda job: not job.spec["suspend"] or (job.up_to_date and _is_at_rest(job)))
+        job = self.until(job, lambda job: not job.spec["suspend"] or (job.up_to_date and _is_at_rest(job)))
         if not _is_at_rest(job):
             raise Conflict(f"{name} was resumed by someone else before it had halted.")
         return job
@@ -157,14 +167,14 @@ class Client:
                 raise Conflict(f"{name} {ending}, so it cannot be resumed. Submit it again as a new job.")
             return {"suspend": False} | ({"rerun": job.status["rerun"] + 1} if job.phase == Phase.FAILED else {})
 
-        return self._until(self._change(name, change), lambda job: job.up_to_date and job.phase != Phase.HALTING)
+        return self.until(self.change(name, change), lambda job: job.up_to_date and job.phase != Phase.HALTING)
 
     def kill(self, name: str, wait: bool = True) -> Job:
-        job = self._change(name, lambda job: None if job.finished else {"kill": True})
+        job = self.change(name, lambda job: None if job.finished else {"kill": True})
         if job.phase == Phase.HALTING:
             with suppress(JobkitError):  # the tasks then end when their grace time does
                 self.volume.touch(f"{job.folder}/{KILL_NOTICE}")
-        return self._until(job, lambda job: job.finished) if wait else job
+        return self.until(job, lambda job: job.finished) if wait else job
 
     def set_priority(self, name: str, priority: int, preempt: bool = True) -> Job:
         """Without `preempt`, the job moves up the queue but halts no job of its virtual cluster."""
@@ -179,11 +189,11 @@ class Client:
                 self.sharing.check_fit(Job({**job.resource, "spec": job.spec | wanted}))
             return wanted
 
-        return self._until(self._change(name, change), lambda job: job.up_to_date)
+        return self.until(self.change(name, change), lambda job: job.up_to_date)
 
     def wait(self, name: str, phase: Phase | None = None, timeout: float | None = None) -> Job:
         """Until the job has finished, or reaches `phase` before that. A halted job has not finished."""
-        return self._until(self.get(name), lambda job: job.finished or (job.up_to_date and job.phase == phase), timeout)
+        return self.until(self.get(name), lambda job: job.finished or (job.up_to_date and job.phase == phase), timeout)
 
     def remove(self, name: str, force: bool = False, purge: bool = False) -> Job:
         """`force` kills a job that holds hardware. Its files stay on the volume unless `purge` is set."""
@@ -222,6 +232,7 @@ class Client:
         if attempt is not None and not follow and not 0 < attempt <= job.status.get("attempt", 0):
             raise NotFound(f"{name} has had {job.status.get('attempt', 0)} attempt(s), counted from 1.")
         tasks = {f"{role}-{index}" for role, spec in job.roles.items() for index in range(spec["replicas"])}
+        tasks |= set(map(task_name, job.status.get("tasks", [])))
         if task and task not in tasks | job.roles.keys():
             raise NotFound(
                 f"{name} has no task {task!r}. Name a role ({', '.join(job.roles)}) or a task, like {min(tasks)}."
@@ -233,17 +244,23 @@ class Client:
         """Run a command beside a task, on this process's standard streams. Returns its exit code."""
         from jobkit.client.terminal import run_in_pod
 
-        job = self.get(name)
-        running = [task_name(each) for each in job.status.get("tasks", []) if each["state"] == "Running"]
-        pods = {_task_of(pod): pod for pod in self._pods(job)}
-        chosen = task or next(iter(running), None)
-        if chosen not in running or chosen not in pods:
-            state = f"Its running tasks are {', '.join(running[:8])}" if running else f"It is {job.phase}"
-            raise Conflict(f"{name} has no running task{f' {task}' if task else ''}. {state}.")
-        pod = pods[chosen]
+        pod = self.pod_of(name, task)
         return run_in_pod(
             self._api, pod["metadata"]["name"], pod["spec"]["containers"][0]["name"], [*SUPERVISOR, "enter", *command]
         )
+
+    def pod_of(self, name: str, task: str | None = None) -> Json:
+        """Of a running task. `task` may be a role, for its first."""
+        job = self.get(name)
+        running = [each for each in job.status.get("tasks", []) if each["state"] == "Running"]
+        pods = {_task_of(pod): pod for pod in self._pods(job)}
+        chosen = next((task_name(each) for each in running if task in (None, task_name(each), each["role"])), None)
+        if chosen is None or chosen not in pods:
+            state = (
+                f"Its running tasks are {', '.join(map(task_name, running[:8]))}" if running else f"It is {job.phase}"
+            )
+            raise Conflict(f"{name} has no running task{f' {task}' if task else ''}. {state}.")
+        return pods[chosen]
 
     def start_notices(self, job: Job) -> dict[str, str]:
         """What the hosts last said of tasks that have not started: pulling an image, a missing mount."""
@@ -260,7 +277,7 @@ class Client:
         path = f"/api/v1/namespaces/{job.namespace}/pods"
         return list(self._api.call("GET", path, labelSelector=job.pod_selector)["items"])
 
-    def _change(self, name: str, decide: Callable[[Job], Json | None]) -> Job:
+    def change(self, name: str, decide: Callable[[Job], Json | None]) -> Job:
         """Patch the spec, provided that the job is still as `decide` saw it."""
         while True:
             job = self.get(name)
@@ -272,7 +289,8 @@ class Client:
             with suppress(Conflict):
                 return as_job(self._api.call("PATCH", f"{job.collection(job.namespace)}/{name}", patch))
 
-    def _until(self, job: Job, reached: Callable[[Job], bool], timeout: float | None = None) -> Job:
+    def until(self, job: Job, reached: Callable[[Job], bool], timeout: float | None = None) -> Job:
+        """Follow a job until `reached` says so."""
         began = heard = time.monotonic()
         deadline, shown = began + (math.inf if timeout is None else timeout), ""
         while not reached(job):

@@ -5,6 +5,7 @@ Each format is a module whose `translate` gives job.yaml's settings. It is impor
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
@@ -71,10 +72,15 @@ class Overrides(TonyFlags, AdaptDLFlags, total=False):
 
 def load(path: AnyPath | None = None, **overrides: Unpack[Overrides]) -> "Submission":
     """The result's `remarks` say what is not honoured, and what is missing."""
-    from jobkit.formats.finding import ADAPTDL
+    from jobkit.formats.finding import ADAPTDL, PIPELINE
     from jobkit.formats.uploads import to_submission
 
-    job, found, request = _translate(path, overrides)
+    found, request = _find(path, overrides)
+    if found.format == PIPELINE:
+        from jobkit.formats import pipeline
+
+        return pipeline.load(found.source, request, overrides.get("ship_code") is not False)
+    job = _translate(found, request, overrides)
     submission = to_submission(job, overrides.get("name") is not None, found.source.remarks)
     if found.format == ADAPTDL:
         from jobkit.formats.adaptdl import as_elastic
@@ -85,55 +91,68 @@ def load(path: AnyPath | None = None, **overrides: Unpack[Overrides]) -> "Submis
 
 def convert(path: AnyPath | None = None, **overrides: Unpack[Overrides]) -> tuple[str, "Remarks"]:
     """The job.yaml that gives the same job."""
-    from jobkit.formats.finding import ADAPTDL
+    from jobkit.formats.finding import ADAPTDL, PIPELINE
     from jobkit.formats.native import as_yaml
     from jobkit.formats.uploads import to_submission
 
-    job, found, _ = _translate(path, overrides)
-    if found.format == ADAPTDL:
-        raise InvalidJob("An AdaptDLJob has no job.yaml, since AdaptDL runs it. See it with `submit --dry-run`.")
-    remarks = found.source.remarks
+    found, request = _find(path, overrides)
+    if what := {ADAPTDL: "An AdaptDLJob", PIPELINE: "A pipeline"}.get(found.format):
+        raise InvalidJob(f"{what} cannot be written as a job.yaml. See it with `submit --dry-run`.")
+    job, remarks = _translate(found, request, overrides), found.source.remarks
     to_submission(job, False, remarks)
     if job.secrets:
         remarks.notes.append(f"Secrets are left out. To submit, set {', '.join(job.secrets)} in your shell.")
     return as_yaml(job), remarks
 
 
-def _translate(path: AnyPath | None, overrides: Overrides) -> tuple["NativeJob", "Found", "Request"]:
-    from importlib import import_module
-
+def parse_flags(given: Mapping[str, object]) -> "NativeJob":
+    """Those of `Overrides` that job.yaml has too."""
     from pydantic.alias_generators import to_camel
 
-    from jobkit.formats import finding, native
+    from jobkit.formats.native import NativeJob
     from jobkit.formats.schema import Source
-    from jobkit.model.job import check_name, to_name
+    from jobkit.model.job import check_name
+
+    flags = Source({to_camel(key): value for key, value in given.items()}, _in_flag).parse(NativeJob)
+    if flags.name is not None:
+        check_name(flags.name)
+    return flags
+
+
+def _find(path: AnyPath | None, overrides: Overrides) -> tuple["Found", "Request"]:
+    from jobkit.formats import finding, native
 
     given = {key: value for key, value in overrides.items() if value is not None}
     tony = {key: given.pop(key) for key in TonyFlags.__annotations__ if key in given}
     storage = {key: given.pop(key) for key in AdaptDLFlags.__annotations__ if key in given}
     code, ship_code = overrides.get("code"), given.pop("ship_code", None)
     given.pop("code", None)
-    flags = Source({to_camel(key): value for key, value in given.items()}, _in_flag).parse(native.NativeJob)
-    if flags.name is not None:
-        check_name(flags.name)
+    flags = parse_flags(given)
     found = finding.find(Path(path or "."), flags, tony)
     if storage and found.format != finding.ADAPTDL:
         raise InvalidJob(f"--{min(storage).replace('_', '-')} is for an AdaptDLJob. Other jobs save to your volume.")
     # A TonY launch script names its code with --src_dir, and may be run from any folder.
     project = None if tony and path is None else found.code
     named_code = Path(code) if code else project or (found.folder if ship_code else None)
-    request = native.Request(flags, found.folder, named_code, tony | storage)
+    return found, native.Request(flags, found.folder, named_code, tony | storage)
+
+
+def _translate(found: "Found", request: "Request", overrides: Overrides) -> "NativeJob":
+    from importlib import import_module
+
+    from jobkit.model.job import to_name
+
     job: NativeJob = import_module(f"{__name__}.{found.format}").translate(found.source, request)
     job.name = job.name or to_name(found.folder.resolve().name)
-    if ship_code is False:
+    if overrides.get("ship_code") is False:
         if unsent := [*(job.files or {}), *(job.archives or {})]:
             found.source.remarks.warnings.append(f"No code is sent, and so neither is {', '.join(unsent)[:400]}.")
         job.code, job.files, job.archives = "false", None, None
-    elif code:
+    elif code := overrides.get("code"):
         job.code = os.path.abspath(code)
-    if flags.archives:
-        job.archives = (job.archives or {}) | {name: os.path.abspath(file) for name, file in flags.archives.items()}
-    return job, found, request
+    if archives := request.flags.archives:
+        job.archives = (job.archives or {}) | {name: os.path.abspath(file) for name, file in archives.items()}
+    return job
 
 
 def _in_flag(location: "Location", message: str) -> str:

@@ -14,12 +14,17 @@ from jobkit.formats.schema import Source, closest
 from jobkit.model.job import to_name
 
 NATIVE, KUBEFLOW, TONY, OPENPAI, FFDL, ADAPTDL = "native", "kubeflow", "tony", "openpai", "ffdl", "adaptdl"
+PIPELINE = "pipeline"
 JOB_FILES = ("job.yaml", "job.yml")
 TONY_FILE, ADAPTDL_FILES = "tony.xml", ("adaptdljob.yaml", "adaptdljob.yml")
 ZIPPED_FILES = ("manifest.yml", "manifest.yaml", *JOB_FILES)
 KINDS = {"TFJob": KUBEFLOW, "PyTorchJob": KUBEFLOW, "AdaptDLJob": ADAPTDL}
 # Any one of these keys at the top gives a format away.
-TELLTALES = {OPENPAI: {"protocolVersion", "taskRoles"}, FFDL: {"framework", "data_stores", "learners"}}
+TELLTALES = {
+    OPENPAI: {"protocolVersion", "taskRoles"},
+    FFDL: {"framework", "data_stores", "learners"},
+    PIPELINE: {"steps"},
+}
 # Of the files in a folder that are looked at to find its job.
 MAX_CANDIDATES, MAX_CANDIDATE_BYTES = 100, 256 << 10
 
@@ -84,6 +89,7 @@ def _looks_like_a_job(path: Path) -> bool:
     if not path.is_file() or path.stat().st_size > MAX_CANDIDATE_BYTES:
         return False
     signs = rf"(?m)^(kind: *\W?({'|'.join(KINDS)})|(protocolVersion|data_stores|learners) *:)|<name>\s*tony\."
+    signs += r"|^steps *:" if path.stem == PIPELINE else ""  # CI systems' files have steps too
     return path.name in ZIPPED_FILES[:2] or bool(re.search(signs, documents.read_text(path)))
 
 

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from jobkit.errors import InvalidJob
 from jobkit.formats import units
+from jobkit.formats.documents import Location
 from jobkit.formats.schema import Count, Listed, Port, Replicas, Section, Source, Text, one_of
 from jobkit.model import Json
 from jobkit.model.images import Reference
@@ -220,8 +221,12 @@ def with_flags(job: NativeJob, flags: NativeJob) -> NativeJob:
 
 
 def translate(source: Source, request: Request) -> NativeJob:
-    job = source.parse(NativeJob)
-    for location, role in [((), job), *((("roles", name), role) for name, role in (job.roles or {}).items())]:
+    return settle(source, source.parse(NativeJob), request, request.flags)
+
+
+def settle(source: Source, job: NativeJob, request: Request, flags: NativeJob, at: Location = ()) -> NativeJob:
+    """Checks its templates, makes its paths absolute, and applies the flags. `at` is where in the file it stands."""
+    for location, role in [(at, job), *(((*at, "roles", name), role) for name, role in (job.roles or {}).items())]:
         if role and role.template is not None:
             from jobkit.formats import pod
 
@@ -234,7 +239,7 @@ def translate(source: Source, request: Request) -> NativeJob:
         job.code = "false"
     for paths in filter(None, (job.files, job.archives)):
         paths.update({name: str((request.folder / path).absolute()) for name, path in paths.items()})
-    return with_flags(job, request.flags)
+    return with_flags(job, flags)
 
 
 def assemble(source: Source, settings: Json, flags: NativeJob | None = None) -> NativeJob:

@@ -10,9 +10,15 @@ GPU = "nvidia.com/gpu"
 JOB_LABEL = "jobkit.dev/job"
 UID_LABEL = "jobkit.dev/uid"
 ROLE_LABEL, INDEX_LABEL = "jobkit.dev/role", "jobkit.dev/index"
+# On jobs. A service is a notebook, a tensorboard or a model.
+SERVICE_LABEL, PIPELINE_LABEL, STEP_LABEL = "jobkit.dev/service", "jobkit.dev/pipeline", "jobkit.dev/step"
+# The variable that holds each service's token.
+TOKENS = {"notebook": "JUPYTER_TOKEN", "model": "MODEL_TOKEN"}
+MODEL_PORT = 8080
 
 SYSTEM_NAMESPACE = "jobkit-system"
 CLUSTER_INFO = "jobkit-cluster"
+GATEWAY = "jobkit-gateway"
 # In each user's namespace.
 FILE_SERVICE = "jobkit-files"
 TOKEN_HEADER = "X-Jobkit-Token"
@@ -24,6 +30,11 @@ VOLUME = "/jobkit"
 RUNTIME = f"{VOLUME}/.jobkit/runtime/current"
 KILL_NOTICE = ".leases/killed"  # in the job's folder
 SUPERVISOR = [f"{RUNTIME}/bin/busybox", "sh", f"{RUNTIME}/supervisor/start.sh"]
+
+
+def input_variable(predecessor: str) -> str:
+    """It holds the output folder of the step or job with that name."""
+    return "JOBKIT_INPUT_" + predecessor.upper().replace("-", "_")
 
 
 def jobs_path(namespace: str | None = None) -> str:

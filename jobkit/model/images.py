@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from jobkit.errors import InvalidJob
 
 DEFAULT_HOST = "docker.io"
+# The client puts the cluster's own images in the place of these names.
+WORKBENCH, TENSORFLOW = "jobkit-workbench", "jobkit-tensorflow"
 _REFERENCE = re.compile(
     r"(?:(?P<host>localhost|[\w.-]+:\d+|[\w-]+(?:\.[\w-]+)+)/)?(?P<repository>[a-z0-9]+(?:[._/-]+[a-z0-9]+)*)"
     r"(?::(?P<tag>\w[\w.-]{0,127}))?(?:@(?P<digest>sha256:[0-9a-f]{64}))?"

@@ -47,6 +47,10 @@ class Job:
         return str(self.resource["metadata"]["namespace"])
 
     @property
+    def labels(self) -> dict[str, str]:
+        return self.resource["metadata"].get("labels") or {}
+
+    @property
     def spec(self) -> Json:
         return self.resource.get("spec") or {}
 
@@ -75,6 +79,11 @@ class Job:
     def folder(self) -> str:
         """The job's folder on its user's volume. The uid keeps a reused name from finding old checkpoints."""
         return f"jobs/{self.name}-{self.uid[:8]}"
+
+    @property
+    def route(self) -> str:
+        """At the gateway, for a job that serves a model. It follows from names alone, so nobody can claim another's."""
+        return f"/{self.namespace.removeprefix('user-')}/{self.name}/"
 
     @property
     def pod_selector(self) -> str:

@@ -1,8 +1,9 @@
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jobkit.errors import InvalidJob
-from jobkit.model import Json
+from jobkit.model import PIPELINE_LABEL, Json
 
 # What a job's templates call its Secret, until the client has made one and knows its name.
 OWN_SECRET = "jobkit-own-secret"
@@ -42,6 +43,16 @@ class Submission:
     remarks: Remarks = field(default_factory=Remarks)
     repository: str | None = None
     """Where the user's Docker pushes a built image, in place of the cluster's registry."""
+    steps: tuple["Submission", ...] = ()
+    """Of a pipeline, each after those that it follows. `resource` is then a List of them."""
+
+    def steps_as(self, pipeline: str) -> list["Submission"]:
+        """In `steps`, a leading hyphen in `after` stands for the pipeline's name."""
+        named = [replace(step, resource=deepcopy(step.resource)) for step in self.steps]
+        for metadata, spec in ((step.resource["metadata"], step.resource["spec"]) for step in named):
+            metadata["name"], metadata["labels"][PIPELINE_LABEL] = f"{pipeline}-{metadata['name']}", pipeline
+            spec["after"] = [pipeline + name if name.startswith("-") else name for name in spec["after"]]
+        return named
 
     @property
     def has_uploads(self) -> bool:

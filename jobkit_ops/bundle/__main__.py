@@ -19,6 +19,7 @@ def build(given: argparse.Namespace) -> None:
         kubernetes=given.kubernetes.removeprefix("v"),
         systems=tuple(given.os or DEFAULTS.systems),
         nvidia=given.source == "upstream" if given.nvidia is None else given.nvidia,
+        tensorflow=given.source == "upstream" if given.tensorflow is None else given.tensorflow,
         images=tuple(given.image),
     )
     with locked(cache_dir() / "lock"):
@@ -79,6 +80,7 @@ def parser() -> argparse.ArgumentParser:
     option("--kubernetes", metavar="VERSION", default=DEFAULTS.kubernetes, help="default: %(default)s")
     option("--os", action="append", choices=debian.RELEASES, help=f"once for each; default: {debian.DEFAULT_RELEASE}")
     option("--nvidia", action=argparse.BooleanOptionalAction, help="what GPU hosts need; default: with upstream")
+    option("--tensorflow", action=argparse.BooleanOptionalAction, help="to serve SavedModels; default: with upstream")
     option("--image", action="append", default=[], metavar="HOST/REPOSITORY:TAG", help="one more for the registry")
     option("--mirror", action="append", default=[], metavar="NAME=URL", help="fetch a site's files from elsewhere")
     option("--proxy", metavar="URL", help="an HTTP proxy for every download")

@@ -23,6 +23,7 @@ class Choices:
     systems: tuple[str, ...] = (debian.DEFAULT_RELEASE,)
     nvidia: bool = False
     images: tuple[str, ...] = ()
+    tensorflow: bool = False
 
     def check(self) -> None:
         """Before any download, so that a slip costs no time."""
@@ -51,12 +52,12 @@ def _gather(choices: Choices) -> Parts:
         if choices.source == "packages":
             packages_source.tools()
         packages_source.python_layer("platform")
-        elastic = background.map(packages_source.adaptdl_layer, ("adaptdl", "adaptdl-sched"))
+        others = background.map(packages_source.packages_layer, ("adaptdl", "adaptdl-sched", "workbench"))
         packages_source.python_layer("pytorch")
-        list(elastic)
+        list(others)
         gathered = {name: future.result() for name, future in gathering.items()}
     parts = Parts(repositories={name: gathered[name] for name in sorted(choices.systems)})
-    parts |= SOURCES[choices.source](choices.kubernetes) | packages_source.platform()
+    parts |= SOURCES[choices.source](choices.kubernetes) | packages_source.platform(choices.tensorflow)
     if choices.nvidia:
         parts |= nvidia.parts()
     for reference in choices.images:

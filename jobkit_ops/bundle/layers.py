@@ -18,6 +18,7 @@ PLATFORM_SOURCES = (
     "jobkit_scheduler/**/*.py",
     "jobkit_scheduler/supervisor/start.sh",
     "jobkit_task.py",
+    "jobkit_workbench/*.py",
 )
 RUNTIME_LIBRARIES = (
     "ld-linux-x86-64.so.2",
@@ -84,20 +85,25 @@ def compile_python(prefix: Path, folder: Path, root: Path) -> None:
     run(prefix / "bin/python", "-I", "-B", "-c", compile_all, folder, root)
 
 
-def adaptdl(root: Path, name: str) -> None:
-    """Upstream's scheduler or its training library, in a folder apart from the image's other packages."""
+def packages(root: Path, name: str) -> None:
+    """One of pins.toml's lists from PyPI, in a folder of its own. The image's other packages come first."""
     folder = root / "opt" / name
     pypi.install(name, folder)
-    for tests in [*folder.glob("*/tests"), *folder.glob("*/*/tests")]:
-        remove(tests)
-    if name == "adaptdl":
-        for own_numpy in folder.glob("numpy*"):  # PyTorch's image has that version already
+    for unneeded in (*folder.glob("*/tests"), *folder.glob("*/*/tests"), folder / "tensorflow/include"):
+        remove(unneeded)
+    for script in folder.glob("bin/*"):
+        if (text := script.read_bytes()).startswith(b"#!") and b"python" in text[:500]:
+            script.write_bytes(f"#!/{CONDA}/bin/python\n".encode() + text.partition(b"\n")[2])
+    if name != "adaptdl-sched":  # which has an image to itself, and older versions
+        for own_numpy in folder.glob("numpy*"):
             remove(own_numpy)
+        (root / SITE_PACKAGES).mkdir(parents=True)
+        # Python reads these in the order of their names, and TensorFlow's shared packages must come last.
+        (root / SITE_PACKAGES / f"{'z-' * (name == 'tensorflow')}{name}.pth").write_text(f"/opt/{name}\n")
+    if name == "adaptdl":
         _copy(PROJECT / "jobkit_adaptdl/compat.py", folder / "adaptdl/_compat.py")
         with (folder / "adaptdl/__init__.py").open("a") as package:
             package.write("\nfrom adaptdl._compat import fix_trainer\n\nfix_trainer()\n")
-        (root / SITE_PACKAGES).mkdir(parents=True)
-        (root / SITE_PACKAGES / "adaptdl.pth").write_text(f"/opt/{name}\n")
     with tempfile.TemporaryDirectory() as scratch:
         conda.install("platform", Path(scratch, "python"), runs_at=f"{scratch}/python")
         compile_python(Path(scratch, "python"), folder, root)
@@ -128,9 +134,21 @@ def platform_sources() -> list[Path]:
 def platform_code(root: Path) -> None:
     for source in platform_sources():
         relative = source.relative_to(PROJECT)
-        if relative.name == "jobkit_task.py":
+        if relative.parts[0] in ("jobkit_task.py", "jobkit_workbench"):
             _copy(source, root / RUNTIME / "python" / relative)
         elif relative.parent.name == "supervisor":
             _copy(source, root / RUNTIME / "supervisor" / relative.name)
         if relative.suffix == ".py":
             _copy(source, root / SITE_PACKAGES / relative)
+
+
+def client_sources() -> list[Path]:
+    return sorted(PROJECT.glob("jobkit/**/*.py"))
+
+
+def client_code(root: Path) -> None:
+    for source in client_sources():
+        _copy(source, root / SITE_PACKAGES / source.relative_to(PROJECT))
+    (command := root / CONDA / "bin/jobkit").parent.mkdir()
+    command.write_text(f"#!/{CONDA}/bin/python\nfrom jobkit.cli.main import main\n\nmain()\n")
+    command.chmod(0o755)

@@ -19,6 +19,13 @@ NODE_PROGRAMS = ("kubeadm", "kubelet", "kubectl")
 CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 KUBERNETES_PROGRAMS = (*NODE_PROGRAMS, *CONTROL_PLANE, "kube-proxy")
 PATH = f"PATH=/{layers.CONDA}/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+WORKBENCH_VARIABLES = (
+    f"{PATH}:/opt/workbench/bin",
+    "JUPYTER_PATH=/opt/workbench/share/jupyter",
+    "JUPYTER_CONFIG_PATH=/opt/workbench/etc/jupyter",
+    "JUPYTERLAB_DIR=/opt/workbench/share/jupyter/lab",
+    "SHELL=/bin/bash",
+)
 # As PID 1 of a pod, it must leave on SIGTERM.
 PAUSE = ["/busybox", "sh", "-c", "trap 'exit 0' TERM INT; /busybox sleep inf & wait"]
 
@@ -71,26 +78,41 @@ def kubernetes(version: str) -> Parts:
     return Parts(programs={**{name: folder / name for name in NODE_PROGRAMS}, "helm": tools() / "helm"}, images=images)
 
 
-def platform() -> Parts:
+def platform(tensorflow: bool = False) -> Parts:
     """Our own images, which are the same whatever the source."""
     python, pytorch = python_layer("platform"), python_layer("pytorch")
     code = _layer("code", [sha256(path) for path in layers.platform_sources()], layers.platform_code)
     base, runtime = _base_layer(), _debian_layer("runtime", layers.portable_python)
     elastic = next(pin for pin in PINS["pypi"]["adaptdl"] if pin.startswith("adaptdl==")).partition("==")[2]
+    client = _layer("client", [sha256(path) for path in layers.client_sources()], layers.client_code)
+    workbench = base, pytorch, packages_layer("workbench")
+    traefik = _program_layer("gateway", programs("gateway", ("traefik",)) / "traefik")
+    more = {"tensorflow": (*workbench, packages_layer("tensorflow"))} if tensorflow else {}
     return Parts(
         images={
+            **{
+                name: image(__version__, *contents, client, variables=WORKBENCH_VARIABLES)
+                for name, contents in ({"workbench": workbench} | more).items()
+            },
+            "traefik": image(_conda_version("gateway", "traefik"), base, traefik),
             "jobkit": image(__version__, base, python, runtime, code),
             "pytorch": image(_conda_version("pytorch", "pytorch"), base, pytorch),
-            "adaptdl": image(elastic, base, pytorch, adaptdl_layer("adaptdl")),
+            "adaptdl": image(elastic, base, pytorch, packages_layer("adaptdl")),
             "adaptdl-sched": image(
-                elastic, base, python, adaptdl_layer("adaptdl-sched"), code, variables=["PYTHONPATH=/opt/adaptdl-sched"]
+                elastic,
+                base,
+                python,
+                packages_layer("adaptdl-sched"),
+                code,
+                variables=["PYTHONPATH=/opt/adaptdl-sched"],
             ),
         }
     )
 
 
 def image(tag: str, *contents: oci.Layer, variables: Sequence[str] = (), **config: Any) -> oci.Image:
-    return oci.assembled(tag, list(contents), Env=[PATH, "LANG=C.UTF-8", *variables], **config)
+    by_name = {variable.partition("=")[0]: variable for variable in (PATH, "LANG=C.UTF-8", *variables)}
+    return oci.assembled(tag, list(contents), Env=list(by_name.values()), **config)
 
 
 def python_layer(name: str) -> oci.Layer:
@@ -104,10 +126,10 @@ def python_layer(name: str) -> oci.Layer:
     return _layer(f"{name}-python", inputs, lambda root: layers.python_environment(root, name), recipe)
 
 
-def adaptdl_layer(name: str) -> oci.Layer:
+def packages_layer(name: str) -> oci.Layer:
     inputs = [locked_files("pypi", name), name == "adaptdl" and sha256(PROJECT / "jobkit_adaptdl/compat.py")]
-    recipe = [inspect.getsource(layers.adaptdl), inspect.getsource(layers.compile_python)]
-    return _layer(name, inputs, lambda root: layers.adaptdl(root, name), recipe)
+    recipe = [inspect.getsource(layers.packages), inspect.getsource(layers.compile_python)]
+    return _layer(name, inputs, lambda root: layers.packages(root, name), recipe)
 
 
 def _layer(name: str, inputs: object, fill: Callable[[Path], None], recipe: object = None) -> oci.Layer:

@@ -46,6 +46,7 @@ FORWARDS = {
     "api": (CONTROL.address, 6443),
     "registry": (CONTROL.address, 5000),
     "registry_token": (CONTROL.address, 5001),
+    "gateway": (CONTROL.address, 30443),
     **{host.name: (host.address, 22) for host in ALL_HOSTS.values()},
 }
 

@@ -3,10 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from jobkit.model import Json
+from jobkit.model import SERVICE_LABEL, Json
 from jobkit.model.job import Job, Phase, gpus_per_task, task_name
 from jobkit.model.quantities import seconds, timestamp
 from jobkit_scheduler.lifecycle import verdict
+from jobkit_scheduler.lifecycle.rollout import Rollout
 from jobkit_scheduler.lifecycle.tasks import (
     INITIALIZING,
     LIVE,
@@ -52,6 +53,7 @@ class Attempt:
     def __init__(self, job: Job, status: Json, facts: Facts) -> None:
         self._job, self._status, self._facts = job, status, facts
         self._roles = job.roles
+        self._rollout = Rollout(job, status) if "serving" in job.spec else None
         # Times at which the status changes with no event.
         self.deadlines: list[float] = []
 
@@ -76,6 +78,8 @@ class Attempt:
             for index in range(role["replicas"])
         ]
         status.pop("warnings", None)
+        if self._rollout:
+            self._rollout.open()
 
     def place(self, placement: Placement) -> None:
         nodes = {role: iter(names) for role, names in placement.items()}
@@ -93,7 +97,10 @@ class Attempt:
         for task in self.tasks:
             if task["state"] in LIVE:
                 self._apply(task, self._sight(task))
-            if not self._status.get("stopping") and "succeededAt" not in self.record:
+        if not self._status.get("stopping") and "succeededAt" not in self.record:
+            if self._rollout:
+                self._rollout.advance()
+            for task in self.tasks:
                 self._restart_if_due(task)
 
     def _sight(self, task: Json) -> Sighting:
@@ -108,7 +115,7 @@ class Attempt:
             self._pin_image(task, pod)
         elif task["state"] == State.RUNNING:
             return Sighting(State.LOST, message="its pod was removed by force")
-        elif self._status.get("stopping"):
+        elif self._status.get("stopping") or task.get("retiring"):
             return Sighting(State.STOPPED)
         elif name in self._facts.refusals:
             return Sighting(State.FAILED, "InvalidTemplate", f"was refused: {self._facts.refusals[name]}")
@@ -149,6 +156,8 @@ class Attempt:
             "exitCode": sighting.exit_code,
         }
         task["state"] = sighting.state
+        if self._rollout:
+            task["ready"] = sighting.ready
         for key, value in details.items():
             task.pop(key, None)
             if value not in ("", None):
@@ -176,11 +185,15 @@ class Attempt:
         elif self._may_restart(task, role):
             failures = task.get("failures", 0) + 1
             fresh = {"state": State.PENDING, "failures": failures, "node": task["node"], "placedAt": timestamp(now)}
+        elif task["state"] == State.FAILED and self._rollout and self._rollout.has_worked:
+            # One replica that cannot start must not take down those that serve.
+            fresh = {"state": State.WAITING, "failures": task.get("failures", 0) + 1}
         else:
             return
         restarts = task.get("restarts", 0)
         delay = min(2 ** min(restarts, 8) - 1, MAX_RESTART_DELAY)
         fresh |= {"role": task["role"], "index": task["index"], "restarts": restarts + 1}
+        fresh |= {"release": task["release"]} if self._rollout else {}
         task.clear()
         task.update(fresh, notBefore=timestamp(now + delay))
 
@@ -193,6 +206,7 @@ class Attempt:
         in_all = self._job.spec.get("maxTotalRestarts")
         return (
             task["state"] in restarted.get(role["restartPolicy"], [])
+            and (not self._rollout or self._rollout.has_worked)
             and (in_all is None or sum(other.get("failures", 0) for other in self.tasks) < in_all)
             and task.get("reason") not in ("InvalidTemplate", "ImagePull")
             and task.get("failures", 0) < role.get("maxRestarts", float("inf"))
@@ -242,6 +256,8 @@ class Attempt:
         return None
 
     def progress(self) -> tuple[Phase, str, str]:
+        if self._rollout and (standing := self._rollout.progress()):
+            return standing
         states = Counter(task["state"] for task in self.tasks)
         if not states[State.PENDING] and not states[State.WAITING]:
             return (Phase.RUNNING, "Running", f"{states[State.RUNNING]} of {len(self.tasks)} tasks are running.")
@@ -271,7 +287,7 @@ class Attempt:
                 f"Work since the last checkpoint is lost. {advice}"
             )
             warnings.append({"reason": "GraceExpired", "message": message})
-        if self.record.get("ran") and "checkpointTime" not in self.record:
+        if self.record.get("ran") and "checkpointTime" not in self.record and SERVICE_LABEL not in self._job.labels:
             message = (
                 "There is no checkpoint in JOBKIT_CHECKPOINT_DIR. Unless the program saved elsewhere on "
                 "the volume, it will start from the beginning."

@@ -4,7 +4,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from itertools import takewhile
 
-from jobkit.model import Json
+from jobkit.model import PIPELINE_LABEL, STEP_LABEL, Json
 from jobkit.model.job import FINISHED, PLACED, Job, Phase
 from jobkit.model.quantities import seconds, timestamp
 from jobkit_scheduler.lifecycle import demands, verdict
@@ -160,7 +160,19 @@ class Progress:
         # Recorded, so that the predecessors can then be removed.
         if spec.get("after") and not status.get("predecessorsSucceeded") and self._predecessors_succeeded():
             status["predecessorsSucceeded"] = True
+            status["inputs"] = self._inputs()
         self.wants_room = not spec.get("after") or "predecessorsSucceeded" in status
+
+    def _inputs(self) -> dict[str, str]:
+        """The folders of the jobs before it: by step within its pipeline, and otherwise by name."""
+        inputs: dict[str, str] = {}
+        pipeline = self._job.labels.get(PIPELINE_LABEL, "")
+        for other in self._facts.predecessors.values():
+            if other.labels.get(PIPELINE_LABEL) == pipeline:
+                inputs |= other.status.get("inputs", {}) | {other.labels.get(STEP_LABEL, other.name): other.folder}
+            else:
+                inputs[other.name] = other.folder
+        return inputs
 
     def _predecessors_succeeded(self) -> bool:
         waiting_for = []

@@ -37,6 +37,7 @@ class Sighting:
     message: str = ""
     exit_code: int | None = None
     report: Json | None = None
+    ready: bool = False
 
 
 def pod_name(job: Job, attempt: int, task: Json) -> str:
@@ -65,7 +66,7 @@ def sight(pod: Json) -> Sighting:
             return Sighting(State.STOPPED, TURNED_AWAY, status.get("message", status["reason"]))
         return Sighting(State.FAILED, "InitFailed", "an init container failed")
     if "running" in state:
-        return Sighting(State.RUNNING)
+        return Sighting(State.RUNNING, ready=conditions.get("Ready", {}).get("status") == "True" and not removed)
     for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
         waiting = container["state"].get("waiting")
         if waiting and waiting.get("reason") not in ORDINARY_WAITS:

@@ -30,7 +30,7 @@ def adaptdl_job(name, gpus=1, container=None, pod=None, annotations=None, **spec
 
 
 def _image_root():
-    layers = packages_source.python_layer("platform"), packages_source.adaptdl_layer("adaptdl-sched")
+    layers = packages_source.python_layer("platform"), packages_source.packages_layer("adaptdl-sched")
 
     def unpack(folder):
         for layer in layers:

@@ -211,7 +211,8 @@ class ControlPlane:
     def report(self, pod, phase, state):
         container = {"name": "main", "image": "i", "imageID": "", "restartCount": 0, "state": state}
         container["ready"] = "running" in state
-        status = {"phase": phase, "containerStatuses": [container]}
+        ready = {"type": "Ready", "status": str(container["ready"])}
+        status = {"phase": phase, "containerStatuses": [container], "conditions": [ready]}
         self.api.call("PATCH", f"{path_of(pod)}/status", {"status": status})
 
 

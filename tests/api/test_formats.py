@@ -31,7 +31,7 @@ def _volumes(control_plane):
 def test_every_example_is_accepted(plane):
     for file in sorted(PROJECT.glob("examples/*/*.*ml")):
         resource = load(file).resource
-        if resource["kind"] == "AdaptDLJob":
+        if resource["kind"] != "TrainingJob":  # their own tests submit those
             continue
         assert Api(plane.user_kubeconfig).call(
             "POST", jobs_path(NAMESPACE), resource, dryRun="All", fieldValidation="Strict"

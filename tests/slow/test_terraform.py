@@ -164,7 +164,9 @@ def test_plan_apply_inventory_and_destroy(cloud):
         for name, host in hosts.items()
     }
     ssh = {(OPERATOR, 22, 22)}
-    services = {(network, *ports) for network in (OPERATOR, USERS) for ports in ((6443, 6443), (5000, 5001))}
+    services = {
+        (network, *ports) for network in (OPERATOR, USERS) for ports in ((6443, 6443), (5000, 5001), (30443, 30443))
+    }
     assert reachable == {"head": ssh | services, "nas": ssh, "gpu-1": ssh, "gpu-2": ssh}
 
     inventory = json.loads(cloud.inventory().stdout, object_hook=lambda value: value.get("__ansible_unsafe", value))

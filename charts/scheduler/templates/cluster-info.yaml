@@ -14,7 +14,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [jobkit-cluster, jobkit-overview, jobkit-usage]
+    resourceNames: [jobkit-cluster, jobkit-gateway, jobkit-overview, jobkit-usage]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

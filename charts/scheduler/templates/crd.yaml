@@ -38,6 +38,12 @@ spec:
               x-kubernetes-validations:
                 - rule: has(self.code) == has(oldSelf.code) && (!has(self.code) || self.code == oldSelf.code)
                   message: a job's code cannot change; submit a new job
+                - rule: has(self.serving) == has(oldSelf.serving)
+                  message: a job cannot begin or cease to serve; submit a new job
+                - rule: >-
+                    !has(self.serving) || (size(self.roles) == 1 && !self.roles[0].gang
+                    && self.roles[0].restartPolicy == 'Always' && self.roles[0].replicas <= 256)
+                  message: "a job that serves has one role, of at most 256 tasks, with gang: false and restartPolicy: Always"
               properties:
                 displayName:
                   description: The name as its author wrote it, where that is not a valid Kubernetes name.
@@ -113,6 +119,20 @@ spec:
                   type: string
                   maxLength: 64
                   pattern: "^[0-9a-f]{64}$"
+                serving:
+                  description: Makes the job a model server on port 8080, with a route at the gateway.
+                  type: object
+                  required: [model]
+                  x-kubernetes-validations:
+                    - rule: >-
+                        self.version > oldSelf.version
+                        || (self.version == oldSelf.version && self.model == oldSelf.model && self.public == oldSelf.public)
+                      message: another model or access needs a higher version
+                  properties:
+                    model: {type: string, maxLength: 4096, description: Its path as tasks see it.}
+                    version: {type: integer, minimum: 1, default: 1, description: Raise it to replace the replicas one by one.}
+                    replicas: {type: integer, minimum: 1, maximum: 256, default: 1}
+                    public: {type: boolean, default: false, description: True answers without the token.}
                 conventions:
                   description: The frameworks whose usual variables each task gets.
                   type: array

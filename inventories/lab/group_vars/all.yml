@@ -11,6 +11,7 @@ cluster_public_address: 127.0.0.1
 cluster_public_api_port: "{{ lab_ports.api }}"
 cluster_public_registry_port: "{{ lab_ports.registry }}"
 cluster_public_registry_token_port: "{{ lab_ports.registry_token }}"
+gateway_public_port: "{{ lab_ports.gateway }}"
 cluster_users:
   - {name: demo, groups: [vision]}
   - {name: guest, groups: [nlp]}

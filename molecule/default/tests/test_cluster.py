@@ -3,6 +3,7 @@ import json
 import stat
 
 import pyhelm3
+import requests
 
 from jobkit_ops.lab.layout import LAB, SHARED
 
@@ -69,7 +70,17 @@ def test_the_charts_are_deployed_helm_releases():
         releases = await helm.list_releases(namespace="jobkit-system")
         return {release.name: (await release.current_revision()).status.value for release in releases}
 
-    assert asyncio.run(statuses()) == dict.fromkeys(["jobkit-scheduler", "jobkit-storage", "jobkit-users"], "deployed")
+    assert asyncio.run(statuses()) == {
+        f"jobkit-{name}": "deployed" for name in ("gateway", "scheduler", "storage", "users")
+    }
+
+
+def test_the_gateway_answers_with_the_certificate_that_users_are_given(kubectl, tmp_path):
+    published = json.loads(kubectl("get configmap jobkit-gateway --namespace=jobkit-system --output=json"))["data"]
+    (tmp_path / "ca.crt").write_text(published["ca.crt"])
+    assert (
+        requests.get(f"{published['url']}/demo/absent/", verify=str(tmp_path / "ca.crt"), timeout=60).status_code == 404
+    )
 
 
 def test_the_first_user_has_a_private_kubeconfig_and_a_volume(kubectl):

@@ -24,6 +24,8 @@ __cluster_images:
   pytorch: "{{ __cluster_platform_prefix }}/pytorch@{{ __cluster_bundle.images.pytorch.digest }}"
   adaptdl: "{{ __cluster_platform_prefix }}/adaptdl@{{ __cluster_bundle.images.adaptdl.digest }}"
   adaptdl_sched: "{{ __cluster_platform_prefix }}/adaptdl-sched@{{ __cluster_bundle.images['adaptdl-sched'].digest }}"
+  workbench: "{{ __cluster_platform_prefix }}/workbench@{{ __cluster_bundle.images.workbench.digest }}"
+  tensorflow: "{{ __cluster_platform_prefix }}/tensorflow@{{ __cluster_bundle.images.tensorflow.digest | default('') }}"
   pause: "{{ __cluster_platform_prefix }}/pause:{{ __cluster_bundle.images.pause.tag }}"
 __cluster_storage_class: "{{ cluster_existing_storage_class or 'jobkit-shared' }}"
 __cluster_volumes_dir: "{{ cluster_shared_mount | normpath }}/jobkit-volumes"

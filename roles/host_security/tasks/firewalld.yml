@@ -24,5 +24,5 @@
     permanent: true
     immediate: true
     state: enabled
-  loop: [6443, "{{ cluster_registry_port }}", "{{ cluster_registry_token_port }}"]
+  loop: [6443, "{{ cluster_registry_port }}", "{{ cluster_registry_token_port }}", "{{ gateway_node_port | default(30443) }}"]
   when: inventory_hostname == __cluster_control_host

@@ -15,3 +15,5 @@ scheduler_node_lost_seconds: 60
 scheduler_lease_seconds: 120
 # How long a placed task may keep failing to start, for example to pull its image.
 scheduler_start_timeout_seconds: 600
+# How long a notebook may be idle before it halts. With 0 it never does.
+scheduler_notebook_idle_seconds: 7200

@@ -27,3 +27,6 @@ argument_specs:
       scheduler_start_timeout_seconds:
         description: How long a placed task may keep failing to start, for example to pull its image.
         type: int
+      scheduler_notebook_idle_seconds:
+        description: How long a notebook may be idle before it halts. With 0 it never does.
+        type: int

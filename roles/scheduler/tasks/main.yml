@@ -26,6 +26,8 @@
       cluster:
         defaultImage: "{{ scheduler_default_image }}"
         elasticImage: "{{ __cluster_images.adaptdl if __cluster_elastic_hosts else '' }}"
+        images: "{{ __scheduler_images if __cluster_is_ours else {} }}"
+        notebookIdleSeconds: "{{ scheduler_notebook_idle_seconds | int }}"
         storageClass: "{{ __cluster_storage_class }}"
         leaseSeconds: "{{ scheduler_lease_seconds | int }}"
         nodeLostSeconds: "{{ scheduler_node_lost_seconds | int }}"

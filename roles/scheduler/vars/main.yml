@@ -12,3 +12,6 @@ __scheduler_settings:
   file: "{{ scheduler_cells_file }}"
   inventory_dir: "{{ inventory_dir | default('.') }}"
   hosts: "{{ groups.all | reject('in', __cluster_elastic_hosts) }}"
+__scheduler_images: >-
+  {{ {'jobkit-workbench': __cluster_images.workbench}
+     | combine({'jobkit-tensorflow': __cluster_images.tensorflow} if 'tensorflow' in __cluster_bundle.images else {}) }}

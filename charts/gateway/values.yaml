@@ -1,0 +1,9 @@
+# The image traefik from the bundle.
+image: ""
+nodePort: 30443
+# The name or address, and the port, at which callers reach that node port.
+host: ""
+port: 30443
+# A certificate for that host and its key, as PEM. Without them the chart makes its own.
+certificate: ""
+key: ""

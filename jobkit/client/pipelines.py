@@ -1,0 +1,107 @@
+"""Pipelines: the jobs that share a label, acted on as one."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from graphlib import TopologicalSorter
+from itertools import chain, count
+from typing import TYPE_CHECKING
+
+from jobkit.client.api import Api
+from jobkit.errors import Conflict, JobkitError, TimedOut
+from jobkit.model import PIPELINE_LABEL, jobs_path
+from jobkit.model.job import PLACED, Job, Phase
+from jobkit.model.submission import Submission
+
+if TYPE_CHECKING:
+    from jobkit.client import Client
+
+POLL_SECONDS = 1
+
+
+def phase_of(steps: list[Job]) -> Phase:
+    """A step that serves has done its part once it runs."""
+    left = {
+        Phase.QUEUED if step.phase == Phase.FAILED and not step.finished else step.phase
+        for step in steps
+        if not ("serving" in step.spec and step.phase == Phase.RUNNING)
+    }
+    order = (Phase.HALTING, Phase.RUNNING, Phase.STARTING, Phase.QUEUED, Phase.HALTED, Phase.KILLED, Phase.FAILED)
+    return next((phase for phase in order if phase in left), Phase.SUCCEEDED)
+
+
+class Pipelines:
+    def __init__(self, client: "Client", api: Api) -> None:
+        self._client, self._api = client, api
+
+    def exists(self, name: str) -> bool:
+        selector = f"{PIPELINE_LABEL}={name}"
+        return bool(self._api.call("GET", jobs_path(self._api.namespace), labelSelector=selector, limit="1")["items"])
+
+    def submit(self, pipeline: Submission) -> str:
+        """Returns its name. The first steps are created last, so nothing runs unless all exist."""
+        pipeline.check()
+        jobs, wanted = self._client.jobs(), pipeline.resource["metadata"]["name"]
+        taken = {name for job in jobs for name in (job.name, job.labels.get(PIPELINE_LABEL))}
+        for name in chain([wanted], (f"{wanted}-{number}" for number in count(2))):
+            steps = pipeline.steps_as(name)
+            if not (clashes := taken & {name, *(Job(step.resource).name for step in steps)}):
+                break
+            if pipeline.exact_name:
+                raise Conflict(f"There is already a job or pipeline {min(map(str, clashes))}. Choose another name.")
+        names, created = [Job(step.resource).name for step in steps], []
+        try:
+            for step in reversed(steps):
+                created.append(self._client.submit(step, to_come=names).name)
+        except BaseException:
+            for made in created:
+                with suppress(JobkitError):
+                    self._client.remove(made, force=True)
+            raise
+        return name
+
+    def steps(self, name: str) -> list[Job]:
+        """Each after those that it follows. Empty if there is no such pipeline."""
+        jobs = {job.name: job for job in self._client.jobs() if job.labels.get(PIPELINE_LABEL) == name}
+        graph = {key: sorted(jobs.keys() & set(jobs[key].spec.get("after", []))) for key in sorted(jobs)}
+        return [jobs[key] for key in TopologicalSorter(graph).static_order()]
+
+    def _stop(self, name: str, stop: Callable[[str, bool], object], wait: bool) -> list[Job]:
+        """The later steps first, so that none starts meanwhile."""
+        for waiting in (False, True) if wait else (False,):
+            for step in reversed(self.steps(name)):
+                stop(step.name, waiting)
+        return self.steps(name)
+
+    def halt(self, name: str, grace: int | None = None, wait: bool = True) -> list[Job]:
+        return self._stop(name, lambda step, waiting: self._client.halt(step, grace, waiting), wait)
+
+    def kill(self, name: str, wait: bool = True) -> list[Job]:
+        return self._stop(name, self._client.kill, wait)
+
+    def resume(self, name: str) -> list[Job]:
+        """Also runs the failed steps again, and those that failed with them. What has succeeded stays."""
+        for step in self.steps(name):
+            with suppress(Conflict):  # it has succeeded, or was killed
+                self._client.resume(step.name)
+        steps = self.steps(name)
+        if killed := [step.name for step in steps if step.phase == Phase.KILLED]:
+            raise Conflict(f"{killed[0]} was killed, so neither it nor what follows it can run. Submit {name} again.")
+        return steps
+
+    def remove(self, name: str, force: bool = False, purge: bool = False) -> None:
+        steps = self.steps(name)
+        if not force and (busy := [step for step in steps if step.phase in PLACED]):
+            raise Conflict(f"{busy[0].name} is {busy[0].phase}. Halt or kill {name} first, or add --force.")
+        for step in reversed(steps):
+            self._client.remove(step.name, force, purge)
+
+    def wait(self, name: str, phase: Phase | None = None, timeout: float | None = None) -> list[Job]:
+        began = time.monotonic()
+        while (now := phase_of(steps := self.steps(name))) not in (phase, Phase.SUCCEEDED, Phase.FAILED, Phase.KILLED):
+            if timeout is not None and time.monotonic() - began >= timeout:
+                raise TimedOut(f"{name} is still {now} after {timeout:g} s.")
+            time.sleep(POLL_SECONDS)
+        if not steps:
+            raise JobkitError(f"{name} was removed.")
+        return steps
