@@ -154,7 +154,7 @@ def test_a_user_can_write_nothing_but_jobs_and_their_own_settings(other):
     rules = json.loads(answer.stdout)["status"]["resourceRules"]
     writable = {name for rule in rules if set(rule["verbs"]) - {"get", "list", "watch"} for name in rule["resources"]}
     assert {name for name in writable if not name.startswith("selfsubject")} == {
-        *("trainingjobs", "configmaps", "secrets"),
+        *("trainingjobs", "adaptdljobs", "configmaps", "secrets"),
         *("pods/exec", "pods/portforward", "services/proxy"),
     }
     assert "cannot create" in other.kubectl("run", "mine", "--image=x").refusal

@@ -60,7 +60,9 @@ def test_firewalld_stays_on_and_admits_the_cluster_and_users_only(nas, node):
     connect = "import socket; socket.create_connection(('10.214.0.2', 2049), 30, ('{}', 0))"
     assert node.run("python3 -c %s", connect.format("10.214.0.3")).succeeded
     assert "No route to host" in node.run("python3 -c %s", connect.format("10.214.0.99")).stderr
-    assert node.check_output("firewall-cmd --list-ports") == "5000/tcp 5001/tcp 6443/tcp 30443/tcp"
+    assert set(node.check_output("firewall-cmd --list-ports").split()) == {
+        f"{n}/tcp" for n in (5000, 5001, 6443, 30443)
+    }
     assert nas.check_output("firewall-cmd --list-ports") == ""
 
 

@@ -109,7 +109,11 @@ def scratch(tmp_path_factory):
     return tmp_path_factory.mktemp("properties")
 
 
-@pytest.mark.parametrize("file", [*FILES, *sorted(PROJECT.glob("examples/*/*.*ml"))], ids=lambda file: file.name)
+# The other two have no form as a job.yaml.
+SINGLE_JOBS = sorted(file for file in PROJECT.glob("examples/*/*.*ml") if file.stem not in ("adaptdljob", "pipeline"))
+
+
+@pytest.mark.parametrize("file", [*FILES, *SINGLE_JOBS], ids=lambda file: file.name)
 def test_convert_then_submit_gives_the_same_job(scratch, file):
     same_after_converting(file, scratch)
 
