@@ -32,7 +32,10 @@ def test_it_has_all_that_the_packages_source_gives_and_travels_as_one_file(tmp_p
     run(*BUNDLE, "pack", file, f"--folder={built}")
     assert "files are intact" in run(*BUNDLE, "unpack", file, f"--folder={arrived}").stderr
 
-    facts, usual = manifest.read(arrived), packages_source.kubernetes(tag[1:]) | packages_source.platform()
+    facts, usual = (
+        manifest.read(arrived),
+        packages_source.kubernetes(tag[1:]) | packages_source.platform(tensorflow=True),
+    )
     assert facts["images"].keys() == {*usual.images, "team/tool"}
     assert {f"bin/{name}" for name in usual.programs} < facts["files"].keys()
     assert (facts["kubernetes"], list(facts["packages"])) == (tag, ["debian-13"])
