@@ -22,7 +22,7 @@ class ManagedCluster(ControlPlane):
 
     def start(self):
         self.start_bare()
-        self._spawn(
+        self.spawn(
             "controllers",
             self.tools / "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
@@ -42,7 +42,7 @@ class ManagedCluster(ControlPlane):
         (self.folder / ".config/containers/registries.conf").write_text(
             f'[[registry]]\nlocation = "127.0.0.1:{port}"\ninsecure = true\n'
         )
-        self._spawn("registry", self.folder / "usr/bin/docker-registry", "serve", self.folder / "registry.yml")
+        self.spawn("registry", self.folder / "usr/bin/docker-registry", "serve", self.folder / "registry.yml")
         eventually(lambda: "listening" in (self.folder / "registry.log").read_text(), "the registry")
         return f"127.0.0.1:{port}"
 
