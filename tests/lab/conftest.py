@@ -5,6 +5,11 @@ from tests.lab.shell import Lab
 from tests.support import cannot_run
 
 
+def pytest_collection_modifyitems(items):
+    """The long scenarios end by taking the lab down."""
+    items.sort(key=lambda item: item.path.name == "test_long_scenarios.py")
+
+
 @pytest.fixture(scope="session")
 def running_lab():
     if obstacle := requirements.obstacle():
