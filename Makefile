@@ -9,7 +9,8 @@ TOGETHER = $(MAKE) --no-print-directory --jobs=2 --output-sync=target
 ADAPTDL_TESTS = tests/api/test_adaptdl_webhook.py tests/api/test_elastic.py
 
 .PHONY: setup system-packages bundle lock lab-check lab-bundle lab-up lab-down demo lint
-.PHONY: test test-quick test-core test-adaptdl test-lab test-faults test-slow bench
+.PHONY: test test-quick test-core test-adaptdl test-lab test-faults bench
+.PHONY: setup-slow test-slow test-slow-unit test-slow-lab test-scenarios
 
 setup: .venv/installed
 
@@ -76,12 +77,21 @@ test-lab: setup
 test-faults: setup lab-bundle
 	@$(BLOCKING) pytest tests/lab/faults </dev/null; status=$$?; python -m jobkit_ops.lab down; exit $$status
 
-test-slow: setup
+# It takes hours, so a part that fails does not keep the later ones from running.
+test-slow: setup-slow
+	@$(MAKE) --no-print-directory --jobs=1 --keep-going test-slow-unit test-slow-lab test-scenarios test-faults
+
+setup-slow: setup
 	@scripts/system-packages --slow
 	pip install --quiet --constraint constraints.txt --editable '.[slow]'
+
+test-slow-unit: setup-slow
 	pytest tests/unit -m slow
+
+test-slow-lab: setup-slow
 	@$(BLOCKING) BUNDLE=--tensorflow scripts/on-fresh-lab pytest tests/lab -m slow --ignore=tests/lab/faults
-	@$(MAKE) --no-print-directory test-faults
+
+test-scenarios: setup-slow lab-bundle
 	@$(BLOCKING) pytest tests/slow </dev/null
 
 bench: lab-check bundle
