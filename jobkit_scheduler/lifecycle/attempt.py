@@ -76,6 +76,8 @@ class Attempt:
         status = self._status
         status["attempt"] += 1
         record = {"number": status["attempt"], "startedAt": timestamp(self._facts.now)}
+        if "timeLimitSeconds" in self._job.spec:
+            record["promisedGraceSeconds"] = self._job.spec["haltGraceSeconds"]
         status["attempts"] = [*status.get("attempts", []), record][-MAX_ATTEMPTS_KEPT:]
         status["tasks"] = [
             {"role": name, "index": index, "state": State.WAITING}
@@ -261,11 +263,22 @@ class Attempt:
 
     def _over_time_limit(self) -> Json | None:
         if limit := self._job.spec.get("timeLimitSeconds"):
-            deadline = seconds(self.record["startedAt"]) + limit - self._status["runSeconds"]
-            if self._facts.now >= deadline:
+            if self._facts.now >= self._time_is_up():
                 return verdict.stop(Phase.FAILED, "TimeLimit", f"The job used up its time limit of {limit} s.")
-            self.deadlines.append(deadline)
+            self.deadlines.append(self._time_is_up())
         return None
+
+    def _time_is_up(self) -> float:
+        return float(
+            seconds(self.record["startedAt"]) + self._job.spec["timeLimitSeconds"] - self._status["runSeconds"]
+        )
+
+    def grace_cap(self) -> Json:
+        """For status.stopping. The job may have passed others on the promise of its limit and its grace time."""
+        if "promisedGraceSeconds" not in self.record or "timeLimitSeconds" not in self._job.spec:
+            return {}
+        most = self.record["promisedGraceSeconds"] + max(0, int(self._time_is_up() - self._facts.now))
+        return {"graceSeconds": most} if most < self._job.spec["haltGraceSeconds"] else {}
 
     def progress(self) -> tuple[Phase, str, str]:
         if self._rollout and (standing := self._rollout.progress()):
@@ -293,7 +306,7 @@ class Attempt:
         if self.record.get("graceExpired"):
             grace = verdict.halt_grace(self._job.spec, self.record)
             capped = grace < self._job.spec["haltGraceSeconds"]
-            advice = "The cluster allows a preempted job no longer." if capped else "Allow longer with --grace."
+            advice = "The cluster could allow no longer, for other jobs." if capped else "Allow longer with --grace."
             message = (
                 f"The grace time of {grace} s ran out, and tasks were killed before they had stopped. "
                 f"Work since the last checkpoint is lost. {advice}"

@@ -37,7 +37,9 @@ def groups(job: Job, status: Json) -> list[Group]:
 def longest_stay(job: Job, status: Json) -> float:
     """In seconds, from the start of the next or current attempt until its pods are gone."""
     limit = job.spec.get("timeLimitSeconds", math.inf)
-    return float(max(0, limit - status.get("runSeconds", 0)) + job.spec["haltGraceSeconds"])
+    attempt = status["attempts"][-1] if status.get("phase") in PLACED else {}
+    grace = min(job.spec["haltGraceSeconds"], attempt.get("promisedGraceSeconds", math.inf))
+    return float(max(0, limit - status.get("runSeconds", 0)) + grace)
 
 
 def live(status: Json) -> list[Json]:

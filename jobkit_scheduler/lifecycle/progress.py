@@ -1,5 +1,6 @@
 """The job's phases, across its attempts."""
 
+import math
 import pickle
 from dataclasses import dataclass
 from itertools import takewhile
@@ -87,9 +88,12 @@ class Progress:
             self.enter(*attempt.progress())
             self.wants_room = any(task["state"] == State.WAITING for task in attempt.tasks)
             return
-        self.status["stopping"] = stopping = self._revised(stopping)
+        first = "stopping" not in self.status
+        stopping = self._revised(stopping) | (attempt.grace_cap() if first else {})
         if self._standing.borrowing or self._standing.evicted_by:
-            self.status["stopping"] = stopping = stopping | {"graceSeconds": self._standing.grace_seconds}
+            most = min(self._standing.grace_seconds, stopping.get("graceSeconds", math.inf))
+            stopping = stopping | {"graceSeconds": most}
+        self.status["stopping"] = stopping
         attempt.observe()
         if self._facts.pods:
             ending = stopping["outcome"] in (Phase.SUCCEEDED, Phase.FAILED)

@@ -6,9 +6,11 @@ import pytest
 
 from jobkit.model.job import Job
 from jobkit_scheduler.lifecycle.attempt import Facts
+from jobkit_scheduler.lifecycle.demands import longest_stay
 from jobkit_scheduler.lifecycle.limits import MAX_JOB_BYTES, why_too_big
 from jobkit_scheduler.lifecycle.progress import Progress
 from jobkit_scheduler.lifecycle.tasks import LIVE, pod_name
+from jobkit_scheduler.lifecycle.verdict import halt_grace
 from tests.support import role, training_job
 
 SPEC_DEFAULTS = {"suspend": False, "kill": False, "rerun": 0, "haltGraceSeconds": 60, "maxRetries": 0}
@@ -251,6 +253,20 @@ def test_the_time_limit_counts_time_on_hardware_only():
     assert life.turn(1000, suspend=False) == "Starting"
     assert life.turn(39) == "Starting"
     assert (life.turn(1), life.status["reason"]) == ("Failed", "TimeLimit")
+
+
+@pytest.mark.parametrize(
+    ("elapsed", "asked", "granted"),
+    [(10, 120, 120), (10, 86400, 150), (100, 86400, 60), (500, 60, 60), (10, 5, 5)],
+)
+def test_a_raised_grace_time_cannot_outlast_the_end_that_the_queue_was_promised(elapsed, asked, granted):
+    life = Life(role(), timeLimitSeconds=100)
+    life.run_all()
+    life.turn(haltGraceSeconds=asked)
+    assert longest_stay(life.job, life.status) == 100 + min(asked, 60)
+    life.turn(elapsed, suspend=True)
+    life.turn(20)
+    assert halt_grace(life.job.spec, life.status["stopping"]) == granted
 
 
 @pytest.mark.parametrize(("message", "seconds"), [("trainer:1: not found", 0), ("connection refused", 600)])
