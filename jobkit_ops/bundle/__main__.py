@@ -14,14 +14,17 @@ DEFAULTS = assemble.Choices()
 
 def build(given: argparse.Namespace) -> None:
     mirrors.configure(given.mirror, given.proxy)
-    choices = assemble.Choices(
-        source=given.source,
-        kubernetes=given.kubernetes.removeprefix("v"),
-        systems=tuple(given.os or DEFAULTS.systems),
-        nvidia=given.source == "upstream" if given.nvidia is None else given.nvidia,
-        tensorflow=given.source == "upstream" if given.tensorflow is None else given.tensorflow,
-        images=tuple(given.image),
-    )
+    options = {
+        "source": given.source,
+        "kubernetes": given.kubernetes and given.kubernetes.removeprefix("v"),
+        "systems": given.os and tuple(given.os),
+        "nvidia": given.nvidia,
+        "tensorflow": given.tensorflow,
+        "images": given.image and tuple(given.image),
+    }
+    named = {name: value for name, value in options.items() if value is not None}
+    choices = assemble.Choices.beside(given.folder, named, given.fresh)
+    say(f"bundle: {choices}")
     with locked(cache_dir() / "lock"):
         assemble.build(given.folder, choices)
     say("bundle: ready")
@@ -80,12 +83,13 @@ def parser() -> argparse.ArgumentParser:
     for action in (pack, unpack):
         parsers[action].add_argument("file", type=Path)
     option = parsers[build].add_argument
-    option("--source", choices=assemble.SOURCES, default=DEFAULTS.source, help="default: %(default)s")
-    option("--kubernetes", metavar="VERSION", default=DEFAULTS.kubernetes, help="default: %(default)s")
+    option("--source", choices=assemble.SOURCES, help=f"default: {DEFAULTS.source}")
+    option("--kubernetes", metavar="VERSION", help=f"default: {DEFAULTS.kubernetes}")
     option("--os", action="append", choices=debian.RELEASES, help=f"once for each; default: {debian.DEFAULT_RELEASE}")
     option("--nvidia", action=argparse.BooleanOptionalAction, help="what GPU hosts need; default: with upstream")
     option("--tensorflow", action=argparse.BooleanOptionalAction, help="to serve SavedModels; default: with upstream")
-    option("--image", action="append", default=[], metavar="HOST/REPOSITORY:TAG", help="one more for the registry")
+    option("--image", action="append", metavar="HOST/REPOSITORY:TAG", help="one more for the registry")
+    option("--fresh", action="store_true", help="do not keep the options that the bundle was built with")
     option("--mirror", action="append", default=[], metavar="NAME=URL", help="fetch a site's files from elsewhere")
     option("--proxy", metavar="URL", help="an HTTP proxy for every download")
     return top

@@ -5,8 +5,10 @@ import json
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from jobkit_ops.bundle import debian, manifest, nvidia, oci, packages_source, pull, upstream_source
 from jobkit_ops.bundle.parts import Parts
@@ -24,6 +26,34 @@ class Choices:
     nvidia: bool = False
     images: tuple[str, ...] = ()
     tensorflow: bool = False
+
+    @classmethod
+    def beside(cls, bundle: Path, given: dict[str, Any], fresh: bool = False) -> "Choices":
+        """What is not given stays as in the bundle, which a cluster may depend on. Another source starts afresh."""
+        earlier = None if fresh else cls._of(bundle)
+        if earlier and given.get("source", earlier.source) == earlier.source:
+            return replace(earlier, **given)
+        upstream = given.get("source") == "upstream"
+        return replace(cls(nvidia=upstream, tensorflow=upstream), **given)
+
+    @classmethod
+    def _of(cls, bundle: Path) -> "Choices | None":
+        with suppress(OpsError, OSError, KeyError):
+            facts = manifest.read(bundle)
+            return cls(
+                source=facts["source"],
+                kubernetes=facts["kubernetes"].removeprefix("v"),
+                systems=tuple(name for name in facts["packages"] if name in debian.RELEASES),
+                nvidia="nvidia" in facts["packages"],
+                images=tuple(facts.get("added_images", ())),
+                tensorflow="tensorflow" in facts["images"],
+            )
+        return None
+
+    def __str__(self) -> str:
+        switches = [f"--{name}" for name in ("nvidia", "tensorflow") if getattr(self, name)]
+        listed = [*(f"--os {name}" for name in self.systems), *(f"--image {name}" for name in self.images)]
+        return " ".join([f"--source {self.source} --kubernetes {self.kubernetes}", *switches, *listed])
 
     def check(self) -> None:
         """Before any download, so that a slip costs no time."""
@@ -43,7 +73,7 @@ class Choices:
 def build(bundle: Path, choices: Choices) -> None:
     manifest.check_replaceable(bundle)
     choices.check()
-    write(bundle, choices.source, _gather(choices))
+    write(bundle, choices.source, _gather(choices), choices.images)
 
 
 def _gather(choices: Choices) -> Parts:
@@ -69,8 +99,8 @@ def _gather(choices: Choices) -> Parts:
     return parts
 
 
-def write(bundle: Path, source: str, parts: Parts) -> None:
-    recipe = [*parts.fingerprint(), sha256(Path(__file__)), sha256(Path(oci.__file__))]
+def write(bundle: Path, source: str, parts: Parts, added_images: tuple[str, ...] = ()) -> None:
+    recipe = [*parts.fingerprint(), added_images, sha256(Path(__file__)), sha256(Path(oci.__file__))]
     inputs = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()
     if _is_current(bundle, inputs):
         return
@@ -88,6 +118,7 @@ def write(bundle: Path, source: str, parts: Parts) -> None:
             "inputs": inputs,
             "kubernetes": images["kube-apiserver"]["tag"],
             "images": images,
+            "added_images": added_images,
             "packages": {n: json.loads((path / "versions.json").read_text()) for n, path in parts.repositories.items()},
             "downloads": parts.downloads,
         }

@@ -29,8 +29,6 @@ WORKBENCH_VARIABLES = (
 # As PID 1 of a pod, it must leave on SIGTERM.
 PAUSE = ["/busybox", "sh", "-c", "trap 'exit 0' TERM INT; /busybox sleep inf & wait"]
 
-gathered_debian = debian.gathered
-
 
 def programs(environment: str, names: tuple[str, ...]) -> Path:
     """A folder of these programs, from one of pins.toml's conda environments."""
@@ -149,11 +147,11 @@ def _stored(archive: Path) -> oci.Layer:
 
 
 def _base_layer() -> oci.Layer:
-    return _stored(gathered_debian() / "base.tar")
+    return _stored(debian.gathered() / "base.tar")
 
 
 def _debian_layer(name: str, fill: Callable[[Path, Path], None]) -> oci.Layer:
-    gathered = gathered_debian()
+    gathered = debian.gathered()
     return _layer(name, [manifest.read(gathered)["files"], debian.DEBIAN], lambda root: fill(root, gathered))
 
 

@@ -80,7 +80,7 @@ class ControlPlane:
     def start_bare(self):
         """With nothing of ours installed."""
         folder, etcd = self.folder, self.etcd
-        debian.unpack(packages_source.gathered_debian(), "etcd", folder)
+        debian.unpack(debian.gathered(), "etcd", folder)
         listen = [f"--listen-client-urls={etcd}", f"--advertise-client-urls={etcd}"]
         listen.append(f"--listen-peer-urls=http://127.0.0.1:{self._peer_port}")
         self.spawn("etcd", folder / "usr/bin/etcd", f"--data-dir={folder}/etcd", "--unsafe-no-fsync", *listen)

@@ -29,6 +29,9 @@ def test_it_has_all_that_the_packages_source_gives_and_travels_as_one_file(tmp_p
         mirrors = {"JOBKIT_MIRRORS": " ".join(upstream.mirrors())}
         assert "InRelease answered 404" in run(*build, env=mirrors, check=False).stderr
         run(*build, "--no-nvidia", *(f"--mirror={mirror}" for mirror in upstream.mirrors()))
+        again = run(*BUNDLE, "build", f"--folder={built}", env=mirrors).stderr
+        assert f"--source upstream --kubernetes {tag[1:]} --tensorflow --os debian-13 --image {EXTRA}" in again
+        assert "assembling" not in again
     run(*BUNDLE, "pack", file, f"--folder={built}")
     assert "files are intact" in run(*BUNDLE, "unpack", file, f"--folder={arrived}").stderr
 

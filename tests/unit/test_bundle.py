@@ -1,5 +1,6 @@
 import hashlib
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -59,3 +60,20 @@ def test_a_folder_that_is_not_a_bundle_is_never_replaced(tmp_path):
     (tmp_path / "thesis.tex").touch()
     with pytest.raises(OpsError, match="not a bundle"):
         assemble.build(tmp_path, assemble.Choices())
+
+
+def test_a_build_keeps_what_the_bundle_was_built_with(tmp_path):
+    added = ("images.example.com/cuda:12",)
+    facts = {"packages": {"debian-12": {}, "nvidia": {}}, "images": {}, "added_images": added}
+    manifest.write(tmp_path, {"source": "upstream", "kubernetes": "v1.34.2", **facts})
+    earlier = assemble.Choices("upstream", "1.34.2", ("debian-12",), nvidia=True, images=added)
+    assert assemble.Choices.beside(tmp_path, {}) == earlier
+    assert assemble.Choices.beside(tmp_path, {"source": "upstream"}) == earlier
+    assert assemble.Choices.beside(tmp_path, {"kubernetes": "1.35"}) == replace(earlier, kubernetes="1.35")
+    assert assemble.Choices.beside(tmp_path, {}, fresh=True) == assemble.Choices()
+
+
+def test_a_bundle_for_real_servers_takes_nothing_over_from_the_labs(tmp_path):
+    manifest.write(tmp_path, {"source": "packages", "kubernetes": "v1.34.3", "packages": {}, "images": {}})
+    expected = assemble.Choices("upstream", nvidia=True, tensorflow=True)
+    assert assemble.Choices.beside(tmp_path, {"source": "upstream"}) == expected
