@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from jobkit_ops import gpus, systems
+from jobkit_ops import gpus, membership, proxies, systems
 from jobkit_ops.bundle import manifest
 from jobkit_ops.system import OpsError
 from jobkit_ops.users import USER_NAME
@@ -22,6 +22,7 @@ NODE_PREFIX_LENGTH = 24
 # Port -> how the name of the program that may hold it begins. The kernel cuts names at 15 characters.
 NODE_PORTS = {10248: "kubelet", 10250: "kubelet", 10249: "kube-proxy", 10256: "kube-proxy"}
 CONTROL_PORTS = {6443: "kube-apiserver", 2379: "etcd", 2380: "etcd", 10257: "kube-controller", 10259: "kube-scheduler"}
+OUR_NETWORK = "/etc/cni/net.d/10-jobkit.conflist"
 REGISTRY_PROGRAMS = ("docker-registry", "jobkit-registry-token")
 
 
@@ -38,11 +39,16 @@ def report(hosts: Mapping[str, Facts], cluster: Facts) -> str:
         *_misspelt_variables(cluster),
     ]
     nodes = {name: host for name, host in hosts.items() if name in (*cluster["control"], *cluster["workers"])}
+    control = next((host["survey"] for name, host in nodes.items() if name in cluster["control"]), None)
+    inside = [cluster["api_name"], cluster["pod_subnet"], cluster["service_subnet"]]
+    inside += [host["address"] for host in nodes.values()]
     for name, host in hosts.items():
         if (name in nodes or name in cluster["storage"]) and not host.get("left_out"):
             found = sections[f"host {name}"] = [*_host_problems(host, bundle)]
             if name in nodes and host["survey"]:
                 found += _node_problems(name, host, cluster, bundle)
+                found += _membership_problems(host["survey"], control, cluster)
+                found += proxies.problems(host["survey"]["proxy_exemptions"], cluster["registry_name"], inside)
                 found += _link_problems(host, nodes) if cluster["builtin_network"] else []
     count = sum(map(len, sections.values()))
     lines = [f"Preflight found {count} problem(s). Nothing was changed."]
@@ -153,9 +159,12 @@ def _node_problems(name: str, host: Facts, cluster: Facts, bundle: Facts | None)
     if bundle and name in cluster["control"] and _uses_dnf(survey) and "bin/registry" not in bundle["files"]:
         yield f"{survey['release']} has no package of the registry. Build the bundle with --source upstream."
     if survey["swap"] and not host["swap_allowed"]:
-        yield f"Swap is on ({', '.join(survey['swap'])}). Run `swapoff -a` and remove it from /etc/fstab."
+        yield (
+            f"Swap is on ({', '.join(survey['swap'])}). Run `swapoff -a`, remove it from /etc/fstab, and run "
+            "`systemctl mask swap.target`, or systemd may turn it on again at boot."
+        )
     # A host that is installed, or half so, has already spent that space.
-    if survey["free_gib"] < host["free_gib"] and not (survey["was_node"] or survey.get("install_begun")):
+    if survey["free_gib"] < host["free_gib"] and not (survey["was_node"] or survey["install_begun"]):
         yield f"/var/lib has {survey['free_gib']:.0f} GiB free and needs {host['free_gib']}. Free some space."
     if abs(survey["clock_offset"]) > host["clock_skew_seconds"]:
         yield f"Its clock is {survey['clock_offset']:+.0f} s from this machine's. Turn on NTP on both."
@@ -225,9 +234,23 @@ def _port_problems(listeners: list[Facts], cluster: Facts, is_control: bool) -> 
             yield f"Port {listener['port']} is taken by {listener['program']}, and {ours} needs it. Stop or move that."
 
 
+def _membership_problems(survey: Facts, control: Facts | None, cluster: Facts) -> Iterator[str]:
+    # A restore replaces the control host's authority.
+    control = None if cluster["restoring"] else control
+    if other := membership.other_cluster(survey, control, cluster["api_name"]):
+        yield f"It belongs to {other}. Take it out of that cluster, and run `kubeadm reset` on it."
+    elif membership.has_lost_its_control_plane(survey, control):
+        yield (
+            "It is a node of a cluster whose control plane is gone, and this would make a new, empty one. "
+            "Run `jobkit cluster restore` to get that cluster back, or `jobkit cluster reset` to give it up."
+        )
+    # The first network in the alphabet is the one that is used.
+    networks = [file for file in survey["networks"] if file < OUR_NETWORK and cluster["builtin_network"]]
+    if leftovers := survey["kubelet_drop_ins"] + networks:
+        yield f"{', '.join(leftovers)}, from another install, would override jobkit's settings. Remove that."
+
+
 def _installed_problems(survey: Facts, cluster: Facts, bundle: Facts | None) -> Iterator[str]:
-    if survey["api_server"] not in ("", cluster["api_name"], *survey["addresses"]):
-        yield f"It belongs to the cluster at {survey['api_server']}. Run `kubeadm reset` on it first."
     wanted = {
         "podSubnet": cluster["pod_subnet"],
         "serviceSubnet": cluster["service_subnet"],

@@ -14,6 +14,11 @@
           '{{ cluster_worker_group }}' first.
       when: __node_names is not subset(groups[cluster_worker_group])
 
+    - name: Refuse the control host
+      ansible.builtin.fail:
+        msg: "{{ inventory_hostname }} is the control host, and a node already. To have it run jobs, run site.yml."
+      when: inventory_hostname in __node_names
+
 - name: Check the new hosts
   hosts: control:named_nodes
   become: true
@@ -21,7 +26,7 @@
   roles: [preflight]
 
 - name: Install the new hosts' engines
-  hosts: named_nodes:!control
+  hosts: named_nodes
   become: true
   any_errors_fatal: true
   roles: [bundle, nvidia_docker, containerd, docker]
@@ -41,7 +46,7 @@
     __nfs_hosts: named_nodes:other_nodes:storage
 
 - name: Join the new hosts
-  hosts: named_nodes:!control
+  hosts: named_nodes
   become: true
   any_errors_fatal: true
   roles:

@@ -57,7 +57,7 @@
     - name: Delete the nodes
       ansible.builtin.command: "{{ __cluster_kubectl }} delete node --ignore-not-found {{ __names | join(' ') }}"
       vars:
-        __names: "{{ node_names.split(',') if node_names is string else node_names }}"
+        __names: "{{ (node_names.split(',') if node_names is string else node_names) | map('trim') | select }}"
       register: __result
       changed_when: "'deleted' in __result.stdout"
 

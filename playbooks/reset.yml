@@ -21,6 +21,19 @@
             name: maintenance
             tasks_from: backup
       rescue:
+        - name: Look for keys that would be lost
+          ansible.builtin.stat:
+            path: /etc/kubernetes/pki/ca.key
+            get_checksum: false
+          register: __keys
+
+        - name: Stop, since nothing could undo this reset
+          ansible.builtin.fail:
+            msg: >-
+              Nothing was changed, because the last backup failed: {{ ansible_failed_result.msg }}
+              Mend that, or pass `-e reset_without_backup=true`.
+          when: __keys.stat.exists and not reset_without_backup | default(false) | bool
+
         - name: Go on without a backup
           ansible.builtin.debug:
             msg: "No last backup was made: {{ ansible_failed_result.msg }}"

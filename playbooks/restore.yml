@@ -13,6 +13,7 @@
   ansible.builtin.import_playbook: preflight.yml
   vars:
     __preflight_version_may_differ: true
+    __preflight_restoring: true
 
 - name: Deliver the packages
   hosts: control

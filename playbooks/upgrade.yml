@@ -25,3 +25,6 @@
 - name: Bring everything else up to the bundle
   ansible.builtin.import_playbook: ../site.yml
   when: not ansible_check_mode
+
+- name: Make a backup that suits the new version
+  ansible.builtin.import_playbook: backup.yml

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from jobkit_ops import filters, gpus, preflight, systems, toml_settings
+from jobkit_ops import filters, gpus, membership, preflight, systems, toml_settings
 
 
 class FilterModule:
@@ -16,6 +16,7 @@ class FilterModule:
             "elastic_nodes": filters.elastic_nodes,
             "from_toml": toml_settings.from_toml,
             "gpu_product_label": gpus.product_label,
+            "other_cluster": membership.other_cluster,
             "pod_routes": filters.pod_routes,
             "preflight_report": preflight.report,
             "subject_alt_name": filters.subject_alt_name,

@@ -149,6 +149,7 @@ def main() -> None:
         "registry_error": next(filter(None, errors), ""),
         "certificate_days": days_left(timeout),
         "gpus": gpus_on_the_bus(),
+        "disk_free_gib": disk.free / 2**30,
         "disk_free_share": disk.free / disk.total,
         "maintenance": maintenance(timeout),
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import hashlib
 import json
 import os
 import platform
@@ -26,6 +27,8 @@ options:
 """
 LISTENING = "0A"
 NVIDIA_VENDOR, DISPLAY_CLASS = "0x10de", "0x03"
+PROXY_SETTING = re.compile(r"""\b(https?|no)_proxy=["']?((?:, +|[^\s"'])*)""", re.IGNORECASE)
+KUBELET_DROP_INS = [f"{top}/systemd/system/kubelet.service.d/10-kubeadm.conf" for top in ("/etc", "/usr/lib")]
 CONTAINERS = "/run/containerd/io.containerd.runtime.v2.task/*/*/config.json"
 
 
@@ -89,6 +92,23 @@ def hosts_file_managed() -> bool:
     text = "\n".join(map(read, [*files, "/var/lib/cloud/instance/cloud-config.txt"]))
     values = re.findall(r"^manage_etc_hosts: *(\w+)", text, re.MULTILINE)
     return bool(values) and values[-1].lower() in ("true", "template")
+
+
+def proxy_exemptions() -> dict[str, str]:
+    """The no_proxy of each place that sets a proxy."""
+    engines = [f"/etc/systemd/system/{engine}.service.d/*.conf" for engine in ("containerd", "docker")]
+    found = {}
+    for place in ("/etc/environment", *engines):
+        text = re.sub(r"(?m)^\s*#.*", "", "\n".join(map(read, sorted(glob.glob(place)))))
+        settings = {name.lower(): value for name, value in PROXY_SETTING.findall(text)}
+        if settings.get("http") or settings.get("https"):
+            found[place] = settings.get("no", "")
+    return found
+
+
+def authority() -> str:
+    certificate = "".join(read("/etc/kubernetes/pki/ca.crt").split())
+    return certificate and hashlib.sha256(certificate.encode()).hexdigest()
 
 
 def shared_folder(path: str) -> dict[str, Any]:
@@ -167,9 +187,13 @@ def main() -> None:
         "hosts_file_managed": hosts_file_managed(),
         "kernel": platform.release(),
         "api_server": api_server[1] if api_server else "",
+        "authority": authority(),
+        "kubelet_drop_ins": list(filter(os.path.exists, KUBELET_DROP_INS)),
+        "networks": [file for kind in ("conf", "conflist", "json") for file in glob.glob(f"/etc/cni/net.d/*.{kind}")],
+        "proxy_exemptions": proxy_exemptions(),
         # This outlasts the kubelet's files, which a restore removes and an operator may.
         "was_node": bool(api_server) or os.path.exists("/etc/jobkit/pod-network.sh"),
-        "install_begun": os.path.isdir("/var/lib/jobkit/packages"),
+        "install_begun": any(map(os.path.isdir, ("/var/lib/jobkit/packages", "/etc/jobkit"))),
         "control_plane": dict(re.findall(r"(\w+): (\S+)", read("/etc/jobkit/kubeadm.yaml.applied"))),
     }
     module.exit_json(changed=False, survey=survey, ansible_facts={"jobkit_survey": survey})

@@ -44,19 +44,26 @@ def test_preflight_reports_every_problem_on_every_host_and_changes_nothing(lab, 
     (bundle / "bin/kubelet").unlink()
     (bundle / "bin/kubelet").write_text("cut short")
     (bundle / ".verified.json").unlink()
-    result = lab.site(
-        check=False,
-        cluster_bundle_dir=str(bundle),
-        cluster_service_subnet="10.213.0.0/16",
-        cluster_shared_mount="/srv",
-        cluster_registry_token_port=22,
-        preflight_free_gb=1,
-    )
+    proxy = "/etc/systemd/system/docker.service.d/proxy.conf"
+    settings = '[Service]\nEnvironment="HTTPS_PROXY=http://127.0.0.1:9" "NO_PROXY=localhost, example"\n'
+    lab.ssh("worker1", f"mkdir -p $(dirname {proxy}) && cat >{proxy}", stdin=settings)
+    try:
+        result = lab.site(
+            check=False,
+            cluster_bundle_dir=str(bundle),
+            cluster_service_subnet="10.213.0.0/16",
+            cluster_shared_mount="/srv",
+            cluster_registry_token_port=22,
+            preflight_free_gb=1,
+        )
+    finally:
+        lab.ssh("worker1", f"rm {proxy}")
     report = " ".join(result.stdout.split())
     assert (result.returncode != 0, result.changed) == (True, UNCHANGED)
     assert "bin/kubelet is damaged" in report
     assert "Did you mean preflight_free_gib?" in report
     assert "Port 22 is taken by sshd" in report
+    assert report.count("Add registry.jobkit.internal to its no_proxy") == 1
     for host in UNCHANGED:
         assert f"host {host}: - Nothing is mounted at /srv" in report
     assert "overlaps its route to 10.213.0.0/24" in report

@@ -128,6 +128,14 @@ def test_a_single_debian_12_server_is_installed_through_sudo(timed):
     assert "Nothing to change" in cluster("up", "--check").stderr
 
 
+def test_a_control_host_that_becomes_a_worker_is_opened_to_jobs():
+    lab = Lab()
+    lab.admin("taint", "node", "control1", "node-role.kubernetes.io/control-plane:NoSchedule")
+    assert "run site.yml" in cluster("add-node", "control1", check=False).stderr
+    cluster("up", "--tags", "kubernetes_control")
+    assert not nodes(lab)["control1"]["spec"].get("taints")
+
+
 def test_a_node_is_added_while_a_job_trains(timed):
     lab = Lab()
     assert "Add worker1 to the inventory" in cluster("add-node", "worker1", check=False).stderr
@@ -163,6 +171,7 @@ def test_1_33_is_upgraded_to_1_34_and_the_job_finishes(timed):
 
     timed("upgrade")
     assert versions() == {"v1.34"}
+    assert "v1.34" in (max(SHARED.glob("jobkit-backups/*Z")) / "manifest.json").read_text()
     images = lab.admin("--namespace", "kube-system", "get", "pods", "-o", "jsonpath={..spec.containers[*].image}")
     assert "kube-apiserver:v1.34" in images and "v1.33" not in images
     assert [name for name, node in nodes(lab).items() if node["spec"].get("unschedulable")] == ["worker1"]
@@ -191,6 +200,7 @@ def test_a_destroyed_control_host_is_restored_and_a_halted_job_resumes(timed, tm
 
     control.destroy([CONTROL])
     control.start([CONTROL], "debian-13")
+    assert "jobkit cluster restore" in " ".join(cluster("up", check=False).stderr.split())
     timed("restore", "--yes")
 
     assert (LAB / "users/demo.kubeconfig").read_text() == kubeconfig
@@ -221,6 +231,17 @@ def test_a_live_cluster_is_taken_back_to_a_backup_that_lacks_one_of_its_nodes(ti
     eventually(lambda: not faults(), "the doctor to find no fault", 300, pause=2)
 
 
+def test_another_clusters_host_is_neither_taken_over_nor_wiped():
+    lab, authority = Lab(), "/etc/kubernetes/pki/ca.crt"
+    lab.ssh("worker2", f"cp {authority} /root/ours.crt && echo theirs >>{authority}")
+    try:
+        for command in (["up"], ["reset", "--yes", "--limit", "worker2"], ["remove-node", "worker2"]):
+            assert "another certificate authority" in " ".join(cluster(*command, check=False).stderr.split())
+    finally:
+        lab.ssh("worker2", f"cp /root/ours.crt {authority}")
+    cluster("undrain", "worker2")
+
+
 def test_a_removed_node_hands_its_job_on_and_keeps_nothing_of_the_cluster(timed):
     lab = Lab()
     cluster("drain", "control1")
@@ -248,6 +269,9 @@ def test_a_reset_asks_first_and_keeps_users_data(timed):
     assert "add --yes" in cluster("reset", check=False).stderr
     unasked = lab.run("ansible-playbook", "-i", INVENTORY, "playbooks/reset.yml", check=False)
     assert unasked.returncode and "Nothing was changed" in unasked.stdout
+    away = (SHARED / "jobkit-backups").rename(SHARED / "away")
+    assert "reset_without_backup" in cluster("reset", "--yes", check=False).stderr
+    away.rename(SHARED / "jobkit-backups")
     assert lab.client.get("halted").phase == "Running"
 
     timed("reset", "--yes")

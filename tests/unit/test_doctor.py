@@ -22,6 +22,7 @@ SURVEY = {
     "certificate_days": {"/etc/kubernetes/pki/apiserver.crt": 200},
     "gpus": 0,
     "disk_free_share": 0.5,
+    "disk_free_gib": 100,
     "maintenance": MAINTENANCE,
 }
 
@@ -49,6 +50,7 @@ def troubles(reports):
     ("survey", "check", "level", "fix"),
     [
         ({"stopped": ["kubelet"]}, "hosts", "fault", "journalctl -u kubelet"),
+        ({"disk_free_gib": 8}, "hosts", "warning", "clean-registry"),
         ({"disk_free_share": 0.1}, "hosts", "warning", "clean-registry"),
         ({"dns_error": "timed out"}, "dns", "fault", "coredns"),
         ({"registry_error": "refused"}, "registry", "fault", "firewall"),

@@ -28,6 +28,11 @@ def host(address):
         "hosts_file_managed": False,
         "api_server": "",
         "was_node": False,
+        "install_begun": False,
+        "authority": "",
+        "kubelet_drop_ins": [],
+        "networks": ["/etc/cni/net.d/10-jobkit.conflist", "/etc/cni/net.d/87-podman.conflist"],
+        "proxy_exemptions": {},
         "nameservers": ["192.0.2.1"],
         "control_plane": {},
     }
@@ -59,6 +64,8 @@ def site(tmp_path):
         "builtin_network": True,
         "forward_dns": True,
         "version_may_differ": False,
+        "restoring": False,
+        "registry_name": "registry.jobkit.internal",
         "control_group": "control",
         "worker_group": "workers",
         "bundle_dir": str(tmp_path),
@@ -94,6 +101,9 @@ HOST_FAULTS = [
     ({"shared_mounted": False}, "Nothing is mounted at /mnt/shared"),
     ({"docker_settings_error": "line 2"}, "daemon.json"),
     ({"api_server": "other.example"}, "belongs to the cluster at other.example"),
+    ({"api_server": "192.0.2.10"}, "belongs to the cluster at 192.0.2.10"),
+    ({"networks": ["/etc/cni/net.d/10-calico.conflist"]}, "10-calico.conflist, from another install"),
+    ({"kubelet_drop_ins": ["10-kubeadm.conf"]}, "10-kubeadm.conf, from another install"),
     ({"control_plane": {"kubernetesVersion": "v1.33.4"}}, "cannot change that to v1.34.3"),
 ]
 INVENTORY_FAULTS = [
@@ -135,6 +145,42 @@ def test_each_host_fault_is_found(site, fault, message):
 def test_each_inventory_fault_is_found(site, fault, message):
     site[1].update(fault)
     assert message in report(*site).partition("inventory:")[2]
+
+
+@pytest.mark.parametrize(
+    ("control", "restoring", "message"),
+    [
+        ("ours", False, ""),
+        ("", False, "Run `jobkit cluster restore`"),
+        ("", True, ""),
+        ("theirs", False, "another certificate authority"),
+        ("theirs", True, ""),
+    ],
+)
+def test_a_joined_worker_needs_its_own_control_plane(site, control, restoring, message):
+    hosts, cluster = site
+    hosts["gpu1"]["survey"].update(api_server="api.jobkit.internal", install_begun=True, authority="ours")
+    hosts["head"]["survey"]["authority"] = control
+    text = report(hosts, cluster | {"restoring": restoring})
+    assert message in text.partition("host gpu1:")[2]
+    assert bool(text) == bool(message)
+
+
+@pytest.mark.parametrize(
+    ("place", "no_proxy", "missing"),
+    [
+        ("containerd.service.d", "", "registry.jobkit.internal"),
+        ("containerd.service.d", "localhost, .internal", ""),
+        ("containerd.service.d", "kit.internal", "registry.jobkit.internal"),
+        ("/etc/environment", "jobkit.internal,10.244.0.0/24,10.96.0.0/12,192.0.2.10", "10.244.0.0/16,192.0.2.11"),
+        ("/etc/environment", "*.jobkit.internal,10.0.0.0/8,192.0.2.0/24", ""),
+        ("/etc/environment", "*", ""),
+    ],
+)
+def test_a_proxy_must_leave_the_cluster_alone(site, place, no_proxy, missing):
+    site[0]["gpu1"]["survey"]["proxy_exemptions"] = {place: no_proxy}
+    text = report(*site)
+    assert f"Add {missing} to its no_proxy" in text if missing else text == ""
 
 
 def test_every_problem_comes_in_one_report(site, tmp_path):

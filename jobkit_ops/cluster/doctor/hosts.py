@@ -10,8 +10,8 @@ Surveys = Mapping[str, Mapping[str, Any]]
 REGISTRY_SERVICES = {"docker-registry", "jobkit-registry-token"}
 # Renewal begins at 90 days, and a kubelet's at 36 at the latest, so fewer than this means that it has failed.
 CERTIFICATE_DAYS = 30
-# Kubelets begin to evict pods at 0.1.
-DISK_FREE_SHARE = 0.15
+# Kubelets delete unused images below this share, and evict pods below 5 GiB.
+DISK_FREE_SHARE, DISK_FREE_GIB = 0.15, 10
 
 
 def examine(reports: Reports) -> list[Finding]:
@@ -42,9 +42,10 @@ def _hosts(reports: Reports) -> Iterator[Problem]:
             continue
         for name in sorted(set(survey["stopped"]) - REGISTRY_SERVICES):
             yield Problem(f"{name} is not running.", f"{REPAIR} If it stops again, see `journalctl -u {name}`.", host)
-        if survey["disk_free_share"] < DISK_FREE_SHARE:
-            fix = "Run `jobkit cluster clean-registry`." if report["is_control"] else "Run `docker system prune` there."
-            yield Problem(f"/var/lib is over {1 - DISK_FREE_SHARE:.0%} full.", fix, host, Level.WARNING)
+        if survey["disk_free_share"] < DISK_FREE_SHARE or survey["disk_free_gib"] < DISK_FREE_GIB:
+            start = "`jobkit cluster clean-registry`" if report["is_control"] else "`docker image prune`"
+            left = f"/var/lib has only {survey['disk_free_gib']:.0f} GiB free, or {survey['disk_free_share']:.0%}."
+            yield Problem(left, f"Free some space there. Start with {start}.", host, Level.WARNING)
 
 
 def _registry(surveys: Surveys) -> Iterator[Problem]:

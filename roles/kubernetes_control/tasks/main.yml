@@ -22,5 +22,14 @@
 - name: Adjust kubeadm's add-ons
   ansible.builtin.import_tasks: addons.yml
 
+# kubeadm adds this taint, and never takes it away.
+- name: Open a control host that has become a worker to jobs
+  ansible.builtin.command: >-
+    {{ __cluster_kubectl }} taint node {{ inventory_hostname }} node-role.kubernetes.io/control-plane:NoSchedule-
+  register: __kubernetes_control_taint
+  changed_when: __kubernetes_control_taint.rc == 0
+  failed_when: __kubernetes_control_taint.rc != 0 and 'not found' not in __kubernetes_control_taint.stderr
+  when: inventory_hostname in groups[cluster_worker_group] and not ansible_check_mode
+
 - name: Hand out the administrator's kubeconfig
   ansible.builtin.import_tasks: kubeconfig.yml

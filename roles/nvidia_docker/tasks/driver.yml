@@ -21,4 +21,5 @@
     msg: >-
       The driver is installed on {{ inventory_hostname }} and does not answer yet
       ({{ __cluster_survey.gpus.driver_error }}). Reboot the host, and run this again.
+      Under Secure Boot, first enrol the key that signs the module.
   when: not ansible_check_mode and not __cluster_survey.gpus.products

@@ -10,6 +10,7 @@ __preflight_cluster:
   builtin_network: "{{ cluster_network == 'builtin' }}"
   forward_dns: "{{ kubernetes_control_forward_dns | default(true) | bool }}"
   version_may_differ: "{{ __preflight_version_may_differ | default(false) }}"
+  restoring: "{{ __preflight_restoring | default(false) }}"
   control_group: "{{ cluster_control_group }}"
   worker_group: "{{ cluster_worker_group }}"
   bundle_dir: "{{ cluster_bundle_dir }}"
@@ -18,6 +19,7 @@ __preflight_cluster:
   pod_subnet: "{{ cluster_pod_subnet }}"
   service_subnet: "{{ cluster_service_subnet }}"
   api_name: "{{ cluster_api_name }}"
+  registry_name: "{{ cluster_registry_name }}"
   registry_ports: ["{{ cluster_registry_port | int }}", "{{ cluster_registry_token_port | int }}"]
   shared_mount: "{{ '' if cluster_existing_storage_class else cluster_shared_mount }}"
   users: "{{ cluster_users }}"

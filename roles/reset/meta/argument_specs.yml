@@ -6,3 +6,6 @@ argument_specs:
       reset_confirmed:
         description: Reset without asking.
         type: bool
+      reset_without_backup:
+        description: Have reset.yml go on when its last backup fails.
+        type: bool

@@ -1,4 +1,7 @@
 ---
+- name: Check that the host is ours
+  ansible.builtin.import_tasks: check.yml
+
 - name: Stop Kubernetes
   ansible.builtin.import_tasks: kubernetes.yml
 
