@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from jobkit.cells.report import Report, closest
+from jobkit.cells.report import Report
 from jobkit.formats.documents import Location
+from jobkit.formats.schema import closest
 
 OLDER_NAMES = {"gpuTypes": "skuTypes", "reservationId": "pinnedCellId", "reservedCells": "pinnedCells"}
 # Key -> where it belongs. Upstream ignores one that is indented wrongly, and with it a pin or a whole section.

@@ -1,11 +1,11 @@
 """Everything that is wrong with a config, gathered so that one run shows it all."""
 
-import difflib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from jobkit.errors import JobkitError
 from jobkit.formats.documents import Location
+from jobkit.formats.schema import closest
 
 MAX_ERRORS_SHOWN = 30
 
@@ -32,11 +32,6 @@ class Report:
         if errors := list(dict.fromkeys(self.errors)):
             hidden = len(errors) - MAX_ERRORS_SHOWN
             raise InvalidConfig("\n".join(errors[:MAX_ERRORS_SHOWN] + [f"… and {hidden} more."] * (hidden > 0)))
-
-
-def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    spellings = {name.lower(): name for name in known}
-    return next((spellings[match] for match in difflib.get_close_matches(word.lower(), spellings, 1, cutoff)), None)
 
 
 def choices(word: str, known: Iterable[str]) -> str:

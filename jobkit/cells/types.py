@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 
 from jobkit.cells.fields import Fields
-from jobkit.cells.report import choices, closest
+from jobkit.cells.report import choices
 from jobkit.formats.documents import Location
+from jobkit.formats.schema import closest
 from jobkit.model.layout import Sku
 from jobkit.model.quantities import parse_quantity
 
