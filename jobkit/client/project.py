@@ -13,10 +13,10 @@ from jobkit.client.progress import Progress
 from jobkit.errors import InvalidJob
 from jobkit.model import Json
 
-# The later file wins, so .jobkitignore can take back a line of .gitignore with `!`.
-IGNORE_FILES = (".gitignore", ".jobkitignore")
+IGNORE_FILES = GITS, OURS = ".gitignore", ".jobkitignore"
 ALWAYS_IGNORED = {".git", "__pycache__"}
 MAX_FILES, MAX_BYTES = 200_000, 10 << 30
+# Each with the file that it is from, the outermost first.
 Rules = list[tuple[Path, GitIgnoreSpec]]
 
 
@@ -38,7 +38,7 @@ def _own_rules(folder: Path) -> Rules:
         data = file.read_bytes()
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
         try:
-            rules.append((folder, GitIgnoreSpec.from_lines(text.splitlines())))
+            rules.append((file, GitIgnoreSpec.from_lines(text.splitlines())))
         except ValueError as error:
             raise InvalidJob(f"{file}: {error}. Mend or remove that line.") from error
     return rules
@@ -53,11 +53,18 @@ def _inherited_rules(folder: Path) -> Rules:
 
 def _is_ignored(path: Path, rules: Rules) -> bool:
     is_folder = path.is_dir() and not path.is_symlink()
-    for base, spec in reversed(rules):
-        verdict = spec.check_file(path.relative_to(base).as_posix() + "/" * is_folder).include
-        if verdict is not None:
-            return verdict
-    return path.name in ALWAYS_IGNORED or (is_folder and (path / "pyvenv.cfg").exists())
+
+    def verdict(kind: str) -> bool | None:
+        found = (
+            spec.check_file(path.relative_to(file.parent).as_posix() + "/" * is_folder).include
+            for file, spec in reversed(rules)
+            if file.name == kind
+        )
+        return next((each for each in found if each is not None), None)
+
+    if (ours := verdict(OURS)) is not None:
+        return ours
+    return path.name in ALWAYS_IGNORED or bool(verdict(GITS)) or (is_folder and (path / "pyvenv.cfg").exists())
 
 
 def _walk(folder: Path, rules: Rules) -> Iterator[Path]:

@@ -84,3 +84,18 @@ def test_deleting_a_link_keeps_what_it_points_to(tmp_path, volume):
     (tmp_path / "volume/link").symlink_to("data")
     volume.delete("link")
     assert [entry["name"] for entry in volume.listing("", recursive=True)] == [".", "data", "data/file"]
+
+
+@pytest.mark.parametrize(
+    ("ignore_files", "sent"),
+    [
+        ({".gitignore": ".*\n!.git*\n"}, {"m/a.pt", "m/key"}),
+        ({".jobkitignore": "!.git\nm\n"}, {".git/config"}),
+        ({".jobkitignore": "!a.pt\nkey\n", "m/.gitignore": "*.pt\n!key\n"}, {"m/a.pt"}),
+        ({".jobkitignore": "!m/a.pt\n", ".gitignore": "m/\n"}, set()),
+    ],
+)
+def test_only_jobkitignore_wins_over_the_rest(tmp_path, ignore_files, sent):
+    write(tmp_path, {".git/config": "", "m/a.pt": "", "m/key": "", **ignore_files})
+    listed = json.loads(snapshot(tmp_path, Progress()).listing)["files"]
+    assert {name for name, entry in listed.items() if entry and "ignore" not in name} == sent
