@@ -4,7 +4,6 @@ Each format is a module whose `translate` gives job.yaml's settings. It is impor
 """
 
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
@@ -79,8 +78,8 @@ def load(path: AnyPath | None = None, **overrides: Unpack[Overrides]) -> "Submis
     if found.format == PIPELINE:
         from jobkit.formats import pipeline
 
-        return pipeline.load(found.source, request, overrides.get("ship_code") is not False)
-    job = _translate(found, request, overrides)
+        return pipeline.load(found.source, request)
+    job = _translate(found, request)
     submission = to_submission(job, overrides.get("name") is not None, found.source.remarks)
     if found.format == ADAPTDL:
         from jobkit.formats.adaptdl import as_elastic
@@ -98,7 +97,7 @@ def convert(path: AnyPath | None = None, **overrides: Unpack[Overrides]) -> tupl
     found, request = _find(path, overrides)
     if what := {ADAPTDL: "An AdaptDLJob", PIPELINE: "A pipeline"}.get(found.format):
         raise InvalidJob(f"{what} cannot be written as a job.yaml. See it with `submit --dry-run`.")
-    job, remarks = _translate(found, request, overrides), found.source.remarks
+    job, remarks = _translate(found, request), found.source.remarks
     to_submission(job, False, remarks)
     if job.secrets:
         remarks.notes.append(f"Secrets are left out. To submit, set {', '.join(job.secrets)} in your shell.")
@@ -125,7 +124,8 @@ def _find(path: AnyPath | None, overrides: Overrides) -> tuple["Found", "Request
     given = {key: value for key, value in overrides.items() if value is not None}
     tony = {key: given.pop(key) for key in TonyFlags.__annotations__ if key in given}
     storage = {key: given.pop(key) for key in AdaptDLFlags.__annotations__ if key in given}
-    code, ship_code = overrides.get("code"), given.pop("ship_code", None)
+    code, ship_code = overrides.get("code"), overrides.get("ship_code")
+    given.pop("ship_code", None)
     given.pop("code", None)
     flags = parse_flags(given)
     found = finding.find(Path(path or "."), flags, tony)
@@ -134,32 +134,24 @@ def _find(path: AnyPath | None, overrides: Overrides) -> tuple["Found", "Request
     # A TonY launch script names its code with --src_dir, and may be run from any folder.
     project = None if tony and path is None else found.code
     named_code = Path(code) if code else project or (found.folder if ship_code else None)
-    return found, native.Request(flags, found.folder, named_code, tony | storage)
+    return found, native.Request(flags, found.folder, named_code, tony | storage, ship_code, bool(code))
 
 
-def _translate(found: "Found", request: "Request", overrides: Overrides) -> "NativeJob":
+def _translate(found: "Found", request: "Request") -> "NativeJob":
     from importlib import import_module
 
+    from jobkit.formats.uploads import apply_code_flags
     from jobkit.model.job import to_name
 
     job: NativeJob = import_module(f"{__name__}.{found.format}").translate(found.source, request)
     job.name = job.name or to_name(found.folder.resolve().name)
-    if overrides.get("ship_code") is False:
-        if unsent := [*(job.files or {}), *(job.archives or {})]:
-            found.source.remarks.warnings.append(f"No code is sent, and so neither is {', '.join(unsent)[:400]}.")
-        job.code, job.files, job.archives = "false", None, None
-    elif code := overrides.get("code"):
-        job.code = os.path.abspath(code)
-    if archives := request.flags.archives:
-        job.archives = (job.archives or {}) | {name: os.path.abspath(file) for name, file in archives.items()}
+    apply_code_flags(job, request, found.source)
     return job
 
 
 def _in_flag(location: "Location", message: str) -> str:
+    from pydantic.alias_generators import to_snake
+
     field = str(location[0])
-    flag = (
-        field[:-1]
-        if field in ("volumes", "archives")
-        else re.sub("[A-Z]", lambda capital: f"-{capital[0].lower()}", field)
-    )
+    flag = field[:-1] if field in ("volumes", "archives") else to_snake(field).replace("_", "-")
     return f"--{flag}:{message.partition(':')[2]}" if ":" in message else message

@@ -12,6 +12,7 @@ from jobkit.formats.kubeflow import Metadata
 from jobkit.formats.native import NativeJob, Request
 from jobkit.formats.resource import SHARED_MEMORY
 from jobkit.formats.schema import MAX_TASKS, Replicas, Section, Source, one_of
+from jobkit.formats.uploads import NOT_BUILT
 from jobkit.model import Json, elastic
 from jobkit.model.job import Job, main_container
 from jobkit.model.submission import Submission
@@ -45,10 +46,14 @@ def translate(source: Source, request: Request) -> NativeJob:
         raise source.error(("spec", "minReplicas"), "minReplicas is above maxReplicas. Lower it.")
     template = pod.read(source, ("spec", "template"))
     _drop_what_would_not_start(source, template["spec"])
-    if not flags.image and (request.folder / "Dockerfile").is_file():
-        main_container({"template": template}).pop("image", None)  # as upstream's CLI replaces it with the build
+    code = (request.code or request.folder).absolute()
+    if not flags.image and os.path.isfile(code / "Dockerfile"):
+        if request.ship_code is False:
+            source.keep_warning(NOT_BUILT)
+        else:  # as upstream's CLI replaces it with the build
+            main_container({"template": template}).pop("image", None)
     name = job.metadata.name or (job.metadata.generate_name or "").rstrip("-") or None
-    settings = {"name": name, "code": str((request.code or request.folder).absolute()), "template": template}
+    settings = {"name": name, "code": str(code), "template": template}
     return native.assemble(source, settings, flags.model_copy(update={"replicas": None}))
 
 

@@ -75,9 +75,11 @@ def _job_file_in(folder: Path, flags: NativeJob, for_tony: bool) -> Path | None:
     usual = (folder / name for name in ((TONY_FILE,) if for_tony else JOB_FILES + ADAPTDL_FILES))
     if (file := next(filter(Path.is_file, usual), None)) or for_tony:
         return file
-    if flags.command or (folder / "Dockerfile").exists():
+    if flags.command:
         return None
     candidates = sorted(path for path in folder.iterdir() if path.suffix in (".yaml", ".yml", ".xml"))
+    if (folder / "Dockerfile").exists():  # it is a job by itself, or the image of a pipeline's steps
+        candidates = [path for path in candidates if path.stem == PIPELINE]
     jobs = [path for path in candidates[:MAX_CANDIDATES] if _looks_like_a_job(path)]
     if len(jobs) > 1:
         raise InvalidJob(f"{folder} has several job files: {', '.join(job.name for job in jobs[:8])}. Name one.")

@@ -256,7 +256,7 @@ def _roles(source: Source, spec: Spec, framework: Framework, metadata: Metadata)
 
 
 def _template(source: Source, location: Location, framework: Framework) -> Json:
-    template = pod.read(source, location)
+    template = pod.read(source, location, framework.container)
     containers = template["spec"]["containers"]
     if len(containers) > 1 and not any(container["name"] == framework.container for container in containers):
         message = f"one of these containers must be named {framework.container}: it is the one that trains."
@@ -305,23 +305,19 @@ def _tensorflow(
             _set_variables(source, role, {"TF_CONFIG": config}, {})
 
 
-def _addresses(role: str, ports: dict[str, int]) -> str:
-    return f'"{role}":[{{{{each {role}}}}}"{{{{host}}}}:{ports[role]}"{{{{end}}}}]'
-
-
 def _task(role: str) -> str:
     return '"task":{"type":"' + role + '","index":{{index}}}'
 
 
 def _config(role: str, listed: list[str], ports: dict[str, int]) -> str:
-    cluster = ",".join(_addresses(other, ports) for other in listed)
+    cluster = ",".join(native.addresses(other, ports[other]) for other in listed)
     return '{"cluster":{' + cluster + "}," + _task(role) + ',"environment":"cloud"}'
 
 
 def _sparse_config(role: str, ports: dict[str, int]) -> str:
     """A worker knows the parameter servers and itself, and a parameter server only itself."""
     own = f'"{role}":{{"{{{{index}}}}":"{{{{host}}}}:{ports[role]}"}}'
-    servers = [_addresses("ps", ports)] if "ps" in ports and role != "ps" else []
+    servers = [native.addresses("ps", ports["ps"])] if "ps" in ports and role != "ps" else []
     return '{"cluster":{' + ",".join([*servers, own]) + "}," + _task(role) + "}"
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -15,14 +15,15 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from jobkit.errors import InvalidJob
 from jobkit.formats import units
 from jobkit.formats.documents import Location
-from jobkit.formats.schema import Count, Listed, Port, Replicas, Section, Source, Text, one_of
-from jobkit.model import Json
+from jobkit.formats.schema import Count, Listed, Port, Replicas, Section, Source, Text, one_of, suggestion
+from jobkit.model import VOLUME, Json
 from jobkit.model.images import Reference
 from jobkit.model.job import to_name
 
 MAX_ROLES, MAX_ROLE_NAME_LENGTH = 32, 40
 TEN_YEARS = 315_360_000
 DEFAULT_ROLE = "worker"
+SECRET = re.compile(r"\{\{ *secret +([\w.-]+) *\}\}")
 _VOLUME = re.compile(
     r"(?:(?P<claim>[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?)|:(?P<folder>[^:/][^:]*))(?::(?P<path>/[^:]+))?(?P<read_only>:ro)?"
 )
@@ -46,7 +47,9 @@ class Mount:
                 "then :/PATH to choose its place, and :ro to only read it"
             )
         path = match["path"] or f"/mnt/{match['claim'] or PurePosixPath(match['folder']).name}"
-        return cls(match["claim"], match["folder"], path.rstrip("/"), bool(match["read_only"]))
+        if (path := str(PurePosixPath("/", path.lstrip("/")))) in ("/", VOLUME):
+            raise ValueError(f"{text!r} would hide {path}, which a task needs. Choose another place")
+        return cls(match["claim"], match["folder"], path, bool(match["read_only"]))
 
 
 def _command(value: object) -> object:
@@ -121,7 +124,7 @@ class Role(Section):
     [default: 1]"""
     memory: Annotated[str, BeforeValidator(units.memory)] | None = None
     """For each task, such as `16Gi`. As with `cpus`, only a size that you name is a limit. [default: `1Gi`]"""
-    shm: Annotated[str, BeforeValidator(units.size)] | None = None
+    shm: Annotated[str, BeforeValidator(units.shared_memory)] | None = None
     """The size of `/dev/shm`. [default: the task's memory limit, or the host's memory]"""
     sku: Label | None = None
     """The kind of hardware, as `jobkit vc ls` names it. [default: any]"""
@@ -218,10 +221,13 @@ class NativeJob(Role):
     roles: Annotated[dict[str, Role | None], Field(max_length=MAX_ROLES)] | None = None
     """Role name → [its settings](#a-role), for up to 32 roles. [default: one `worker`]"""
 
+    def secret_variables(self) -> list[str]:
+        return [name for name in self.secrets or {} if name not in (self.registry_logins or {}).values()]
+
     def each_role(self) -> dict[str, Role]:
         """By the names that the cluster uses, with the defaults filled in."""
         given = self.roles or {DEFAULT_ROLE: None}
-        roles = {role_name(name): _over(_over(Role(), self), role or Role()) for name, role in given.items()}
+        roles = {role_name(name): over(over(Role(), self), role or Role()) for name, role in given.items()}
         if len(roles) < len(given):
             raise InvalidJob(f"The roles {', '.join(given)} must have names that differ in their letters or digits.")
         return roles
@@ -238,13 +244,24 @@ class Request:
     """The folder or archive that the user named, if any."""
     extra: dict[str, Any] = field(default_factory=dict)
     """A format's own flags."""
+    ship_code: bool | None = None
+    code_is_flag: bool = False
+    """`code` was named after the job file, and so wins over it."""
+
+
+AnyRole = TypeVar("AnyRole", bound=Role)
 
 
 def role_name(spelt: str) -> str:
     return to_name(spelt, MAX_ROLE_NAME_LENGTH)
 
 
-def _over(base: Role, top: Role) -> Role:
+def addresses(role: str, port: int) -> str:
+    """A role's entry in TF_CONFIG's cluster, with placeholders."""
+    return f'"{role}":[{{{{each {role}}}}}"{{{{host}}}}:{port}"{{{{end}}}}]'
+
+
+def over(base: AnyRole, top: Role) -> AnyRole:
     given = {name: value for name in Role.model_fields if (value := getattr(top, name)) is not None}
     for name in given.keys() & {"env", "variables"}:
         given[name] = {**(getattr(base, name) or {}), **given[name]}
@@ -275,7 +292,7 @@ def with_flags(job: NativeJob, flags: NativeJob) -> NativeJob:
             bounds = {"min_replicas": whole[name].min_replicas, "min_succeeded": whole[name].min_succeeded}
             sizes = {key: min(bound, flags.replicas) for key, bound in bounds.items() if bound}
             sizes["replicas"] = flags.replicas
-        roles[spelt] = _over(role or Role(), flags.model_copy(update={"replicas": None, **sizes}))
+        roles[spelt] = over(role or Role(), flags.model_copy(update={"replicas": None, **sizes}))
     of_the_job = NativeJob.model_fields.keys() - Role.model_fields.keys() - {"archives"}
     settings = {name: getattr(flags, name) for name in of_the_job}
     return job.model_copy(update={name: it for name, it in settings.items() if it is not None} | {"roles": roles})
@@ -300,17 +317,19 @@ def settle(source: Source, job: NativeJob, request: Request, flags: NativeJob, a
         job.code = "false"
     for paths in filter(None, (job.files, job.archives)):
         paths.update({name: str((request.folder / path).absolute()) for name, path in paths.items()})
-    return with_flags(job, flags)
+    job = with_flags(job, flags)
+    # Not in `to_resource`: in another system's file, such text is the user's own.
+    known = job.secret_variables()
+    texts = (text for it in job.each_role().values() for text in (*(it.command or []), *(it.env or {}).values()))
+    for name in (name for text in texts for name in SECRET.findall(text) if name not in known):
+        raise source.error((*at, "secrets"), f"there is no secret {name[:60]!r}. {suggestion(name, known, 'secrets')}")
+    return job
 
 
 def assemble(source: Source, settings: Json, flags: NativeJob | None = None) -> NativeJob:
     """A job from the settings that another format was translated into."""
     job = Source(settings, lambda _, message: source.describe((), message), source.remarks).parse(NativeJob)
     return with_flags(job, flags) if flags else job
-
-
-def as_settings(job: NativeJob) -> Json:
-    return job.model_dump(by_alias=True, exclude_none=True)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -324,7 +343,7 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 
 def as_yaml(job: NativeJob) -> str:
     """Secrets are written without their values, which then come from the submitter's environment."""
-    settings = as_settings(job)
+    settings = job.model_dump(by_alias=True, exclude_none=True)
     for role in filter(None, (settings, *settings.get("roles", {}).values())):
         for name, variable in role.get("variables", {}).items():
             role["variables"][name] = variable["value"] if len(variable) == 1 else variable

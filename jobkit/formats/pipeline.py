@@ -9,9 +9,9 @@ from pydantic.alias_generators import to_camel
 from jobkit.errors import InvalidJob
 from jobkit.formats import native, services
 from jobkit.formats.documents import Location
-from jobkit.formats.native import NativeJob, Request
+from jobkit.formats.native import NativeJob, Request, Role
 from jobkit.formats.schema import Section, Source, one_of, suggestion
-from jobkit.formats.uploads import to_submission
+from jobkit.formats.uploads import apply_code_flags, to_submission
 from jobkit.model import STEP_LABEL, Json, input_variable
 from jobkit.model.job import to_name
 from jobkit.model.submission import Submission
@@ -39,7 +39,7 @@ class Pipeline(NativeJob):
     steps: Annotated[dict[str, Step], Field(min_length=1, max_length=MAX_STEPS)]
 
 
-def load(source: Source, request: Request, ship_code: bool) -> Submission:
+def load(source: Source, request: Request) -> Submission:
     pipeline, flags = source.parse(Pipeline), request.flags
     if flags.command or flags.replicas or flags.archives:
         raise InvalidJob("A pipeline's steps have commands, replicas and archives of their own. Set them in the file.")
@@ -55,7 +55,7 @@ def load(source: Source, request: Request, ship_code: bool) -> Submission:
     for step_name in ancestors:
         step = pipeline.steps[step_name]
         try:
-            submission = _step(source, request, pipeline, step_name, ancestors[step_name], ship_code)
+            submission = _step(source, request, pipeline, step_name, ancestors[step_name])
         except InvalidJob as error:
             located = str(error).startswith(source.describe((), "").partition(":")[0])
             raise error if located else source.error(("steps", step_name), f"step {step_name}: {error}") from None
@@ -95,18 +95,20 @@ def _ancestors(source: Source, steps: dict[str, Step]) -> dict[str, set[str]]:
     return found
 
 
-def _step(source: Source, request: Request, top: Pipeline, name: str, ancestors: set[str], code: bool) -> Submission:
+def _step(source: Source, request: Request, top: Pipeline, name: str, ancestors: set[str]) -> Submission:
     step, flags = top.steps[name], request.flags.model_copy(update={"name": name, "after": None})
     own = {field: value for field in NativeJob.model_fields if (value := getattr(step, field)) is not None}
     inherited = QUEUE_SETTINGS if step.serve else NativeJob.model_fields
     defaults = {field: value for field in inherited if (value := getattr(top, field)) is not None}
-    settings: Json = defaults | own | {"name": name, "after": None}
-    for field in defaults.keys() & own.keys() & {"env", "variables", "secrets", "files", "archives"}:
+    settings: Json = {field: own[field] for field in own.keys() - Role.model_fields.keys()}
+    for field in defaults.keys() & own.keys() & {"secrets", "files", "archives"}:
         settings[field] = defaults[field] | own[field]
-    job = NativeJob.model_construct(**settings).model_copy(deep=True)
+    settings = defaults | settings | {"name": name, "after": None}
+    job = native.over(NativeJob.model_construct(**settings), step).model_copy(deep=True)
     if not step.serve:
-        job.code = job.code if code else "false"
-        return to_submission(native.settle(source, job, request, flags, ("steps", name)), True, source.remarks)
+        job = native.settle(source, job, request, flags, ("steps", name))
+        apply_code_flags(job, request, source)
+        return to_submission(job, True, source.remarks)
     producer, _, path = step.serve.model.partition("/")
     if producer not in ancestors:
         raise source.error(("steps", name, "serve", "model"), "model must name a step that it comes after.")
@@ -115,4 +117,6 @@ def _step(source: Source, request: Request, top: Pipeline, name: str, ancestors:
         raise source.error(("steps", name, field), f"{field} is not for a step that serves. Remove it.")
     job = job.model_copy(update={field: it for field in QUEUE_SETTINGS if (it := getattr(flags, field)) is not None})
     model = f"${{{input_variable(producer)}}}/{path}".rstrip("/")
-    return services.model_server(model, job, step.serve.format == "tensorflow", step.serve.public)
+    server = services.model_server(model, job, step.serve.format == "tensorflow", step.serve.public)
+    source.remarks.obstacles += [it for it in server.remarks.obstacles if it not in source.remarks.obstacles]
+    return server

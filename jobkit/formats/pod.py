@@ -9,18 +9,17 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from jobkit.formats import units
+from jobkit.formats import pod_checks, units
 from jobkit.formats.documents import Location
+from jobkit.formats.pod_checks import SHARED_HOSTS
 from jobkit.formats.schema import Count, Port, Section, Source, Text, one_of, suggestion
 from jobkit.model import GPU, Json
 from jobkit.model.quantities import parse_quantity
 
-SHARED_HOSTS = "tasks share their hosts with other users"
 NO_RIGHTS = "tasks have no rights in the cluster"
 PLACED_FOR_YOU = "jobkit places a job's tasks itself, as close together as it can"
 OTHER_STORAGE = ("hostPath", "nfs", "csi", "cephfs", "glusterfs", "rbd", "iscsi", "flexVolume", "ephemeral", "gitRepo")
 CLOUD_STORAGE = ("awsElasticBlockStore", "gcePersistentDisk", "azureDisk", "azureFile")
-CAPABILITIES = "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID"
 RESERVED_KEY = re.compile(
     r"(?!((app|kubectl|cluster-autoscaler)\.kubernetes\.io|scheduling\.k8s\.io)/)"
     r"(adaptdl/|io\.(kubernetes|containerd|cilium|katacontainers)\."
@@ -372,8 +371,11 @@ class Template(Section):
     spec: Pod
 
 
-def read(source: Source, location: Location) -> Json:
-    """With the types that Kubernetes wants, and without what the cluster would refuse."""
+def read(source: Source, location: Location, main: str = "") -> Json:
+    """With the types that Kubernetes wants, and without what the cluster would refuse.
+
+    The task is the container named `main`, or else the first.
+    """
     template: Json = source.parse(Template, location).model_dump(by_alias=True, exclude_none=True, warnings=False)
     pod, at = template["spec"], (*location, "spec")
     for kind, marks in template.get("metadata", {}).items():
@@ -386,19 +388,6 @@ def read(source: Source, location: Location) -> Json:
         if toleration["key"] in ("", "node-role.kubernetes.io/control-plane"):
             source.warn((*at, "tolerations", place), "this toleration is ignored: it covers the control host's taint.")
             del pod["tolerations"][place]
-    for kind in ("containers", "initContainers"):
-        for place, container in enumerate(pod.get(kind, [])):
-            _check_container(source, (*at, kind, place), container, [each["name"] for each in pod.get("volumes", [])])
+    pod_checks.check(source, location, template, main)
     template["spec"] = {key: value for key, value in pod.items() if value not in ({}, [])}
     return {key: value for key, value in template.items() if value}
-
-
-def _check_container(source: Source, location: Location, container: Json, volumes: list[str]) -> None:
-    added = container.get("securityContext", {}).get("capabilities", {}).get("add", [])
-    for name in [name for name in added if name not in (*CAPABILITIES.split(), "SYS_CHROOT")]:
-        source.ignore((*location, "securityContext", "capabilities", "add", name), SHARED_HOSTS)
-        added.remove(name)
-    for place, mount in enumerate(container.get("volumeMounts", [])):
-        if mount["name"] not in volumes:
-            message = f"there is no volume {mount['name']!r}. {suggestion(mount['name'], volumes, 'volumes')}"
-            raise source.error((*location, "volumeMounts", place, "name"), message)

@@ -2,12 +2,11 @@
 
 import json
 import re
-from collections.abc import Collection
 from copy import deepcopy
 from itertools import count
 
 from jobkit.errors import InvalidJob
-from jobkit.formats.native import Mount, NativeJob, Role
+from jobkit.formats.native import SECRET, Mount, NativeJob, Role
 from jobkit.formats.schema import MAX_TASKS, suggestion
 from jobkit.model import API_VERSION, GPU, KIND, VOLUME_CLAIM, Json
 from jobkit.model.job import literal, to_name
@@ -40,7 +39,7 @@ PLACEHOLDERS = ("job", "name", "id", "namespace", "user", "vc", "folder", "attem
 
 def to_resource(job: NativeJob) -> Json:
     roles = job.each_role()
-    secrets = [name for name in job.secrets or {} if name not in (job.registry_logins or {}).values()]
+    secrets = job.secret_variables()
     spec: Json = {"roles": [_role(name, role, secrets) for name, role in roles.items()]}
     for role in spec["roles"]:
         _check_placeholders(role, roles)
@@ -106,11 +105,12 @@ def _set_program(main: Json, role: Role, secrets: list[str]) -> None:
 
 def _text(text: str, secrets: list[str]) -> str:
     """The user's text stays as it is, but for {{secret NAME}}, which the kubelet fills in as it starts the task."""
-    if not secrets:
-        return literal(text)
-    *parts, last = re.split(r"\{\{secret (" + "|".join(map(re.escape, secrets)) + r")\}\}", text)
-    references = zip(parts[::2], parts[1::2], strict=True)
-    return "".join(f"{literal(before + '$')}({name})" for before, name in references) + literal(last)
+    result, done = "", 0
+    for found in SECRET.finditer(text):
+        if found[1] in secrets:
+            result += f"{literal(text[done : found.start()] + '$')}({found[1]})"
+            done = found.end()
+    return result + literal(text[done:])
 
 
 def _set_sizes(main: Json, role: Role) -> None:
@@ -151,17 +151,23 @@ def _mount(pod: Json, role: Role) -> None:
         del pod["volumes"]
 
 
-def _check_placeholders(role: Json, roles: Collection[str]) -> None:
+def _check_placeholders(role: Json, roles: dict[str, Role]) -> None:
     texts = [*role.get("aliases", []), *role.get("checkpointDirs", [])]
     for variable in role.get("variables", []):
         texts += [variable["name"], variable["value"]]
         texts += ["{{each " + variable["forEach"] + "}}{{end}}"] if "forEach" in variable else []
     known = [*PLACEHOLDERS, "end", *(form % name for name in roles for form in ("each %s", "%s.count"))]
-    of_a_task = rf"(?:{'|'.join(roles)})-\d+\.(?:host|ip)|\d+"
+    of_a_task = re.compile(rf"({'|'.join(roles)})-(\d{{1,9}})\.(?:host|ip)", re.ASCII)
     for text in texts:
         for placeholder in re.findall(r"\{\{([^{}\"]*)\}\}", text):
             for word in map(str.strip, re.split("[+*]", placeholder)):
-                if word not in known and not re.fullmatch(of_a_task, word, re.ASCII):
+                if task := of_a_task.fullmatch(word):
+                    if int(task[2]) >= (size := roles[task[1]].replicas or 1):
+                        raise InvalidJob(
+                            f"Role {role['name']}: {word} names no task. The last is {task[1]}-{size - 1}."
+                        )
+                elif word not in known and not re.fullmatch("[0-9]+", word):
                     raise InvalidJob(f"Role {role['name']}: {word[:60]!r} is no placeholder. {suggestion(word, known)}")
-        if len(re.findall(r"\{\{ *each ", text)) != len(re.findall(r"\{\{ *end *\}\}", text)):
-            raise InvalidJob(f"Role {role['name']}: every {{{{each ROLE}}}} needs an {{{{end}}}}.")
+        marks = re.findall(r"\{\{ *(each(?= )|end(?= *\}\}))", text)
+        if marks != ["each", "end"] * (len(marks) // 2):
+            raise InvalidJob(f"Role {role['name']}: every {{{{each ROLE}}}} needs an {{{{end}}}} before the next.")

@@ -32,6 +32,12 @@ def memory(text: object) -> str:
     return quantity
 
 
+def shared_memory(text: object) -> str:
+    if parse_quantity(quantity := size(text)) < 10**6:
+        raise ValueError(f"{text!r} is under a megabyte. Give a unit, as in 64Mi")
+    return quantity
+
+
 def mebibytes(text: object, scales: dict[str, int]) -> str:
     """For a format whose units have meanings of their own. `scales` gives the MiB in each that it knows."""
     number, unit = split_size(text)

@@ -6,21 +6,45 @@ import re
 from pathlib import Path
 
 from jobkit.errors import InvalidJob
-from jobkit.formats.native import NativeJob
+from jobkit.formats.native import NativeJob, Request
 from jobkit.formats.resource import to_resource
-from jobkit.formats.schema import suggestion
+from jobkit.formats.schema import Source, suggestion
 from jobkit.model import Json
 from jobkit.model.images import Reference
 from jobkit.model.job import main_container
 from jobkit.model.submission import DOCKER_CONFIG, Remarks, Submission
+
+NOT_BUILT = "No code is sent, and so the Dockerfile is not built."
+
+
+def apply_code_flags(job: NativeJob, request: Request, source: Source) -> None:
+    """--code, --no-code, --archive and a folder named after the job file all win over the file."""
+    if request.ship_code is False:
+        if _has_dockerfile(job) and _imageless(to_resource(job)):
+            source.keep_warning(NOT_BUILT)
+        if unsent := [*(job.files or {}), *(job.archives or {})]:
+            source.keep_warning(f"No code is sent, and so neither is {', '.join(unsent)[:400]}.")
+        job.code, job.files, job.archives = "false", None, None
+    elif request.code and (request.code_is_flag or (request.ship_code and job.code == "false")):
+        job.code = os.path.abspath(request.code)
+    if archives := request.flags.archives:
+        job.archives = (job.archives or {}) | {name: os.path.abspath(file) for name, file in archives.items()}
+
+
+def _has_dockerfile(job: NativeJob) -> bool:
+    return job.code not in (None, "false") and job.build is not False and os.path.isfile(f"{job.code}/Dockerfile")
+
+
+def _imageless(resource: Json) -> list[Json]:
+    return [role for role in resource["spec"]["roles"] if "image" not in main_container(role)]
 
 
 def to_submission(job: NativeJob, exact_name: bool, remarks: Remarks) -> Submission:
     resource = to_resource(job)
     roles = resource["spec"]["roles"]
     code = None if job.code in (None, "false") else Path(str(job.code))
-    imageless = [role for role in roles if "image" not in main_container(role)]
-    build = code if code and imageless and job.build is not False and os.path.isfile(code / "Dockerfile") else None
+    imageless = _imageless(resource)
+    build = code if imageless and _has_dockerfile(job) else None
     for role in roles:
         _check_program(role, bool(build), remarks)
     files, archives = ({name: Path(path) for name, path in (it or {}).items()} for it in (job.files, job.archives))
@@ -37,7 +61,8 @@ def to_submission(job: NativeJob, exact_name: bool, remarks: Remarks) -> Submiss
             names = check(path)
             if path is code and (twice := names & archives.keys()):
                 raise InvalidJob(f"{path} has a {min(twice)}, where another archive is to go. Take it out.")
-    code = None if build and imageless == roles else code
+    # Tasks start in what is uploaded, if anything is, so files and archives need the code beside them.
+    code = None if build and imageless == roles and not (files or archives) else code
     secrets = _secrets(job, remarks)
     return Submission(resource, code, build, exact_name, files, archives, secrets, bool(job.default_volumes), remarks)
 

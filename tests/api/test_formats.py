@@ -7,13 +7,14 @@ from dataclasses import replace
 import pytest
 
 from jobkit.client.api import Api
-from jobkit.errors import Conflict, NotFound
+from jobkit.errors import Conflict, InvalidJob, NotFound
 from jobkit.formats import load
 from jobkit.model import jobs_path
 from jobkit.model.job import main_container
 from tests.api.control_plane import NAMESPACE
 from tests.job_files import FILES, FOLDER, edited
 from tests.support import PROJECT, eventually
+from tests.unit.formats.pods import ACCEPTED, REFUSED
 
 SECRETS = f"/api/v1/namespaces/{NAMESPACE}/secrets"
 SMALL = {"ship_code": False, "gpus": 0, "cpus": 0.1}
@@ -89,3 +90,14 @@ def test_shared_volumes_are_mounted_as_they_were_granted(client, guest, tmp_path
     (tmp_path / "job").write_text(edited("tfjob.yaml", "datasets", "absent"))
     with pytest.raises(NotFound, match=r"no shared volume 'absent' \(you have: .*datasets.*--volume :absent:/data"):
         client.submit(load(tmp_path / "job"))
+
+
+def test_the_checks_on_templates_agree_with_the_api_server(control_plane):
+    def create(template):
+        pod = template | {"metadata": template["metadata"] | {"name": "trial"}}
+        return control_plane.api.call("POST", f"/api/v1/namespaces/{NAMESPACE}/pods", pod, dryRun="All")
+
+    assert all(map(create, ACCEPTED))
+    for template, _ in REFUSED:
+        with pytest.raises(InvalidJob, match='Pod "trial" is invalid'):
+            create(template)

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from jobkit.formats.native import Cluster, Cpus, Group, Image, Label, Name
 from jobkit.formats.schema import Count, Listed, Port, Replicas, Section, one_of
+from jobkit.model.images import DEFAULT_HOST
 
 Identifier = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,39}$")]
 Commands = Annotated[list[str], Listed]
@@ -17,7 +18,7 @@ FailurePolicy = Annotated[str, one_of("fail", "ignore")]
 class Auth(Section):
     username: str
     password: str = Field(repr=False)
-    registryuri: str = "https://index.docker.io/v1/"
+    registryuri: str = DEFAULT_HOST
 
 
 class Prerequisite(Section):

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from jobkit.formats.native import NativeJob, Role, Variable
+from jobkit.formats.native import NativeJob, Role, Variable, addresses
 from jobkit.formats.schema import Source
 from jobkit.formats.tony.properties import Properties
 
@@ -77,7 +77,7 @@ def set_variables(
 
 
 def _cluster(roles: list[str]) -> str:
-    return "{" + ",".join(f'"{name}":[{{{{each {name}}}}}"{{{{host}}}}:{PORT}"{{{{end}}}}]' for name in roles) + "}"
+    return "{" + ",".join(addresses(name, PORT) for name in roles) + "}"
 
 
 def _horovod(source: Source, driver: Role) -> dict[str, str]:
