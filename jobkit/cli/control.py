@@ -1,5 +1,6 @@
 """The commands that change or await a job: halt, resume, wait, kill and rm."""
 
+import posixpath
 from typing import Annotated
 
 import typer
@@ -7,8 +8,10 @@ from typer import Option
 
 from jobkit.cli import display, pipelines
 from jobkit.cli.common import Format, JobName, JobNames, Output, Wait, connect, print_data, say, seconds_in
-from jobkit.errors import JobkitError
+from jobkit.errors import InvalidJob, JobkitError, TimedOut, Unavailable
 from jobkit.model.job import Job, Phase
+
+OUTCOME_UNKNOWN = 3
 
 
 def _report(job: Job | list[Job], output: Format) -> Phase:
@@ -49,9 +52,17 @@ def wait(
     timeout: Annotated[str | None, Option(metavar="TIME", help="Give up after this long.")] = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Wait for a job to finish. Exits 0 only if it succeeded, or reached the phase given."""
+    """Wait for a job to finish. Exits 0 only if it succeeded, or reached the phase given.
+
+    Exits 3 if the outcome is not known: the time ran out, or the cluster cannot be reached.
+    """
     seconds, client = seconds_in("--timeout", timeout), connect(context)
-    if _report(pipelines.either(client, job, client.wait, client.pipelines.wait, until, seconds), output) != until:
+    try:
+        found = pipelines.either(client, job, client.wait, client.pipelines.wait, until, seconds)
+    except (TimedOut, Unavailable) as error:
+        say(f"error: {error}")
+        raise typer.Exit(OUTCOME_UNKNOWN) from error
+    if _report(found, output) != until:
         raise typer.Exit(1)
 
 
@@ -76,6 +87,11 @@ def rm(
         try:
             kept = None
             if (path := volume_path(client, name)) is not None:
+                owner, _, inner = name.partition(":")
+                if owner and posixpath.normpath(inner).split("/")[0] in (".", ".."):
+                    raise InvalidJob(
+                        f"{name} is not inside the job's folder. For all of it: `jobkit rm {owner} --purge`."
+                    )
                 client.volume.delete(path)
             elif job := pipelines.either(client, name, client.remove, client.pipelines.remove, force, purge):
                 kept = f":{job.folder}" if job.status.get("attempt") and not purge else None

@@ -64,7 +64,11 @@ def logs(
         for line in client.logs(name, task, attempt, tail, following):
             if output != Format.TEXT:
                 fields = asdict(line) | {"task": prefix + line.task}
-                print(("- " if output == Format.YAML else "") + json.dumps(fields), flush=True)
+                if output == Format.YAML:
+                    print_data([fields], output)
+                else:
+                    print(json.dumps(fields))
+                sys.stdout.flush()
                 continue
             if line.attempt != last_attempt:
                 say(f"--- attempt {(last_attempt := line.attempt)} ---")

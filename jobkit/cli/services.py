@@ -138,6 +138,8 @@ def serve(
         raise
     if wait and upload:  # the server has its own copy by now
         client.volume.delete(upload)
+    elif upload:
+        say(f"The model is at :{upload}. Once it is served, remove that with `jobkit rm :{upload}`.")
     if wait:
         _check_running(job)
     print(client.services.endpoint(job.name)["url"])

@@ -24,7 +24,9 @@ def priority(
     context: typer.Context,
     job: JobName,
     value: Annotated[int, Argument(metavar="PRIORITY", min=-1, max=1000, help="0 to 1000, or -1 to borrow.")],
-    preempt: Annotated[bool, Option(help="Halt jobs of lower priority if that makes room.")] = True,
+    preempt: Annotated[
+        bool | None, Option(help="Halt jobs of lower priority if that makes room. [default: as before]")
+    ] = None,
     output: Output = Format.TEXT,
 ) -> None:
     """Change a job's priority."""

@@ -14,6 +14,7 @@ from jobkit.cli import pipelines
 from jobkit.cli.common import Format, Output, connect, print_data, say
 from jobkit.errors import InvalidJob
 from jobkit.formats import TonyFlags
+from jobkit.model import VOLUME
 
 if TYPE_CHECKING:
     from jobkit.formats import Overrides
@@ -107,7 +108,8 @@ class JobFlags:
         }
         given |= {"priority": -1} if self.opportunistic else {}
         for_tony = any(map(given.get, TonyFlags.__annotations__))
-        if self.path is None and self.ship_code is None and not for_tony and Path.cwd() in (Path.home(), Path("/")):
+        no_projects = (Path.home(), Path("/"), Path(VOLUME))  # a notebook opens on the whole volume
+        if self.path is None and self.ship_code is None and not for_tony and Path.cwd() in no_projects:
             say(f"No folder was named, so {Path.cwd()} is not sent.")
             given["ship_code"] = False
         return cast("Overrides", given)

@@ -2,13 +2,14 @@
 
 import base64
 import json
+import math
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import urllib3
@@ -16,13 +17,30 @@ from kubernetes import config
 from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
 
-from jobkit.errors import Forbidden, JobkitError, NotFound, Unavailable, from_status
+from jobkit.errors import Forbidden, JobkitError, NotFound, TimedOut, Unavailable, from_status
 from jobkit.model import Json
 
 CONNECT_SECONDS, READ_SECONDS, WATCH_SECONDS = 5, 120, 60
 BUSY_PAUSES, DOUBT_SECONDS = (0.05, 0.1, 0.2, 0.5, 1, 2, 4), 120
 # What follows it names the cause and the fix.
 POLICY_PREAMBLE = re.compile(r"^.*?ValidatingAdmissionPolicy '.*?' denied request: ")
+# How long a wait rides out an API server that has stopped answering.
+OUTAGE_SECONDS = 300
+Answer = TypeVar("Answer")
+
+
+def patiently(ask: Callable[[], Answer], deadline: float = math.inf) -> Answer:
+    """Asks again through an outage. `deadline` is by `time.monotonic`."""
+    began = time.monotonic()
+    while True:
+        try:
+            return ask()
+        except Unavailable as error:
+            if time.monotonic() >= deadline:
+                raise TimedOut(f"The time ran out. {error}") from error
+            if time.monotonic() - began > OUTAGE_SECONDS:
+                raise
+            time.sleep(1)
 
 
 class Api:

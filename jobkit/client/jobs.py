@@ -4,11 +4,12 @@ import difflib
 import json
 import math
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from jobkit import __version__
-from jobkit.client.api import Api
+from jobkit.client.api import Api, patiently
 from jobkit.client.logs import LogLine, read_logs
 from jobkit.client.pipelines import Pipelines
 from jobkit.client.progress import Progress
@@ -32,8 +33,6 @@ from jobkit.model.elastic import ElasticJob, as_job
 from jobkit.model.job import PLACED, Job, Phase, task_name
 from jobkit.model.submission import Submission
 
-# How long a wait rides out an API server that has stopped answering.
-OUTAGE_SECONDS = 300
 SILENT_SCHEDULER_SECONDS = 15
 
 
@@ -67,12 +66,9 @@ class Client:
             )
         return settings
 
-    def submit(self, submission: Submission, to_come: Collection[str] = ()) -> Job:
-        """Takes the result of `jobkit.formats.load`. The job is created last, so a failure leaves none.
-
-        It may come after the jobs in `to_come` although they do not exist yet.
-        """
-        return Submitter(self, self._api, self._progress).submit(submission, to_come)
+    def submit(self, submission: Submission) -> Job:
+        """Takes the result of `jobkit.formats.load`. The job is created last, so a failure leaves none."""
+        return Submitter(self, self._api, self._progress).submit(submission)
 
     def jobs(self) -> list[Job]:
         """Oldest first."""
@@ -127,15 +123,15 @@ class Client:
                 self.volume.touch(f"{job.folder}/{KILL_NOTICE}")
         return self.until(job, lambda job: job.finished) if wait else job
 
-    def set_priority(self, name: str, priority: int, preempt: bool = True) -> Job:
-        """Without `preempt`, the job moves up the queue but halts no job of its virtual cluster."""
+    def set_priority(self, name: str, priority: int, preempt: bool | None = None) -> Job:
+        """With `preempt` false, it moves up the queue but halts no job of its virtual cluster. None keeps it."""
 
         def change(job: Job) -> Json:
             if isinstance(job, ElasticJob):
                 raise Conflict(f"{name} is an AdaptDLJob. AdaptDL shares by speed, and has no priorities.")
             if job.finished and job.phase != Phase.FAILED:
                 raise Conflict(f"{name} is {job.phase}, so its priority no longer matters.")
-            wanted: Json = {"priority": priority, "preempt": preempt}
+            wanted: Json = {"priority": priority} | ({} if preempt is None else {"preempt": preempt})
             if job.phase not in PLACED:
                 self.sharing.check_fit(Job({**job.resource, "spec": job.spec | wanted}))
             return wanted
@@ -252,7 +248,7 @@ class Client:
 
     def until(self, job: Job, reached: Callable[[Job], bool], timeout: float | None = None) -> Job:
         """Follow a job until `reached` says so."""
-        began = heard = time.monotonic()
+        began = time.monotonic()
         deadline, shown = began + (math.inf if timeout is None else timeout), ""
         while not reached(job):
             if not job.up_to_date:
@@ -264,16 +260,11 @@ class Client:
                 self._progress.note(shown := news)
             if time.monotonic() >= deadline:
                 raise TimedOut(f"{job.name} is still {job.phase} after {timeout:g} s.")
-            try:
-                job = self._next_version(job, min(deadline - time.monotonic(), SILENT_SCHEDULER_SECONDS + 1))
-                heard = time.monotonic()
-            except Unavailable:
-                if time.monotonic() - heard > OUTAGE_SECONDS:
-                    raise
-                time.sleep(1)
+            job = patiently(partial(self._next_version, job, deadline), deadline)
         return job
 
-    def _next_version(self, job: Job, seconds: float) -> Job:
+    def _next_version(self, job: Job, deadline: float) -> Job:
+        seconds = min(deadline - time.monotonic(), SILENT_SCHEDULER_SECONDS + 1)
         version, selector = job.resource["metadata"]["resourceVersion"], f"metadata.name={job.name}"
         collection = job.collection(job.namespace)
         for event in self._api.watch(collection, seconds, fieldSelector=selector, resourceVersion=version):

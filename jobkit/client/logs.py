@@ -3,7 +3,11 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from operator import call
+from typing import Any
 
+from jobkit.client.api import patiently
 from jobkit.client.volume import Volume
 
 POLL_SECONDS = 0.5
@@ -27,10 +31,14 @@ def read_logs(
 ) -> Iterator[LogLine]:
     offsets: dict[str, int] = {}
     unfinished: dict[str, bytes] = {}
+    ask: Callable[[Callable[[], Any]], Any] = call
     while True:
         # Asked before reading, so that the last read comes after the last write.
-        following = more_to_come()
-        reply = volume.ask("POST /logs", {"folder": folder, "offsets": offsets, "pattern": pattern, "tail": tail})
+        following = ask(more_to_come)
+        question = {"folder": folder, "offsets": offsets, "pattern": pattern, "tail": tail}
+        reply = ask(partial(volume.ask, "POST /logs", question))
+        if following:  # only now, so that a cluster that is down from the start is reported at once
+            ask = patiently
         for chunk in reply["chunks"]:
             log = chunk["log"]
             offsets[log] = chunk["offset"]

@@ -1,5 +1,6 @@
 """Pipelines: the jobs that share a label, acted on as one."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,10 +8,10 @@ from graphlib import TopologicalSorter
 from itertools import chain, count
 from typing import TYPE_CHECKING
 
-from jobkit.client.api import Api
+from jobkit.client.api import Api, patiently
 from jobkit.client.progress import Progress
 from jobkit.client.submitting import Submitter, names_in_use
-from jobkit.errors import Conflict, JobkitError, TimedOut
+from jobkit.errors import Conflict, JobkitError, NotFound, TimedOut
 from jobkit.model import PIPELINE_LABEL, jobs_path
 from jobkit.model.job import PLACED, Job, Phase
 from jobkit.model.submission import Submission
@@ -68,10 +69,15 @@ class Pipelines:
         graph = {key: sorted(jobs.keys() & set(jobs[key].spec.get("after", []))) for key in sorted(jobs)}
         return [jobs[key] for key in TopologicalSorter(graph).static_order()]
 
+    def _existing(self, name: str) -> list[Job]:
+        if steps := self.steps(name):
+            return steps
+        raise NotFound(f"There is no pipeline {name!r}. See `jobkit ls`.")
+
     def _stop(self, name: str, stop: Callable[[str, bool], object], wait: bool) -> list[Job]:
         """The later steps first, so that none starts meanwhile."""
         for waiting in (False, True) if wait else (False,):
-            for step in reversed(self.steps(name)):
+            for step in reversed(self._existing(name)):
                 stop(step.name, waiting)
         return self.steps(name)
 
@@ -83,7 +89,7 @@ class Pipelines:
 
     def resume(self, name: str) -> list[Job]:
         """Also runs the failed steps again, and those that failed with them. What has succeeded stays."""
-        for step in self.steps(name):
+        for step in self._existing(name):
             with suppress(Conflict):  # it has succeeded, or was killed
                 self._client.resume(step.name)
         steps = self.steps(name)
@@ -92,18 +98,19 @@ class Pipelines:
         return steps
 
     def remove(self, name: str, force: bool = False, purge: bool = False) -> None:
-        steps = self.steps(name)
+        steps = self._existing(name)
         if not force and (busy := [step for step in steps if step.phase in PLACED]):
             raise Conflict(f"{busy[0].name} is {busy[0].phase}. Halt or kill {name} first, or add --force.")
         for step in reversed(steps):
             self._client.remove(step.name, force, purge)
 
     def wait(self, name: str, phase: Phase | None = None, timeout: float | None = None) -> list[Job]:
-        began = time.monotonic()
-        while (now := phase_of(steps := self.steps(name))) not in (phase, Phase.SUCCEEDED, Phase.FAILED, Phase.KILLED):
-            if timeout is not None and time.monotonic() - began >= timeout:
+        deadline, steps = time.monotonic() + (math.inf if timeout is None else timeout), self._existing(name)
+        while (now := phase_of(steps)) not in (phase, Phase.SUCCEEDED, Phase.FAILED, Phase.KILLED):
+            if time.monotonic() >= deadline:
                 raise TimedOut(f"{name} is still {now} after {timeout:g} s.")
             time.sleep(POLL_SECONDS)
+            steps = patiently(lambda: self.steps(name), deadline)
         if not steps:
-            raise JobkitError(f"{name} was removed.")
+            raise NotFound(f"{name} was removed.")
         return steps

@@ -37,7 +37,8 @@ class Submitter:
     def made(self, job: Job) -> bool:
         return bool(job.resource["metadata"].get("annotations", {}).get(MARK) == self._mark[MARK])
 
-    def submit(self, submission: Submission, to_come: Collection[str]) -> Job:
+    def submit(self, submission: Submission, to_come: Collection[str] = ()) -> Job:
+        """It may come after the jobs in `to_come` although they do not exist yet."""
         if submission.steps:
             raise InvalidJob("That is a pipeline. Submit it with `pipelines.submit`.")
         submission.check()

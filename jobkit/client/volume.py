@@ -3,8 +3,9 @@
 import json
 import os
 import re
+import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -150,11 +151,17 @@ class Volume:
         )
 
     def _fetch(self, source: str, target: Path, mode: int, advance: Advance) -> None:
-        scratch = target.with_name(f".partial-{os.getpid()}-{target.name[:200]}")
-        try:
-            with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+        def write(path: Path) -> None:
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
                 for chunk in self._api.chunks(self._send("GET /file", {"path": source})):
                     advance(file.write(chunk))
+
+        if target.exists() and (target.is_symlink() or not target.is_file()):  # /dev/stdout can be a link to a file
+            write(target)
+            return
+        scratch = target.with_name(f".partial-{os.getpid()}-{target.name[:200]}")
+        try:
+            write(scratch)
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
@@ -166,7 +173,17 @@ class Volume:
             return False
 
     def _each(self, description: str, total: int, move: Callable[[Any, Advance], None], items: Any) -> int:
+        over = threading.Event()
         with self._progress.step(description, total) as advance, ThreadPoolExecutor(PARALLEL_FILES) as pool:
-            for _ in pool.map(lambda item: move(item, advance), items):
-                pass
+
+            def go_on(done: int) -> None:
+                if over.is_set():
+                    raise CancelledError
+                advance(done)
+
+            try:
+                list(pool.map(lambda item: move(item, go_on), items))
+            finally:  # after Ctrl-C or a failure, the files in flight end at their next chunk
+                over.set()
+                pool.shutdown(cancel_futures=True)
         return total

@@ -1,0 +1,148 @@
+"""The client and its commands, with stand-ins for the cluster."""
+
+import base64
+import os
+import time
+from pathlib import Path
+from unittest.mock import MagicMock
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from jobkit.cli import control, inspect, services, sharing
+from jobkit.cli.main import app
+from jobkit.cli.submit import JobFlags
+from jobkit.client import Client, Job, LogLine, Phase, Progress
+from jobkit.client.logs import read_logs
+from jobkit.client.pipelines import Pipelines
+from jobkit.client.volume import Volume
+from jobkit.errors import NotFound, TimedOut, Unavailable
+from jobkit.model import PIPELINE_LABEL
+from jobkit.registry import login_for
+
+DOWN = Unavailable("It is down.")
+
+
+def job(phase):
+    metadata = {"name": "p-a", "uid": "12345678", "labels": {PIPELINE_LABEL: "p"}}
+    return Job({"metadata": metadata, "spec": {}, "status": {"phase": phase}})
+
+
+def jobkit(*words):
+    return CliRunner().invoke(app, words)
+
+
+@pytest.fixture
+def client(monkeypatch):
+    client = MagicMock()
+    client.get.return_value = job(Phase.RUNNING)
+    for module in (control, inspect, services, sharing):
+        monkeypatch.setattr(module, "connect", lambda _: client)
+    return client
+
+
+@pytest.fixture
+def no_pauses(monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+
+
+@pytest.mark.parametrize("path", ["", ".", "./", "output/..", ".."])
+def test_rm_leaves_a_jobs_whole_folder_to_purge(client, path):
+    assert "jobkit rm a --purge" in str(jobkit("rm", f"a:{path}", "a:.cache").exception)
+    client.volume.delete.assert_called_once_with(f"{client.get().folder}/.cache")
+
+
+@pytest.mark.parametrize(("flags", "more"), [([], {}), (["--preempt"], {"preempt": True})])
+def test_a_new_priority_changes_preempt_only_when_asked(client, flags, more):
+    jobkit("priority", "a", "5", *flags)
+    Client.set_priority(client, *client.set_priority.call_args.args)
+    assert client.change.call_args.args[1](job(Phase.RUNNING)) == {"priority": 5, **more}
+
+
+def test_the_whole_volume_is_not_sent_from_a_notebook(monkeypatch):
+    monkeypatch.setattr(Path, "cwd", lambda: Path("/jobkit"))
+    assert JobFlags().overrides(["a"])["ship_code"] is False
+
+
+@pytest.mark.parametrize("error", [DOWN, TimedOut("It is still Queued.")])
+def test_wait_exits_3_when_the_outcome_is_not_known(client, error):
+    client.wait.side_effect = error
+    result = jobkit("wait", "a")
+    assert (result.exit_code, result.stderr) == (3, f"error: {error}\n")
+
+
+def test_logs_as_yaml_keep_any_character(client):
+    client.logs.return_value = [LogLine(1, "worker-0", text) for text in ("🚀", "\x1b[1m\x7f")]
+    assert [line["text"] for line in yaml.safe_load(jobkit("logs", "a", "-o", "yaml").stdout)] == ["🚀", "\x1b[1m\x7f"]
+
+
+def test_serve_says_where_it_leaves_an_upload(client):
+    assert "jobkit rm :.uploads/model-" in jobkit("serve", "model.pt2", "--no-wait").stderr
+
+
+@pytest.mark.parametrize("action", ["halt", "kill", "resume", "remove", "wait"])
+def test_an_unknown_pipeline_is_not_found(client, action):
+    with pytest.raises(NotFound, match="no pipeline 'typo'"):
+        getattr(Pipelines(client, None, Progress()), action)("typo")
+
+
+def test_a_wait_for_a_pipeline_rides_out_an_outage_until_its_timeout(client, no_pauses):
+    pipelines = Pipelines(client, None, Progress())
+    client.jobs.side_effect = [[job(Phase.RUNNING)], DOWN, DOWN, [job(Phase.SUCCEEDED)]]
+    assert pipelines.wait("p")[0].phase == Phase.SUCCEEDED
+    client.jobs.side_effect = lambda: client.jobs.configure_mock(side_effect=DOWN) or [job(Phase.RUNNING)]
+    with pytest.raises(TimedOut):
+        pipelines.wait("p", timeout=0.05)
+
+
+def test_following_logs_rides_out_an_outage(client, no_pauses):
+    first, second = ({"chunks": [{"log": "1/a.log", "offset": 1, "data": f"{it}\n"}], "more": False} for it in "ab")
+    client.volume.ask.side_effect = [first, DOWN, second]
+    lines = read_logs(client.volume, "", "*", None, MagicMock(side_effect=[True, DOWN, False]))
+    assert [line.text for line in lines] == ["a", "b"]
+
+
+def remote(files):
+    """A volume whose one folder holds these files, each given by its chunks."""
+    volume = Volume(MagicMock(chunks=lambda name: files[name]), Progress())
+    volume.listing = lambda *_, **__: [{"name": it, "folder": False, "size": 1, "executable": False} for it in files]
+    volume._send = lambda _, query: query["path"].rpartition("/")[2]
+    return volume
+
+
+def test_an_interrupt_ends_the_files_in_flight(tmp_path):
+    def interrupted():
+        time.sleep(0.1)
+        yield b""
+        raise KeyboardInterrupt
+
+    slow = (time.sleep(0.01) or b"x" for _ in range(1000))
+    with pytest.raises(KeyboardInterrupt):
+        remote({"a": interrupted(), "b": slow}).download("folder", tmp_path)
+    assert next(slow, None)
+    assert not list((tmp_path / "folder").iterdir())
+
+
+def test_a_download_writes_into_a_pipe_and_through_a_link(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        remote({".": [b"data"]}).download("file", tmp_path / "pipe")
+        assert pipe.read() == b"data"
+    (tmp_path / "redirected").touch()
+    (tmp_path / "stdout").symlink_to("redirected")
+    remote({".": [b"data"]}).download("file", tmp_path / "stdout")
+    assert (tmp_path / "redirected").read_bytes() == b"data"
+
+
+@pytest.mark.parametrize(
+    "entry", [{"auth": base64.b64encode(b"me:a:b").decode()}, {"username": "me", "password": "a:b"}]
+)
+@pytest.mark.parametrize(
+    ("server", "host"),
+    [("hub:5000", "hub:5000"), ("https://hub:5000/v2/", "hub:5000"), ("https://index.docker.io/v1/", "docker.io")],
+)
+def test_a_login_is_found_as_docker_writes_it_and_only_for_its_host(entry, server, host):
+    config = {"auths": {"other": {"username": "you", "password": "c"}, server: entry}}
+    assert login_for(config, host) == ("me", "a:b")
+    assert login_for(config, "hub") is None
