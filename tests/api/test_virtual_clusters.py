@@ -92,7 +92,7 @@ def test_a_waiting_job_shows_its_place_and_start_and_can_be_moved_up(plane, clie
     jobkit("priority", "second", "5", "--no-preempt")
     eventually(lambda: client.get("second").status["queue"]["position"] == 1)
     assert client.get("running").phase == "Running"
-    client.set_priority("second", 5)
+    client.set_priority("second", 5, preempt=True)
     assert "priority 5" in reaches("running", "Preempted").status["message"]
     plane.end_pods("running", stopped=True)
     assert "queue" not in reaches("second", "Starting").status
