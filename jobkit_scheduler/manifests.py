@@ -154,6 +154,7 @@ def _settings(job: Job, task: Json, late_variables: list[Json]) -> Json:
         "facts": environment.facts(job),
         "sizes": environment.sizes(job),
         "variables": late_variables,
+        "keptVariables": [it["name"] for it in pod_spec["containers"][0].get("env") or []] if late_variables else [],
         "aliases": _aliases(job),
         "ownsHostsFile": len(pod_spec["containers"]) == 1 and not pod_spec.get("initContainers"),
         "ssh": {"port": SSH_PORT, "keys": role.get("sshKeys", [])} if role.get("ssh") else {},

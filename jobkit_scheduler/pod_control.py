@@ -8,13 +8,14 @@ from functools import partial
 
 from jobkit.errors import Conflict, Forbidden, InvalidJob, NotFound, Unavailable
 from jobkit.model import UID_LABEL, Json
-from jobkit.model.job import PLACED, Job, Phase, task_name
+from jobkit.model.job import Job, Phase, task_name
 from jobkit.model.quantities import seconds
 from jobkit_scheduler import manifests
 from jobkit_scheduler.cluster import Cluster
 from jobkit_scheduler.config import Config
 from jobkit_scheduler.kube import Api
-from jobkit_scheduler.lifecycle.tasks import LIVE, State, pod_name
+from jobkit_scheduler.lifecycle import demands
+from jobkit_scheduler.lifecycle.tasks import State, pod_name
 from jobkit_scheduler.lifecycle.verdict import halt_grace
 
 KILL_GRACE_SECONDS = 2
@@ -27,8 +28,7 @@ MALFORMED = (TypeError, KeyError, ValueError, AttributeError, IndexError)
 
 def live_tasks(job: Job) -> dict[str, Json]:
     """By pod name."""
-    tasks = job.status.get("tasks", []) if job.phase in PLACED else []
-    return {pod_name(job, job.status["attempt"], task): task for task in tasks if task["state"] in LIVE}
+    return {pod_name(job, job.status["attempt"], task): task for task in demands.live(job.status)}
 
 
 async def _all(steps: list[Callable[[], Awaitable[None]]]) -> None:
@@ -62,7 +62,7 @@ class PodControl:
         stopping |= "stopping" in job.status
         if any(stopping or task["state"] == State.RUNNING or task.get("retiring") for task in doubtful):
             path = f"/api/v1/namespaces/{job.namespace}/pods"
-            for pod in (await self._api.call("GET", path, labelSelector=f"{UID_LABEL}={job.uid}"))["items"]:
+            for pod in (await self._api.call("GET", path, labelSelector=job.pod_selector))["items"]:
                 self._cluster.pod_mirror.remember(pod)
 
     async def remove_unwanted(self, uid: str, job: Job | None, lost_nodes: frozenset[str]) -> None:

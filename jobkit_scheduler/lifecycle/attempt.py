@@ -12,8 +12,11 @@ from jobkit_scheduler.lifecycle import limits, verdict
 from jobkit_scheduler.lifecycle.rollout import Rollout
 from jobkit_scheduler.lifecycle.tasks import (
     INITIALIZING,
+    KILLED_BEFORE,
     LIVE,
+    OUTAGES,
     REGISTRY_AWAY,
+    SUPERSEDED,
     TURNED_AWAY,
     Sighting,
     State,
@@ -135,6 +138,9 @@ class Attempt:
         """A task that cannot start must not hold its gang's hardware for ever."""
         if sighting.state != State.PENDING or sighting.reason == INITIALIZING or self._status.get("stopping"):
             return sighting
+        # The time that its init containers took, or a long pull before its first error, is not held against it.
+        if task.get("reason") == INITIALIZING or (sighting.reason == "ImagePull" and "stuckSince" not in task):
+            task["stuckSince"] = timestamp(self._facts.now)
         patience = self._facts.start_timeout
         ending = Sighting(State.FAILED, sighting.reason, f"could not start: {sighting.message}")
         if sighting.reason == "Unschedulable":  # its node was cordoned or filled after the placement
@@ -147,7 +153,7 @@ class Attempt:
             patience *= SLOW_PULL_FACTOR
             message = f"was not started by {task['node']} in {patience:g} s; see `kubectl get events`"
             ending = Sighting(State.FAILED, "StartTimeout", message)
-        deadline = seconds(task["placedAt"]) + patience
+        deadline = seconds(task.get("stuckSince", task["placedAt"])) + patience
         if self._facts.now >= deadline:
             return ending
         self.deadlines.append(deadline)
@@ -171,6 +177,8 @@ class Attempt:
             "exitCode": sighting.exit_code,
         }
         task["state"] = sighting.state
+        if sighting.state != State.PENDING:
+            task.pop("stuckSince", None)
         if self._rollout:
             task["ready"] = sighting.ready
         for key, value in details.items():
@@ -195,6 +203,8 @@ class Attempt:
         role, now = self._roles[task["role"]], self._facts.now
         fresh: Json
         if task["state"] in (State.STOPPED, State.LOST) and not role["gang"]:
+            if self._ends_the_attempt(task):
+                return
             fresh = {"state": State.WAITING, "failures": task.get("failures", 0)}
         elif self._may_restart(task, role):
             failures = task.get("failures", 0) + 1
@@ -211,6 +221,12 @@ class Attempt:
         fresh |= {"release": task["release"]} if self._rollout else {}
         task.clear()
         task.update(fresh, notBefore=timestamp(now + delay))
+
+    def _ends_the_attempt(self, stopped: Json) -> bool:
+        """A task outside a gang is placed again by itself, unless only a new attempt can help, or none would lose."""
+        if stopped.get("reason") in (TURNED_AWAY, *OUTAGES):
+            return not any(task["state"] in (State.RUNNING, State.SUCCEEDED) for task in self.tasks)
+        return stopped.get("reason") in (SUPERSEDED, KILLED_BEFORE)
 
     def _may_restart(self, task: Json, role: Json) -> bool:
         restarted = {

@@ -10,12 +10,13 @@ from jobkit.model.job import FINISHED, PLACED, Job, Phase
 from jobkit.model.quantities import seconds, timestamp
 from jobkit_scheduler.lifecycle import demands, verdict
 from jobkit_scheduler.lifecycle.attempt import HALTED, KILLED, Attempt, Facts
-from jobkit_scheduler.lifecycle.tasks import NODE_RESTARTED, OUTAGES, TURNED_AWAY, VOLUME_AWAY, State
+from jobkit_scheduler.lifecycle.tasks import NODE_RESTARTED, OUTAGES, SIGNALLED, TURNED_AWAY, VOLUME_AWAY, State
 from jobkit_scheduler.placement.needs import Group, Terms
 from jobkit_scheduler.placement.pool import Placement
 
 MAX_HISTORY_KEPT = 100
-MAX_TIMES_TURNED_AWAY = 5
+# For a job that is turned away or signalled. A signal after this long, as from a reboot, is no false start.
+MAX_FALSE_STARTS, FALSE_START_SECONDS = 5, 3600
 # After each setback in a row, a job waits this much longer before it is placed again.
 SETBACK_SECONDS, MAX_SETBACK_SECONDS = 15, 600
 FIRST_STATUS = {"attempt": 0, "retries": 0, "rerun": 0, "gpuSeconds": 0, "runSeconds": 0}
@@ -105,8 +106,8 @@ class Progress:
         if stopping["outcome"] == Phase.FAILED and self._may_retry(stopping):
             self.status["retries"] += 1
             self._enqueue("Retrying", stopping["message"])
-        elif self._times_in_a_row(TURNED_AWAY) >= MAX_TIMES_TURNED_AWAY:
-            self.enter(Phase.FAILED, TURNED_AWAY, stopping["message"])
+        elif self._times_in_a_row(TURNED_AWAY, SIGNALLED) >= MAX_FALSE_STARTS:
+            self.enter(Phase.FAILED, stopping["reason"], stopping["message"])
         else:
             self.enter(Phase(stopping["outcome"]), stopping["reason"], stopping["message"])
 
@@ -132,9 +133,15 @@ class Progress:
         return finished or (KILLED if self._job.spec["kill"] else stopping)
 
     def _times_in_a_row(self, *reasons: str) -> int:
-        """How many attempts, up to the latest, have ended for one of these."""
-        latest_first = reversed(self.status.get("attempts", []))
-        return sum(1 for _ in takewhile(lambda attempt: attempt.get("reason") in reasons, latest_first))
+        """How many attempts, up to the latest and since any rerun, have soon ended for one of these."""
+
+        def counts(attempt: Json) -> bool:
+            if attempt.get("reason") not in reasons or attempt["number"] <= self.status.get("rerunAfter", 0):
+                return False
+            lasted = seconds(attempt["endedAt"]) - seconds(attempt["startedAt"])
+            return attempt["reason"] != SIGNALLED or lasted < FALSE_START_SECONDS
+
+        return sum(1 for _ in takewhile(counts, reversed(self.status.get("attempts", []))))
 
     def _may_retry(self, stopping: Json) -> bool:
         incurable = stopping["reason"] in ("InvalidTemplate", "ImagePull", "TimeLimit")
@@ -143,7 +150,7 @@ class Progress:
     def _idle(self) -> None:
         spec, status = self._job.spec, self.status
         if self.phase == Phase.FAILED and spec["rerun"] > status["rerun"]:
-            status.update(retries=0, runSeconds=0)
+            status.update(retries=0, runSeconds=0, rerunAfter=status["attempt"])
             del status["finishedAt"]
             self._enqueue("Rerun", "Running again, from the last checkpoint.")
         status["rerun"] = spec["rerun"]
@@ -158,7 +165,7 @@ class Progress:
         if self._facts.pods:
             self.enter(Phase.QUEUED, "OldPodsRemain", "Waiting for the last attempt's pods to go.")
             return
-        if times := self._times_in_a_row(TURNED_AWAY, *OUTAGES):
+        if times := self._times_in_a_row(TURNED_AWAY, SIGNALLED, *OUTAGES):
             last = status["attempts"][-1]
             again = seconds(last["endedAt"]) + min(SETBACK_SECONDS * times, MAX_SETBACK_SECONDS)
             if self._facts.now < again:

@@ -26,6 +26,13 @@ TURNED_AWAY, INITIALIZING = "TurnedAway", "Initializing"
 # Nor are these the job's fault. For the outages it waits as long as they last.
 NODE_RESTARTED = "NodeRestarted"
 OUTAGES = VOLUME_AWAY, REGISTRY_AWAY = "VolumeUnavailable", "RegistryUnavailable"
+# SIGTERM reached a pod that nobody had removed.
+SIGNALLED = "Signalled"
+# After a restore, the volume may know of later attempts than the status does, or of a kill.
+SUPERSEDED, KILLED_BEFORE = "Superseded", "Killed"
+SETBACKS = (VOLUME_AWAY, TURNED_AWAY, SUPERSEDED, KILLED_BEFORE)
+# A node ends a task for these, at a limit of the task's own.
+OWN_LIMITS = ("Evicted", "DeadlineExceeded")
 # What a container waits for when nothing is wrong.
 ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 IMAGE_PULL_WAITS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -58,7 +65,7 @@ def sight(pod: Json) -> Sighting:
     status, state = pod.get("status", {}), main_status(pod).get("state", {})
     conditions = {condition["type"]: condition for condition in status.get("conditions", [])}
     removed = "deletionTimestamp" in pod["metadata"] or "DisruptionTarget" in conditions
-    if status.get("reason") in ("Evicted", "DeadlineExceeded") and not removed:  # by a limit of its own
+    if status.get("reason") in OWN_LIMITS and not removed:
         return Sighting(State.FAILED, status["reason"], f"was ended by its node: {status.get('message', '')}")
     if "terminated" in state and (removed or "reason" not in status):
         return _sight_ended(state["terminated"], removed)
@@ -88,7 +95,10 @@ def _sight_ended(end: Json, removed: bool) -> Sighting:
     if end.get("reason") == "Unknown" or (end.get("reason") == "ContainerStatusUnknown" and not removed):
         return Sighting(State.STOPPED, NODE_RESTARTED, "its host restarted", code, report)
     if report.get("stopped") or (removed and not report.get("ran")):
-        reason = report["setback"] if report.get("setback") in (VOLUME_AWAY, TURNED_AWAY) else ""
+        reason = report["setback"] if report.get("setback") in SETBACKS else ""
+        if report.get("signalled") and not removed and not reason:
+            message = "it got SIGTERM from its host or from within, as it does when a probe fails"
+            return Sighting(State.STOPPED, SIGNALLED, message, code, report)
         return Sighting(State.STOPPED, reason, report.get("fenced", ""), code, report)
     if code == 0:
         return Sighting(State.SUCCEEDED, exit_code=0, report=report)
@@ -102,6 +112,7 @@ def _read_report(message: str) -> Json:
     kinds = {
         "ran": bool,
         "stopped": bool,
+        "signalled": bool,
         "graceExpired": bool,
         "fenced": str,
         "setback": str,

@@ -5,7 +5,7 @@ from collections import Counter
 from jobkit.model import Json
 from jobkit.model.job import Job, Phase, task_name
 from jobkit_scheduler.lifecycle.limits import blame
-from jobkit_scheduler.lifecycle.tasks import State
+from jobkit_scheduler.lifecycle.tasks import KILLED_BEFORE, OWN_LIMITS, State
 
 
 def stop(outcome: Phase, reason: str, message: str) -> Json:
@@ -43,6 +43,8 @@ def failure(job: Job, tasks: list[Json]) -> Json | None:
         for task in failed
         if counts[task["role"]] > roles[task["role"]]["maxFailed"]
         or (task["index"] == 0 and roles[task["role"]].get("failWithFirst"))
+        # The others would wait for ever for a member that never started.
+        or (roles[task["role"]]["gang"] and "exitCode" not in task and task["reason"] not in OWN_LIMITS)
     ]
     awaited = [task for task in tasks if roles[task["role"]]["awaited"]]
     if not fatal and awaited and all(task["state"] == State.FAILED for task in awaited):
@@ -61,4 +63,5 @@ def interruption(tasks: list[Json]) -> Json | None:
     task = next((task for task in stopped if task["state"] == State.LOST or "reason" in task), stopped[0])
     reason = "NodeLost" if task["state"] == State.LOST else task.get("reason", "Interrupted")
     cause = task.get("message") or "its pod was deleted or evicted"
-    return stop(Phase.QUEUED, reason, f"Task {task_name(task)} was interrupted: {cause}.")
+    outcome = Phase.KILLED if reason == KILLED_BEFORE else Phase.QUEUED
+    return stop(outcome, reason, f"Task {task_name(task)} was interrupted: {cause}.")

@@ -116,9 +116,12 @@ class Holdings:
             seat.address = ""
         self.update(holding)
 
-    def promote(self, vc: str) -> list[Holding]:
-        """Give idle cells back to the jobs that lost theirs, if they lie where those jobs run."""
-        demoted = sorted(self._demoted[vc], key=_seniority) if self._demoted[vc] else []
+    def has_demoted(self, vc: str) -> bool:
+        return bool(self._demoted[vc])
+
+    def promote(self, vc: str, above: int) -> list[Holding]:
+        """Give idle cells back to the jobs above a priority that lost theirs, if they lie where those jobs run."""
+        demoted = sorted((holding for holding in self._demoted[vc] if holding.terms.priority > above), key=_seniority)
         promoted = [h for h in demoted if not h.leaving and self._allocator.own(h, exactly=False)]
         for holding in promoted:
             self.update(holding)

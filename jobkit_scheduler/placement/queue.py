@@ -144,8 +144,8 @@ class Queue:
 
     def _file(self, ticket: Ticket) -> None:
         self._take_out(ticket)
-        request, holding = ticket.request, self.holdings.by_job.get(ticket.request.terms.job)
-        ticket.borrowing = request.terms.priority < 0 or bool(holding and holding.borrowing)
+        request = ticket.request
+        ticket.borrowing = self._borrows(request)
         ticket.options = [self._feasibility.options(request.terms, ticket.borrowing, g) for g in request.groups]
         ticket.assessed, ticket.horizon = self._feasibility.epoch, None
         if not all(ticket.options):
@@ -165,6 +165,8 @@ class Queue:
         turns, served = Turns(self._claims, self._clock), []
         for ticket in former if freed else ():
             ticket.horizon = None
+        if lines.members and self.holdings.has_demoted(key):
+            self._promote(key, above=lines.top_priority())
         for ticket in lines.in_order(self.fair_share.usage, _cost, BACKFILL_DEPTH):
             fresh = not ticket.seats
             if fresh and self._is_misfiled(ticket):
@@ -183,17 +185,24 @@ class Queue:
         if turns.obstructed:
             self._obstructed.add(key)
         if not lines.members:
-            self._news.update(holding.terms.job for holding in self.holdings.promote(key))
+            self._promote(key, above=-1)
+
+    def _promote(self, vc: str, above: int) -> None:
+        self._news.update(holding.terms.job for holding in self.holdings.promote(vc, above))
+
+    def _borrows(self, request: Request) -> bool:
+        holding = self.holdings.by_job.get(request.terms.job)
+        return request.terms.priority < 0 or bool(holding and holding.borrowing)
 
     def _is_misfiled(self, ticket: Ticket) -> bool:
-        request, holding = ticket.request, self.holdings.by_job.get(ticket.request.terms.job)
+        request = ticket.request
         if ticket.assessed != self._feasibility.epoch:
             ticket.assessed, ticket.horizon = self._feasibility.epoch, None
             if ticket.options != [
                 self._feasibility.options(request.terms, ticket.borrowing, g) for g in request.groups
             ]:
                 return True
-        return ticket.borrowing != (request.terms.priority < 0 or bool(holding and holding.borrowing))
+        return ticket.borrowing != self._borrows(request)
 
     def _name_heads(self, key: str, turns: Turns, former: list[Ticket], freed: bool) -> None:
         heads, lines = list(dict.fromkeys(turns.heads.values())), self._lines[key]

@@ -90,6 +90,9 @@ class Lines:
             del tickets[bisect_left(tickets, ticket.rank(), key=Ticket.rank)]
         return True
 
+    def top_priority(self) -> int:
+        return max(tickets[0].request.terms.priority for tickets in self._by_line_and_user.values())
+
     def in_order(
         self, usage: Callable[[Terms], float], cost: Callable[[Ticket], float], depth: float = math.inf
     ) -> Iterator[Ticket]:

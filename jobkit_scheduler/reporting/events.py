@@ -10,12 +10,12 @@ from jobkit.model import API_VERSION, KIND, Json
 from jobkit.model.job import Job, Phase
 from jobkit.model.quantities import timestamp
 from jobkit_scheduler.kube import Api
-from jobkit_scheduler.lifecycle.tasks import NODE_RESTARTED, OUTAGES, TURNED_AWAY
+from jobkit_scheduler.lifecycle.tasks import NODE_RESTARTED, OUTAGES, SIGNALLED, TURNED_AWAY
 
 log = logging.getLogger(__name__)
 # One at a time, with pauses, and dropped past the backlog: a burst of jobs needs the API server more.
 BACKLOG, PAUSE_SECONDS = 2000, 0.05
-INTERRUPTIONS = ("Preempted", "NodeLost", "Interrupted", NODE_RESTARTED, TURNED_AWAY, *OUTAGES)
+INTERRUPTIONS = ("Preempted", "NodeLost", "Interrupted", NODE_RESTARTED, SIGNALLED, TURNED_AWAY, *OUTAGES)
 WARNINGS = (*INTERRUPTIONS, "TooLarge", "UnknownVirtualCluster", "Retrying")
 
 

@@ -14,7 +14,8 @@ def task_environment(container: dict[str, str], settings: Settings) -> dict[str,
         with suppress(OSError):
             addresses = Lease(settings).addresses() | addresses
     late = settings.placeholders(addresses).variables(settings.variables)
-    environment = {name: value for name, value in late.items() if len(value) <= MAX_VARIABLE_BYTES} | container
+    late = {name: value for name, value in late.items() if len(value) <= MAX_VARIABLE_BYTES}
+    environment = container | {name: value for name, value in late.items() if name not in settings.kept_variables}
     del environment[VARIABLE]
     environment["JOBKIT_LEASE"] = str(Lease(settings).file)
     if preload := environment.pop("JOBKIT_LD_PRELOAD", None):

@@ -18,6 +18,8 @@ SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish", "busybox"}
 WRAPPERS = {"timeout", "time", "tini", "dumb-init", "docker-init", "make", "xargs", "uv", "sudo", "su", "runuser"}
 # `train | tee log`: these end with their input. Ending them early would break the trainer's output.
 FILTERS = {"tee", "cat", "grep", "sed", "awk", "gawk", "mawk", "ts", "tr", "cut", "gzip", "logger", "pv"}
+# What a loop that stamps each line with the time may be running.
+BRIEF = {"date", "sleep", "echo", "printf"}
 # Set for each rank by torchrun and accelerate, Open MPI, MPICH, Horovod and DeepSpeed.
 RANK_VARIABLES = {"TORCHELASTIC_RUN_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "HOROVOD_RANK", "CROSS_RANK"}
 POLL_SECONDS = 0.05
@@ -27,6 +29,13 @@ FLUSH_SECONDS = 2
 def _starts_ranks(process: Process, others: list[Process]) -> bool:
     own_variables = process.variables
     return any(other.variables & RANK_VARIABLES - own_variables for other in others)
+
+
+def _is_filter(process: Process) -> bool:
+    """A shell that reads a pipe may also be running the trainer: `ls runs | while read run; do train; done`."""
+    if process.name in SHELLS:
+        return process.reads_a_pipe and all(it.name in FILTERS | SHELLS | BRIEF for it in process.descendants())
+    return process.name in FILTERS and process.reads_a_pipe
 
 
 def _is_wrapper(process: Process) -> bool:
@@ -66,7 +75,7 @@ class Halt:
     def _classify(self, process: Process) -> None:
         if "multiprocessing.resource_tracker" in process.command_line:
             return  # it ignores the signal, and lives as long as its parent
-        if process.reads_a_pipe and (process.name in FILTERS or process.name in SHELLS):
+        if _is_filter(process):
             self._filters.add(process.pid)
             return
         if process.program in SHELLS:

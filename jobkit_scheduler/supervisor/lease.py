@@ -49,6 +49,8 @@ class Lease:
 
     def take(self) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
+        # After a restore, the cluster gives out numbers again that the volume has seen.
+        self._superseded = any(holder[:3] == self._own[:3] for holder in self.holders())
         self.file.touch()
         self._renew()
         threading.Thread(target=self._keep_renewing, daemon=True).start()
@@ -63,6 +65,10 @@ class Lease:
         if self._superseded:
             return "a newer attempt has taken over"
         return f"the shared volume has not answered for {self._settings.lease_seconds:g} s" if self.ran_out else None
+
+    def setback(self) -> str:
+        """The scheduler's word for that loss."""
+        return "Killed" if self._killed else "Superseded" if self._superseded else "VolumeUnavailable"
 
     @property
     def ran_out(self) -> bool:

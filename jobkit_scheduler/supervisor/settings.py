@@ -35,6 +35,8 @@ class Settings:
         self.sizes: dict[str, int] = given.get("sizes", {})
         # The variables that the scheduler could not fill in.
         self.variables: list[dict[str, Any]] = given.get("variables", [])
+        # The template's own, which those must not replace.
+        self.kept_variables: list[str] = given.get("keptVariables", [])
         self.aliases: dict[str, list[str]] = given.get("aliases", {})
         self.hosts_file = Path(given.get("hostsFile", "/etc/hosts"))
         # The kubelet writes that file anew whenever it starts another of the pod's containers.

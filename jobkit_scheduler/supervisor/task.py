@@ -92,7 +92,7 @@ class Task:
         self._set_up_ssh(lambda: ssh.configure_client(settings, self._lease.addresses()))
         # Listing the checkpoints makes an NFS client drop what it cached of them in the last attempt.
         self._find_checkpoint()
-        if self._lease.loss():
+        if self._fenced():
             raise StoppedWhileWaiting
 
     def _set_up_ssh(self, step: Callable[[], None]) -> None:
@@ -164,8 +164,7 @@ class Task:
             self._kill_all()
             self._log.note(f"killed the task, because {reason}")
             self._report.update(stopped=True, fenced=reason)
-            if self._lease.ran_out:
-                self._blame_volume(reason)
+            self._report["setback"] = self._lease.setback()
         return bool(reason)
 
     def _reap(self) -> int | None:
@@ -196,7 +195,7 @@ class Task:
         self._write_report()
 
     def _write_report(self) -> None:
-        report = dict(self._report)
+        report = dict(self._report, signalled=True) if self._signalled else dict(self._report)
         while len(text := json.dumps(report)) > MAX_REPORT_BYTES:
             report["lastLines"] = report["lastLines"][200:]
         self._settings.report_file.write_text(text)

@@ -274,10 +274,71 @@ def test_a_failing_pull_is_shown_and_does_not_hold_hardware_for_ever(message, se
     life = Life(role())
     life.container(0, {"waiting": {"reason": "ErrImagePull", "message": message}})
     if seconds:
+        assert life.turn(700) == "Starting", "the time before the first error does not count"
         assert (life.turn(seconds - 1), life.status["reason"]) == ("Starting", "ImagePull")
     life.turn(1)
     assert (life.remove_pods(), life.status["reason"]) == ("Failed", "ImagePull")
     assert message in life.status["message"]
+
+
+def test_the_time_of_an_init_container_does_not_count_towards_a_start_timeout():
+    life = Life(role())
+    life.container(0, {"waiting": {"reason": "PodInitializing"}})
+    (pod,) = life.pods.values()
+    pod["status"]["initContainerStatuses"] = [{"state": {"running": {}}}]
+    life.turn()
+    pod["status"]["initContainerStatuses"] = [{"state": {"terminated": {}}}]
+    life.turn(4000)
+    life.turn(3599)
+    assert "stopping" not in life.status
+    life.turn(1)
+    assert life.status["stopping"]["reason"] == "StartTimeout"
+
+
+def test_a_gang_does_not_wait_for_a_member_that_could_not_start_whatever_failures_it_allows():
+    life = Life(role(replicas=3, maxFailed=1))
+    life.run_all()
+    life.container(2, {"waiting": {"reason": "ErrImagePull", "message": "not found"}})
+    life.turn()
+    assert life.status["stopping"]["outcome"] == "Failed"
+
+
+def signal_after(life, seconds):
+    life.run_all()
+    life.turn(seconds)
+    life.end(0, 143, stopped=True, signalled=True)
+    life.remove_pods()
+    return life.turn(600)
+
+
+def test_a_job_whose_probe_always_fails_fails_and_a_resume_counts_anew():
+    life = Life(role())
+    assert [signal_after(life, 30) for _ in range(5)] == ["Starting"] * 4 + ["Failed"]
+    assert (life.status["reason"], "probe" in life.status["message"]) == ("Signalled", True)
+    life.turn(rerun=1)
+    assert signal_after(life, 30) == "Starting"
+
+
+def test_a_long_job_outlives_any_number_of_orderly_reboots():
+    life = Life(role())
+    assert {signal_after(life, 86400) for _ in range(8)} == {"Starting"}
+
+
+@pytest.mark.parametrize(
+    ("setback", "other_runs", "outcome"),
+    [
+        ("VolumeUnavailable", True, None),
+        ("VolumeUnavailable", False, "Queued"),
+        ("Superseded", True, "Queued"),
+        ("Killed", True, "Killed"),
+    ],
+)
+def test_a_task_outside_a_gang_ends_the_attempt_only_if_it_must_or_nothing_is_lost(setback, other_runs, outcome):
+    life = Life(role(replicas=2, gang=False))
+    if other_runs:
+        life.run_all()
+    life.end(0, 143, stopped=True, setback=setback)
+    assert life.status.get("stopping", {}).get("outcome") == outcome
 
 
 def test_a_tag_is_pinned_to_what_was_first_pulled(life):
@@ -352,6 +413,7 @@ def test_a_job_waits_as_long_as_its_registry_is_down_and_frees_its_hardware_mean
     for attempt in range(1, 10):
         assert (life.status["phase"], life.status["attempt"]) == ("Starting", attempt)
         life.container(0, {"waiting": {"reason": "ErrImagePull", "message": "dial tcp: connection refused"}})
+        life.turn()
         life.turn(600)
         assert (life.remove_pods(), life.status["reason"]) == ("Queued", "RegistryUnavailable")
         life.turn(15 * attempt)

@@ -23,6 +23,17 @@ def test_small_jobs_do_not_pass_a_waiting_gang_but_cpu_jobs_and_borrowers_do():
     assert world.running() == {"cpu", "large"}
 
 
+def test_a_borrower_whose_priority_is_raised_above_those_that_wait_gets_its_cells_back():
+    world = divided(a=4, b=4)
+    world.submit("raised", tasks(1, 4))
+    world.submit("other", tasks(1, 4))
+    world.submit("large", tasks(2, 4))
+    world.reprioritise("raised", priority=-1)
+    world.reprioritise("raised", priority=500)
+    world.end("other")
+    assert (world.stopping(), world.reason("large")) == (set(), "NoRoom")
+
+
 def test_a_job_that_cannot_fit_blocks_nobody_and_starts_when_a_node_returns():
     world = divided(a=4, big=8)
     world.set_node("big", usable=False)

@@ -99,6 +99,25 @@ def test_a_task_that_ends_by_itself_reports_its_code_and_last_lines(start):
     assert task.report == {"ran": True, "lastLines": "\n".join([*map(str, range(90, 101)), "oops"])}
 
 
+@pytest.mark.parametrize(
+    ("attempt", "notice", "setback"), [(1, "", "Superseded"), (2, "", "Superseded"), (3, "killed", "Killed")]
+)
+def test_after_a_restore_a_task_does_not_run_among_the_leases_of_a_forgotten_attempt(start, attempt, notice, setback):
+    forgotten = start("true", attempt=2)
+    assert forgotten.exit_code() == 0
+    (forgotten.folder / ".leases" / notice).touch()
+    task = start("true", attempt=attempt)
+    task.exit_code()
+    assert (task.report["setback"], "ran" in task.report) == (setback, False)
+
+
+def test_a_roles_variable_replaces_the_images_but_not_the_templates(start):
+    late = [{"name": name, "value": "{{worker-0.ip}}"} for name in ("A", "B")]
+    settings = {"variables": late, "keptVariables": ["B"], "sizes": {"worker": 1}}
+    task = start("sh", "-c", "echo $A $B", env={"A": "image", "B": "template"}, **settings)
+    assert (task.exit_code(), task.log) == (0, "127.0.0.1 template\n")
+
+
 def test_a_missing_program_is_named(start):
     task = start("pyton", "train.py")
     assert task.exit_code() == 127
@@ -113,17 +132,29 @@ def test_a_missing_program_is_named(start):
         ["sh", "-c", "bash -c 'python train.py; echo second command'; echo second command"],
         ["bash", "-c", "python train.py 2>&1 | tee copy | grep --line-buffered -v x; echo second command"],
         ["bash", "-c", "python train.py & wait; echo second command"],
+        ["bash", "-c", "seq 2 | while read run; do python train.py; echo second command; done"],
+        ["bash", "-c", "python train.py | while read line; do echo $(date) $line; done; echo second command"],
         ["timeout", "600", "python", "train.py"],
         ["python", "-c", "import subprocess; subprocess.run(['python', 'train.py']); print('second command')"],
     ],
-    ids=["plain", "bash", "nested shells", "pipeline", "background", "timeout", "python wrapper"],
+    ids=[
+        "plain",
+        "bash",
+        "nested shells",
+        "pipeline",
+        "background",
+        "fed loop",
+        "stamping loop",
+        "timeout",
+        "python wrapper",
+    ],
 )
 def test_a_halt_reaches_the_trainer_and_spares_its_worker(start, command):
     task = start(*command).once_it_says("training").signal()
     task.exit_code()
     assert "saved" in task.log
     assert "second command" not in task.log
-    assert task.report.keys() == {"ran", "stopped", "checkpointTime", "lastLines"}
+    assert task.report.keys() == {"ran", "stopped", "signalled", "checkpointTime", "lastLines"}
 
 
 def test_a_launcher_cannot_kill_a_rank_that_is_still_saving(start, tmp_path):
@@ -179,7 +210,7 @@ def test_a_task_killed_at_the_end_of_the_grace_time_has_already_said_so(start):
     task = start("bash", "-c", "trap '' TERM; echo training; sleep 600").once_it_says("training").signal()
     eventually(lambda: task.report)
     task.signal(signal.SIGKILL).exit_code()
-    assert task.report == {"ran": True, "stopped": True, "graceExpired": True}
+    assert task.report == {"ran": True, "stopped": True, "signalled": True, "graceExpired": True}
 
 
 def test_a_rank_that_leaves_because_a_peer_was_signalled_has_not_finished(start):
@@ -196,7 +227,7 @@ def test_a_task_waits_for_its_gang_and_can_be_halted_meanwhile(start):
     task = start("echo", "user code", gang={"worker": 2})
     eventually(lambda: list(task.folder.glob(".leases/*")))
     task.signal().exit_code()
-    assert task.report == {"stopped": True, "lastLines": ""}
+    assert task.report == {"stopped": True, "signalled": True, "lastLines": ""}
 
 
 def test_a_successor_starts_only_after_the_lost_task_has_been_fenced(start):
