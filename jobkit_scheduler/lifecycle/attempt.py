@@ -153,7 +153,7 @@ class Attempt:
             patience *= SLOW_PULL_FACTOR
             message = f"was not started by {task['node']} in {patience:g} s; see `kubectl get events`"
             ending = Sighting(State.FAILED, "StartTimeout", message)
-        deadline = seconds(task.get("stuckSince", task["placedAt"])) + patience
+        deadline = seconds(task.get("stuckSince") or task["placedAt"]) + patience
         if self._facts.now >= deadline:
             return ending
         self.deadlines.append(deadline)

@@ -195,7 +195,7 @@ class Task:
         self._write_report()
 
     def _write_report(self) -> None:
-        report = dict(self._report, signalled=True) if self._signalled else dict(self._report)
+        report: dict[str, Any] = self._report | ({"signalled": True} if self._signalled else {})
         while len(text := json.dumps(report)) > MAX_REPORT_BYTES:
             report["lastLines"] = report["lastLines"][200:]
         self._settings.report_file.write_text(text)
