@@ -34,6 +34,31 @@ def test_a_job_moves_off_a_host_that_is_cut_off_and_the_old_task_is_fenced_first
     lab.admin("wait", "--for=condition=Ready", f"node/{host}", "--timeout=300s")
 
 
+def test_a_gang_whose_status_was_taken_back_in_time_skips_the_attempts_that_its_volume_has_seen(lab):
+    script = "echo ready; [ $JOBKIT_ATTEMPT -gt 2 ] || sleep 10000"
+    job = lab.submit("--no-code", "--replicas", "2", "--cpus", "0.1", "--", "sh", "-c", script)
+    for attempt in (1, 2):
+        lab.jobkit("resume", job)
+        lab.once_it_says(job, "ready", 2, attempt=attempt)
+        lab.jobkit("halt", job)
+    # As a restore of a backup from before the first attempt leaves it.
+    back = ["--subresource=status", "--type=merge", "--patch", '{"status": {"attempt": 0, "attempts": []}}']
+    lab.admin("--namespace", "user-demo", "patch", "trainingjob", job, *back)
+    lab.jobkit("resume", job)
+    status = lab.client.wait(job).status
+    assert [attempt["reason"] for attempt in status["attempts"]] == ["Superseded", "Superseded", "Completed"]
+    assert status["retries"] == 0
+
+
+def test_a_failing_probe_is_named(lab, tmp_path):
+    probe = {"exec": {"command": ["false"]}, "periodSeconds": 1, "failureThreshold": 1}
+    template = {"spec": {"containers": [{"name": "main", "command": ["sleep", "10000"], "livenessProbe": probe}]}}
+    (tmp_path / "job.yaml").write_text(json.dumps({"name": "unwell", "code": False, "template": template}))
+    job = lab.submit(tmp_path)
+    eventually(lambda: lab.client.get(job).status.get("reason") == "Signalled", "the probe to stop the task", 120)
+    assert "probe" in lab.jobkit("status", job).stdout
+
+
 def test_lost_kubeadm_files_are_restored_under_a_running_job(lab):
     job = lab.submit("--no-code", "--replicas", "2", "--gpus", "4", "--", "sleep", "10000")
     lab.jobkit("wait", job, "--for", "running")

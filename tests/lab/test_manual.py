@@ -50,5 +50,14 @@ def test_plain_kubectl(lab, shell):
     assert lab.client.get("hello").spec["suspend"]
 
 
-def test_a_pipeline(shell):
+def test_a_pipeline_and_serving_its_model(shell):
     follow_transcript(shell, block("docs/workflow.md", "$ jobkit submit examples/pipeline"))
+    assert '"predictions"' in shell(block("docs/workflow.md", "jobkit endpoint"))
+
+
+def test_an_operators_first_job_and_a_users_first_questions(shell, tmp_path):
+    users = tmp_path / "inventories/mine/state/users"
+    users.mkdir(parents=True)
+    (users / "trainer.kubeconfig").symlink_to(PROJECT / ".lab/users/demo.kubeconfig")
+    assert "finished 600 steps" in shell(block("docs/install.md", "jobkit logs"))
+    assert "finished 600 steps" in shell(block("docs/troubleshooting.md", "jobkit status"))
