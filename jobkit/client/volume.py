@@ -156,7 +156,8 @@ class Volume:
                 for chunk in self._api.chunks(self._send("GET /file", {"path": source})):
                     advance(file.write(chunk))
 
-        if target.exists() and (target.is_symlink() or not target.is_file()):  # /dev/stdout can be a link to a file
+        # /dev/stdout can be a link to a file.
+        if target.exists() and (not target.is_file() or target.parent in (Path("/dev"), Path("/dev/fd"))):
             write(target)
             return
         scratch = target.with_name(f".partial-{os.getpid()}-{target.name[:200]}")

@@ -124,15 +124,21 @@ def test_an_interrupt_ends_the_files_in_flight(tmp_path):
     assert not list((tmp_path / "folder").iterdir())
 
 
-def test_a_download_writes_into_a_pipe_and_through_a_link(tmp_path):
+def test_a_download_writes_into_a_pipe_and_a_redirected_stream(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
         remote({".": [b"data"]}).download("file", tmp_path / "pipe")
         assert pipe.read() == b"data"
-    (tmp_path / "redirected").touch()
-    (tmp_path / "stdout").symlink_to("redirected")
-    remote({".": [b"data"]}).download("file", tmp_path / "stdout")
+    with open(tmp_path / "redirected", "wb") as stream:
+        remote({".": [b"data"]}).download("file", Path(f"/dev/fd/{stream.fileno()}"))
     assert (tmp_path / "redirected").read_bytes() == b"data"
+
+
+def test_a_download_onto_a_link_spares_the_file_behind_it(tmp_path):
+    (tmp_path / "step100").write_text("good")
+    (tmp_path / "latest").symlink_to("step100")
+    remote({".": [b"data"]}).download("file", tmp_path / "latest")
+    assert [(tmp_path / name).read_text() for name in ("step100", "latest")] == ["good", "data"]
 
 
 @pytest.mark.parametrize(
