@@ -224,6 +224,8 @@ class Attempt:
 
     def _ends_the_attempt(self, stopped: Json) -> bool:
         """A task outside a gang is placed again by itself, unless only a new attempt can help, or none would lose."""
+        if stopped.get("reason") == TURNED_AWAY and self._rollout and self._rollout.has_worked:
+            return False  # a server that has worked never gives up
         if stopped.get("reason") in (TURNED_AWAY, *OUTAGES):
             return not any(task["state"] in (State.RUNNING, State.SUCCEEDED) for task in self.tasks)
         return stopped.get("reason") in (SUPERSEDED, KILLED_BEFORE)

@@ -15,7 +15,7 @@ from jobkit_scheduler.placement.needs import Group, Terms
 from jobkit_scheduler.placement.pool import Placement
 
 MAX_HISTORY_KEPT = 100
-# For a job that is turned away or signalled. A signal after this long, as from a reboot, is no false start.
+# For a job that is turned away or signalled. An attempt that lasts this long was no false start.
 MAX_FALSE_STARTS, FALSE_START_SECONDS = 5, 3600
 # After each setback in a row, a job waits this much longer before it is placed again.
 SETBACK_SECONDS, MAX_SETBACK_SECONDS = 15, 600
@@ -139,7 +139,7 @@ class Progress:
             if attempt.get("reason") not in reasons or attempt["number"] <= self.status.get("rerunAfter", 0):
                 return False
             lasted = seconds(attempt["endedAt"]) - seconds(attempt["startedAt"])
-            return attempt["reason"] != SIGNALLED or lasted < FALSE_START_SECONDS
+            return attempt["reason"] in OUTAGES or lasted < FALSE_START_SECONDS
 
         return sum(1 for _ in takewhile(counts, reversed(self.status.get("attempts", []))))
 

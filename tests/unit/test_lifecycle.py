@@ -341,6 +341,22 @@ def test_a_task_outside_a_gang_ends_the_attempt_only_if_it_must_or_nothing_is_lo
     assert life.status.get("stopping", {}).get("outcome") == outcome
 
 
+@pytest.mark.parametrize(
+    ("seconds", "spec"), [(86400, {}), (1, {"serving": {"version": 1, "model": "m", "public": False, "replicas": 1}})]
+)
+def test_a_service_that_has_worked_outlives_being_turned_away(seconds, spec):
+    life = Life(role(gang=False, restartPolicy="Always"), **spec)
+    for _ in range(8):
+        life.run_all()
+        (pod,) = life.pods.values()
+        pod["status"]["conditions"] = [{"type": "Ready", "status": "True"}]
+        assert life.turn(seconds) == "Running"
+        pod["status"] = {"phase": "Failed", "reason": "UnexpectedAdmissionError"}
+        life.turn()
+        life.remove_pods()
+        assert life.turn(600) == "Starting"
+
+
 def test_a_tag_is_pinned_to_what_was_first_pulled(life):
     life.container(0, {"running": {}}, image_id="trainer@sha256:1")
     life.container(1, {"running": {}}, image_id="trainer@sha256:2")
