@@ -40,14 +40,15 @@ def report(hosts: Mapping[str, Facts], cluster: Facts) -> str:
     ]
     nodes = {name: host for name, host in hosts.items() if name in (*cluster["control"], *cluster["workers"])}
     control = next((host["survey"] for name, host in nodes.items() if name in cluster["control"]), None)
-    inside = [cluster["api_name"], cluster["pod_subnet"], cluster["service_subnet"]]
-    inside += [host["address"] for host in nodes.values()]
+    # kubeadm copies its proxy settings into the control plane, which calls nodes, pods and services.
+    called = [cluster["pod_subnet"], cluster["service_subnet"], *(host["address"] for host in nodes.values())]
     for name, host in hosts.items():
         if (name in nodes or name in cluster["storage"]) and not host.get("left_out"):
             found = sections[f"host {name}"] = [*_host_problems(host, bundle)]
             if name in nodes and host["survey"]:
                 found += _node_problems(name, host, cluster, bundle)
                 found += _membership_problems(host["survey"], control, cluster)
+                inside = [cluster["api_name"], *(called if name in cluster["control"] else [])]
                 found += proxies.problems(host["survey"]["proxy_exemptions"], cluster["registry_name"], inside)
                 found += _link_problems(host, nodes) if cluster["builtin_network"] else []
     count = sum(map(len, sections.values()))

@@ -1,17 +1,18 @@
 """A host's HTTP proxy must not be asked for what is inside the cluster."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from ipaddress import IPv4Network
 
-# kubeadm copies a login's proxy settings into the control plane, which calls nodes, pods and services.
+# Read by kubeadm and Helm, where an engine's own settings concern only the registry.
 LOGIN = "/etc/environment"
 
 
 def problems(exemptions: Mapping[str, str], registry: str, others: Sequence[str]) -> Iterator[str]:
     """`exemptions` has the no_proxy of each place on the host that sets a proxy."""
     for place, no_proxy in exemptions.items():
-        entries = [entry.strip().lower() for entry in no_proxy.split(",")]
+        entries = [re.sub(r":\d+$", "", entry.strip().lower()) for entry in no_proxy.split(",")]
         inside = [registry, *others] if place == LOGIN else [registry]
         if missing := [target for target in inside if not any(_covers(entry, target) for entry in entries)]:
             yield f"{place} sets a proxy, which cannot reach the cluster. Add {','.join(missing)} to its no_proxy."

@@ -32,7 +32,8 @@ class Choices:
         """What is not given stays as in the bundle, which a cluster may depend on. Another source starts afresh."""
         earlier = None if fresh else cls._of(bundle)
         if earlier and given.get("source", earlier.source) == earlier.source:
-            return replace(earlier, **given)
+            images = {pull.parse(image).repository: image for image in (*earlier.images, *given.get("images", ()))}
+            return replace(replace(earlier, **given), images=tuple(images.values()))
         upstream = given.get("source") == "upstream"
         return replace(cls(nvidia=upstream, tensorflow=upstream), **given)
 
@@ -40,9 +41,11 @@ class Choices:
     def _of(cls, bundle: Path) -> "Choices | None":
         with suppress(OpsError, OSError, KeyError):
             facts = manifest.read(bundle)
+            exact = facts["kubernetes"].removeprefix("v")
             return cls(
                 source=facts["source"],
-                kubernetes=facts["kubernetes"].removeprefix("v"),
+                # `packages` has one patch of each minor version, and a newer release may have another.
+                kubernetes=exact if facts["source"] == "upstream" else exact.rpartition(".")[0],
                 systems=tuple(name for name in facts["packages"] if name in debian.RELEASES),
                 nvidia="nvidia" in facts["packages"],
                 images=tuple(facts.get("added_images", ())),

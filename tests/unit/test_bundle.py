@@ -70,10 +70,14 @@ def test_a_build_keeps_what_the_bundle_was_built_with(tmp_path):
     assert assemble.Choices.beside(tmp_path, {}) == earlier
     assert assemble.Choices.beside(tmp_path, {"source": "upstream"}) == earlier
     assert assemble.Choices.beside(tmp_path, {"kubernetes": "1.35"}) == replace(earlier, kubernetes="1.35")
+    newer, other = ("images.example.com/cuda:13",), ("images.example.com/tool:1",)
+    assert assemble.Choices.beside(tmp_path, {"images": newer}).images == newer
+    assert assemble.Choices.beside(tmp_path, {"images": other}).images == added + other
     assert assemble.Choices.beside(tmp_path, {}, fresh=True) == assemble.Choices()
 
 
 def test_a_bundle_for_real_servers_takes_nothing_over_from_the_labs(tmp_path):
     manifest.write(tmp_path, {"source": "packages", "kubernetes": "v1.34.3", "packages": {}, "images": {}})
+    assert assemble.Choices.beside(tmp_path, {}).kubernetes == "1.34"
     expected = assemble.Choices("upstream", nvidia=True, tensorflow=True)
     assert assemble.Choices.beside(tmp_path, {"source": "upstream"}) == expected

@@ -171,6 +171,7 @@ def test_a_joined_worker_needs_its_own_control_plane(site, control, restoring, m
     [
         ("containerd.service.d", "", "registry.jobkit.internal"),
         ("containerd.service.d", "localhost, .internal", ""),
+        ("containerd.service.d", "registry.jobkit.internal:5000", ""),
         ("containerd.service.d", "kit.internal", "registry.jobkit.internal"),
         ("/etc/environment", "jobkit.internal,10.244.0.0/24,10.96.0.0/12,192.0.2.10", "10.244.0.0/16,192.0.2.11"),
         ("/etc/environment", "*.jobkit.internal,10.0.0.0/8,192.0.2.0/24", ""),
@@ -178,9 +179,14 @@ def test_a_joined_worker_needs_its_own_control_plane(site, control, restoring, m
     ],
 )
 def test_a_proxy_must_leave_the_cluster_alone(site, place, no_proxy, missing):
-    site[0]["gpu1"]["survey"]["proxy_exemptions"] = {place: no_proxy}
+    site[0]["head"]["survey"]["proxy_exemptions"] = {place: no_proxy}
     text = report(*site)
     assert f"Add {missing} to its no_proxy" in text if missing else text == ""
+
+
+def test_a_workers_proxy_need_not_know_of_the_other_nodes(site):
+    site[0]["gpu1"]["survey"]["proxy_exemptions"] = {"/etc/environment": ".jobkit.internal"}
+    assert report(*site) == ""
 
 
 def test_every_problem_comes_in_one_report(site, tmp_path):

@@ -15,7 +15,9 @@
 
 - name: Leave another cluster's host alone
   ansible.builtin.fail:
-    msg: "{{ inventory_hostname }} belongs to {{ __reset_owner }}, so it is left as it is. Delete it from the inventory."
+    msg: >-
+      {{ inventory_hostname }} belongs to {{ __reset_owner }}, so it is left as it is.
+      Delete it from the inventory or, if that cluster can go, run `kubeadm reset` on it and try again.
   vars:
     __reset_control: "{{ hostvars[__cluster_control_host].ansible_facts.jobkit_survey | default(none) }}"
     __reset_owner: "{{ __cluster_survey | other_cluster(__reset_control, cluster_api_name) }}"
