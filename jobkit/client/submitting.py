@@ -77,7 +77,8 @@ class Submitter:
         if job := self._create_if_free(resource, **query):
             return job
         if exact_name:
-            raise Conflict(f"There is already a job {wanted}. Choose another name, or `jobkit rm {wanted}`.")
+            kind = "pipeline" if self._client.pipelines.exists(wanted) else "job"
+            raise Conflict(f"There is already a {kind} {wanted}. Choose another name, or `jobkit rm {wanted}`.")
         while not job:
             taken = names_in_use(self._client.jobs())
             numbered = (f"{to_name(wanted, MAX_NAME_LENGTH - 7)}-{number}" for number in count(2))

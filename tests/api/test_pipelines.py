@@ -7,7 +7,7 @@ import pytest
 
 from jobkit.client.api import Api
 from jobkit.client.pipelines import phase_of
-from jobkit.errors import Forbidden, InvalidJob, NotFound
+from jobkit.errors import Conflict, Forbidden, InvalidJob, NotFound
 from jobkit.formats import load, parse_flags, services
 from jobkit.model.submission import Submission
 from tests.api.control_plane import NAMESPACE, node_of, path_of
@@ -81,6 +81,8 @@ def test_halt_resume_and_rm_apply_to_the_whole_and_a_second_run_has_its_own_name
     assert [client.pipelines.submit(diamond) for _ in range(2)] == ["study", "study-2"]
     assert client.submit(replace(Submission(training_job("study")), exact_name=False)).name == "study-3"
     client.remove("study-3", force=True)
+    with pytest.raises(Conflict, match="already a pipeline study"):
+        client.submit(replace(Submission(training_job("study")), exact_name=True))
     assert client.get("study-2-left").spec["after"] == ["study-2-fetch-data"]
     assert jobkit("halt", "study").startswith("study is Halted.")
     assert {step.phase for step in client.pipelines.steps("study")} == {"Halted"}
