@@ -1,6 +1,7 @@
 """site.yml on a cluster that is already installed."""
 
 import os
+import re
 import shutil
 
 from tests.support import PROJECT
@@ -63,7 +64,8 @@ def test_preflight_reports_every_problem_on_every_host_and_changes_nothing(lab, 
     assert "bin/kubelet is damaged" in report
     assert "Did you mean preflight_free_gib?" in report
     assert "Port 22 is taken by sshd" in report
-    assert report.count("Add registry.jobkit.internal to its no_proxy") == 1
+    advice = re.findall(r"host (\w+):(?:(?!host \w+:).)*Add registry.jobkit.internal to its no_proxy", report)
+    assert set(advice) == {"worker1"}
     for host in UNCHANGED:
         assert f"host {host}: - Nothing is mounted at /srv" in report
     assert "overlaps its route to 10.213.0.0/24" in report
