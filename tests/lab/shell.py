@@ -7,6 +7,9 @@ from jobkit.client import Client
 from jobkit_ops.lab.layout import LAB, SSH_CONFIG
 from tests.support import eventually, run
 
+# Whether a task says this depends on the machine's speed alone.
+SLOW_PEER = re.compile(r"jobkit: waiting for .* to start")
+
 
 class Lab:
     def __init__(self, user="demo"):
@@ -39,7 +42,8 @@ class Lab:
         return result
 
     def log(self, job, **selection):
-        return "\n".join(line.text for line in self.client.logs(job, **selection))
+        lines = (line.text for line in self.client.logs(job, **selection))
+        return "\n".join(line for line in lines if not SLOW_PEER.fullmatch(line))
 
     def once_it_says(self, job, text, times=1, **selection):
         def said():
