@@ -152,7 +152,7 @@ class Client:
                     raise Conflict(f"{name} is {job.phase}. Halt or kill it first, or add --force.")
                 if self.has_own_claim(job) and job.status["attempt"] and not purge:
                     raise Conflict(f"{name}'s checkpoints are on a claim that is deleted with it. Add --purge.")
-                if job.phase in PLACED:
+                if job.phase in PLACED and not self._has_no_scheduler(job):
                     job = self.kill(name)
                 # Only as it was just seen: it may be about to start.
                 unchanged = {key: job.resource["metadata"][key] for key in ("uid", "resourceVersion")}
@@ -248,6 +248,8 @@ class Client:
 
     def until(self, job: Job, reached: Callable[[Job], bool], timeout: float | None = None) -> Job:
         """Follow a job until `reached` says so."""
+        if not job.up_to_date and not reached(job) and self._has_no_scheduler(job):
+            raise Conflict(f"{job.name} {elastic.NO_SCHEDULER}")
         began = time.monotonic()
         deadline, shown = began + (math.inf if timeout is None else timeout), ""
         while not reached(job):
@@ -262,6 +264,10 @@ class Client:
                 raise TimedOut(f"{job.name} is still {job.phase} after {timeout:g} s.")
             job = patiently(partial(self._next_version, job, deadline), deadline)
         return job
+
+    def _has_no_scheduler(self, job: Job) -> bool:
+        """AdaptDL is uninstalled with the last elastic node, and its jobs stay."""
+        return isinstance(job, ElasticJob) and not patiently(self.cluster).get("elasticImage")
 
     def _next_version(self, job: Job, deadline: float) -> Job:
         seconds = min(deadline - time.monotonic(), SILENT_SCHEDULER_SECONDS + 1)

@@ -25,6 +25,10 @@ ANNOTATIONS = {
 }
 DEFAULT_GRACE_SECONDS, MAX_GRACE_SECONDS = 60, 86400
 NOT_HALTABLE = "has `preemptible: false`, so AdaptDL could not restart it after a halt. Let it finish, or kill it."
+NO_SCHEDULER = (
+    "is an AdaptDLJob, and the cluster has no elastic nodes now. What you asked takes effect when your operator adds "
+    "one. `jobkit rm` works without."
+)
 NOT_ENABLED = (
     "This cluster has no elastic nodes, so it cannot run an AdaptDLJob. Your operator can add workers to the "
     "inventory's group `elastic`, give your group `elastic: true`, and run site.yml."

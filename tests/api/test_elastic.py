@@ -1,6 +1,7 @@
 """AdaptDL's real controller, allocator and supervisor beside our scheduler. The tests stand in for the kubelets."""
 
 import json
+import signal
 from contextlib import suppress
 
 import pytest
@@ -17,6 +18,7 @@ from tests.api.control_plane import NAMESPACE, PODS, ControlPlane, path_of
 from tests.support import PROGRAMS, PROJECT, eventually, role, run, training_job
 
 JOBS = elastic.jobs_path(NAMESPACE)
+CLUSTER_INFO = "/api/v1/namespaces/jobkit-system/configmaps/jobkit-cluster"
 
 
 @pytest.fixture(scope="module")
@@ -305,3 +307,23 @@ def test_checkpoints_can_have_a_claim_of_their_own(plane, client, running):
     assert (claim["storageClassName"], claim["resources"]["requests"]["storage"]) == ("fast", "5Gi")
     with pytest.raises(Conflict, match=r"deleted with it\. Add --purge"):
         client.remove("job", force=True)
+
+
+def test_no_command_waits_for_an_adaptdl_that_was_uninstalled(plane, client, running):
+    def publish(image):
+        settings = json.dumps(client.cluster() | {"elasticImage": image})
+        plane.api.call("PATCH", CLUSTER_INFO, {"data": {"cluster.json": settings}})
+
+    running("left")
+    controller = plane.adaptdl.processes["controller"]
+    controller.send_signal(signal.SIGSTOP)
+    publish("")
+    try:
+        for request in (client.halt, client.kill):
+            with pytest.raises(Conflict, match="no elastic nodes now"):
+                request("left")
+        client.remove("left", force=True)
+        assert client.jobs() == []
+    finally:
+        publish(IMAGE)
+        controller.send_signal(signal.SIGCONT)

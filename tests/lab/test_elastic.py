@@ -119,5 +119,7 @@ def test_a_lost_grant_halts_a_job_and_removing_the_last_elastic_host_keeps_it(la
     assert lab.admin("get", "validatingwebhookconfigurations", "-o", "name") == ""
     assert lab.admin("get", "pods", "-A", "-l", "adaptdl/job", "-o", "name") == ""
     assert "start 1" in lab.log(job)
+    assert lab.client.get(job).phase == "Queued"
+    assert "no elastic nodes now" in refusal(lab.jobkit("halt", job, check=False))
     eventually(lambda: len(lab.client.sharing.overview()["nodes"]) == 3)
     lab.jobkit("wait", lab.submit("--no-code", "--replicas", "2", "--gpus", "4", "--", "true"))

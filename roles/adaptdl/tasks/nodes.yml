@@ -31,3 +31,15 @@
   retries: 1800
   delay: 2
   changed_when: false
+
+# Once its controller is uninstalled, a job shows its last phase until an elastic host comes back.
+- name: Wait until AdaptDL has put its jobs back in the queue
+  ansible.builtin.command: >-
+    {{ __cluster_kubectl }} get adaptdljobs --all-namespaces --output=jsonpath={.items[*].status.phase}
+  register: __adaptdl_phases
+  when: __adaptdl_nodes.leaving | length > 0 and __cluster_elastic_hosts | length == 0
+  until: not __adaptdl_phases.stdout.split() | intersect(['Starting', 'Running', 'Stopping', 'Halting'])
+  retries: 60
+  delay: 2
+  changed_when: false
+  failed_when: false # there is no such resource if AdaptDL's install never finished
