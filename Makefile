@@ -9,7 +9,7 @@ TOGETHER = $(MAKE) --no-print-directory --jobs=2 --output-sync=target
 ADAPTDL_TESTS = tests/api/test_adaptdl_webhook.py tests/api/test_elastic.py
 
 .PHONY: setup system-packages bundle lock lab-check lab-bundle lab-up lab-down demo lint
-.PHONY: test test-quick test-core test-adaptdl test-lab test-faults bench
+.PHONY: test test-quick test-unit test-api test-adaptdl test-lab test-faults bench
 .PHONY: setup-slow test-slow test-slow-unit test-slow-lab test-scenarios
 
 setup: .venv/installed
@@ -57,15 +57,19 @@ lint: setup
 	scripts/lint-charts
 
 test: setup system-packages
-	@echo "Building the bundle beside the linters, which takes about five minutes at first."
-	@+$(TOGETHER) lab-bundle lint
-	@$(MAKE) --no-print-directory test-quick test-lab
+	@echo "Building the bundle beside the linters and unit tests, which takes about seven minutes at first."
+	@+$(TOGETHER) lab-bundle lint test-unit
+	@+$(TOGETHER) test-api test-adaptdl
+	@$(MAKE) --no-print-directory test-lab
 
 test-quick: setup system-packages
-	@+$(TOGETHER) test-core test-adaptdl
+	@+$(TOGETHER) test-api test-adaptdl test-unit
 
-test-core:
-	pytest tests/unit tests/api -m 'not slow' $(addprefix --ignore=,$(ADAPTDL_TESTS))
+test-unit:
+	pytest tests/unit -m 'not slow'
+
+test-api:
+	pytest tests/api -m 'not slow' $(addprefix --ignore=,$(ADAPTDL_TESTS))
 
 test-adaptdl:
 	pytest $(ADAPTDL_TESTS)

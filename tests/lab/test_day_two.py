@@ -20,6 +20,7 @@ def set_gpus(lab, node, count):
     lab.admin("patch", "node", node, "--subresource=status", "--patch", patch)
 
 
+@pytest.mark.slow
 def test_the_doctor_finds_four_faults_and_its_fixes_mend_them(lab):
     try:
         make_expire(lab, REGISTRY_CERTIFICATE, "/etc/jobkit/pki/ca", days=3)

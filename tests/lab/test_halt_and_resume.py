@@ -44,7 +44,9 @@ def test_a_resumed_job_goes_on_from_its_step_and_ends_as_if_it_had_never_stopped
     ("command", "ranks"),
     [
         (["bash", "-c", f"python {TRAIN} --steps 100000; echo second command"], 2),
-        (["torchrun", "--nproc-per-node", "2", *TRAIN.split(), "--steps", "100000"], 4),
+        pytest.param(
+            ["torchrun", "--nproc-per-node", "2", *TRAIN.split(), "--steps", "100000"], 4, marks=pytest.mark.slow
+        ),
     ],
     ids=["bash", "torchrun"],
 )

@@ -29,7 +29,7 @@ def proxy(running_lab, tmp_path):
     proxy.close()
 
 
-@rounds(6)
+@rounds(6, quick=0)
 def test_halt_resume_kill_and_rm_race(arena, dice, injected, round_):
     job, clients = arena.submit(tasks=2, gpus=dice.choice([1, 4])), [Client(KUBECONFIG) for _ in range(CLIENTS)]
     arena.trains(job)
