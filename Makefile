@@ -19,7 +19,9 @@ setup: .venv/installed
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/system-packages python3-venv
 	$(PYTHON) -m venv .venv
 	@echo "Installing the Python packages, which takes about two minutes."
-	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	@# pip compiles on one core. Like pip, pass over files written for another Python.
+	@.venv/bin/python -m compileall -qq -j0 .venv/lib || true
 	@touch $@
 
 system-packages:
