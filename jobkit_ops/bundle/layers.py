@@ -17,7 +17,7 @@ PLATFORM_SOURCES = (
     "jobkit_adaptdl/*.py",
     "jobkit_scheduler/**/*.py",
     "jobkit_scheduler/supervisor/start.sh",
-    "jobkit_task.py",
+    "jobkit_task/**/*.py",
     "jobkit_workbench/*.py",
 )
 RUNTIME_LIBRARIES = (
@@ -134,7 +134,7 @@ def platform_sources() -> list[Path]:
 def platform_code(root: Path) -> None:
     for source in platform_sources():
         relative = source.relative_to(PROJECT)
-        if relative.parts[0] in ("jobkit_task.py", "jobkit_workbench"):
+        if relative.parts[0] in ("jobkit_task", "jobkit_workbench"):
             _copy(source, root / RUNTIME / "python" / relative)
         elif relative.parent.name == "supervisor":
             _copy(source, root / RUNTIME / "supervisor" / relative.name)

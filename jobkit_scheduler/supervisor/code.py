@@ -17,7 +17,7 @@ def _make_once(target: Path, fill: Callable[[Path], None]) -> None:
     """The first task to arrive fills the folder. Later tasks and attempts find it as it was left."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with target.with_name(f".{target.name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        fcntl.lockf(lock, fcntl.LOCK_EX)  # flock on an NFS server does not exclude its clients
         if target in target.parent.iterdir():
             return
         scratch = target.with_name(f".{target.name}.partial")
