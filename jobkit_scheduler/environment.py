@@ -4,12 +4,13 @@ import json
 import math
 from collections import Counter
 
-from jobkit.model import VOLUME, Json, input_variable
+from jobkit.model import SERVICE_LABEL, VOLUME, Json, input_variable
 from jobkit.model.job import Job, gpus_per_task, main_container, task_name
 from jobkit.model.quantities import container_requests
 from jobkit_scheduler.supervisor.placeholders import Placeholders, needs_addresses
 from jobkit_scheduler.supervisor.settings import MAX_VARIABLE_BYTES
 
+AUTOSAVE_SECONDS = 600
 TORCH_PORT = 29500
 TENSORFLOW_PORT = 2222
 TENSORFLOW_ROLES = ("chief", "master", "worker", "ps", "evaluator")
@@ -73,6 +74,8 @@ def variables(job: Job, task: Json) -> dict[str, str]:
         "PYTHONUNBUFFERED": 1,
     }
     result |= {input_variable(name): f"{VOLUME}/{it}/output" for name, it in job.status.get("inputs", {}).items()}
+    if SERVICE_LABEL not in job.labels:
+        result["JOBKIT_AUTOSAVE_SECONDS"] = job.spec.get("autosaveSeconds", AUTOSAVE_SECONDS)
     if release := task.get("release"):
         result["JOBKIT_MODEL"], result["JOBKIT_MODEL_VERSION"] = release["model"], release["version"]
         result["JOBKIT_MODEL_PUBLIC"] = release["public"]

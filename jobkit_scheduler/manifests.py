@@ -22,7 +22,7 @@ from jobkit.model import (
 )
 from jobkit.model.job import SSH_PORT, Job, literal, task_name
 from jobkit.model.quantities import container_requests
-from jobkit_scheduler import environment
+from jobkit_scheduler import environment, supplies
 from jobkit_scheduler.config import Config
 from jobkit_scheduler.lifecycle.tasks import pod_name
 from jobkit_scheduler.placement.needs import REQUIRED_AFFINITY
@@ -99,6 +99,7 @@ def pod(job: Job, task: Json, config: Config) -> Json:
     _mount_shared_memory(spec)
     own_variables, late_variables = environment.role_variables(job, task)
     settings, variables = _settings(job, task, late_variables), environment.variables(job, task) | own_variables
+    settings["supplies"] = supplies.attach(job, task, spec)
     supervise(job, spec["containers"][0], job.status["images"][task["role"]], settings, variables, config)
     confine(spec)
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}

@@ -51,6 +51,16 @@ class JobFlags:
         list[str] | None,
         Option("--archive", metavar="NAME=FILE", help="Unpack a zip or tar file as the folder NAME. Repeatable."),
     ] = None
+    requirements: Annotated[
+        str | None, Option(metavar="FILE", help="The Python packages to install. [default: the folder's]")
+    ] = None
+    no_requirements: Annotated[bool, Option("--no-requirements", help="Install no Python packages.")] = False
+    hf: Annotated[
+        list[str] | None, Option(metavar="NAME[@REVISION]", help="A Hugging Face model to send along. Repeatable.")
+    ] = None
+    autosave: Annotated[
+        str | None, Option(metavar="TIME|off", help="How often a stock trainer saves. [default: 10m]")
+    ] = None
     vc: Annotated[str | None, Option(help="The virtual cluster.")] = None
     sku: Annotated[str | None, Option(help="The kind of hardware, as `jobkit vc ls` names it.")] = None
     pinned_cell: Annotated[str | None, Option(metavar="ID", help="A cell pinned to the virtual cluster.")] = None
@@ -96,10 +106,12 @@ class JobFlags:
     def overrides(self, command: list[str]) -> "Overrides":
         if self.opportunistic and self.priority not in (None, -1):
             raise InvalidJob("--opportunistic is priority -1. Give it or --priority, not both.")
+        if self.requirements and self.no_requirements:
+            raise InvalidJob("Give --requirements or --no-requirements, not both.")
         if self.code and self.path and self.path.is_dir():
             raise InvalidJob(f"{self.code} follows a folder. Put a command after --, as in `-- {self.code}`.")
         given = {key: value for key, value in asdict(self).items() if value != []}
-        for key in ("path", "opportunistic", "debug"):
+        for key in ("path", "opportunistic", "no_requirements", "debug"):
             del given[key]
         given |= {
             "command": command or None,
@@ -107,6 +119,7 @@ class JobFlags:
             "archives": _pairs("archive", self.archives),
         }
         given |= {"priority": -1} if self.opportunistic else {}
+        given |= {"requirements": "false"} if self.no_requirements else {}
         for_tony = any(map(given.get, TonyFlags.__annotations__))
         no_projects = (Path.home(), Path("/"), Path(VOLUME))  # a notebook opens on the whole volume
         if self.path is None and self.ship_code is None and not for_tony and Path.cwd() in no_projects:

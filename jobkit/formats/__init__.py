@@ -62,6 +62,10 @@ class Overrides(TonyFlags, AdaptDLFlags, total=False):
     pinned_cell: str | None
     volumes: list[str] | None
     archives: dict[str, str] | None
+    requirements: str | None
+    """A file that lists Python packages, or "false" to install none."""
+    hf: list[str] | None
+    autosave: int | str | None
     ttl: int | str | None
     after: list[str] | None
     grace: int | str | None
@@ -108,13 +112,14 @@ def parse_flags(given: Mapping[str, object]) -> "NativeJob":
     """Those of `Overrides` that job.yaml has too."""
     from pydantic.alias_generators import to_camel
 
-    from jobkit.formats.native import NativeJob
+    from jobkit.formats.native import NativeJob, requirements_file
     from jobkit.formats.schema import Source
     from jobkit.model.job import check_name
 
     flags = Source({to_camel(key): value for key, value in given.items()}, _in_flag).parse(NativeJob)
     if flags.name is not None:
         check_name(flags.name)
+    flags.requirements = requirements_file(flags.requirements, Path())
     return flags
 
 
@@ -145,6 +150,8 @@ def _translate(found: "Found", request: "Request") -> "NativeJob":
 
     job: NativeJob = import_module(f"{__name__}.{found.format}").translate(found.source, request)
     job.name = job.name or to_name(found.folder.resolve().name)
+    if found.format != "native":  # such a file's image has its packages
+        job.requirements = job.requirements or "false"
     apply_code_flags(job, request, found.source)
     return job
 

@@ -42,6 +42,8 @@ def translate(source: Source, request: Request) -> NativeJob:
     for flag in (*QUEUE_FLAGS, "ttl"):
         if getattr(flags, flag) is not None:
             raise InvalidJob(f"--{flag.replace('_', '-')} is not for an AdaptDLJob, which AdaptDL places. Remove it.")
+    if flags.hf or flags.requirements not in (None, "false") or flags.autosave:
+        raise InvalidJob("--hf, --requirements and --autosave are not for an AdaptDLJob. Use a Dockerfile.")
     if (job.spec.min_replicas or 0) > (job.spec.max_replicas or MAX_TASKS):
         raise source.error(("spec", "minReplicas"), "minReplicas is above maxReplicas. Lower it.")
     template = pod.read(source, ("spec", "template"))

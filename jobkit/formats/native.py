@@ -67,6 +67,20 @@ def _image(value: str) -> str:
     return value
 
 
+def _model(value: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?(@\w[\w./-]{0,200})?", value, re.ASCII):
+        raise ValueError(f"{value[:100]!r} is not a model's name. Write OWNER/NAME, or OWNER/NAME@REVISION")
+    return value
+
+
+def is_off(value: object) -> bool:
+    return str(value).lower() in ("false", "no", "off")
+
+
+def _off_as_zero(value: object) -> object:
+    return 0 if is_off(value) else value
+
+
 def variable_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][\w.-]{0,252}", name, re.ASCII) or name.startswith("JOBKIT_"):
         raise ValueError(f"{name[:60]!r} cannot be a variable's name. Use letters, digits and _, not starting JOBKIT_")
@@ -181,6 +195,14 @@ class NativeJob(Role):
     """The folder or archive to send, relative to the file, or `false`. [default: `.`]"""
     build: bool | None = None
     """False leaves a Dockerfile in the folder alone. [default: true]"""
+    requirements: str | None = None
+    """The file that lists the job's [Python packages](../packages.md), or `false` to install none. [default: the
+    folder's]"""
+    hf: Annotated[list[Annotated[str, AfterValidator(_model)]], Listed, Field(max_length=64)] | None = None
+    """[Hugging Face models](../packages.md) that the job loads by name, each as `NAME` or `NAME@REVISION`."""
+    autosave: Annotated[Seconds, BeforeValidator(_off_as_zero)] | None = None
+    """How often [a stock trainer](../trainers.md) saves. With `false`, jobkit leaves it alone, in a halt too.
+    [default: `10m`]"""
     files: Paths | None = None
     """Name in the working directory → local file."""
     archives: Paths | None = None
@@ -295,7 +317,12 @@ def with_flags(job: NativeJob, flags: NativeJob) -> NativeJob:
         roles[spelt] = over(role or Role(), flags.model_copy(update={"replicas": None, **sizes}))
     of_the_job = NativeJob.model_fields.keys() - Role.model_fields.keys() - {"archives"}
     settings = {name: getattr(flags, name) for name in of_the_job}
+    settings["hf"] = list(dict.fromkeys([*(job.hf or []), *(flags.hf or [])])) or None
     return job.model_copy(update={name: it for name, it in settings.items() if it is not None} | {"roles": roles})
+
+
+def requirements_file(named: str | None, folder: Path) -> str | None:
+    return named and ("false" if is_off(named) else str((folder / named).absolute()))
 
 
 def translate(source: Source, request: Request) -> NativeJob:
@@ -315,6 +342,7 @@ def settle(source: Source, job: NativeJob, request: Request, flags: NativeJob, a
         job.code = str((request.folder / (job.code or ".")).absolute())
     else:
         job.code = "false"
+    job.requirements = requirements_file(job.requirements, request.folder)
     for paths in filter(None, (job.files, job.archives)):
         paths.update({name: str((request.folder / path).absolute()) for name, path in paths.items()})
     job = with_flags(job, flags)
@@ -349,7 +377,6 @@ def as_yaml(job: NativeJob) -> str:
             role["variables"][name] = variable["value"] if len(variable) == 1 else variable
     if job.secrets:
         settings["secrets"] = dict.fromkeys(job.secrets)
-    if job.code == "false":
-        settings["code"] = False
+    settings |= {key: False for key in ("code", "requirements") if settings.get(key) == "false"}
     ordered = dict(sorted(settings.items(), key=lambda item: (item[0] != "name", item[0] == "roles")))
     return yaml.dump(ordered, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 20)

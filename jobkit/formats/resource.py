@@ -27,6 +27,7 @@ SPEC_FIELDS = {
     "after": "after",
     "suspend": "suspend",
     "grace": "haltGraceSeconds",
+    "autosave": "autosaveSeconds",
     "linger": "lingerSeconds",
     "retries": "maxRetries",
     "total_restarts": "maxTotalRestarts",

@@ -3,9 +3,9 @@
 import os
 from contextlib import suppress
 
-from . import ssh
+from . import ssh, supplies
 from .lease import Lease
-from .settings import MAX_VARIABLE_BYTES, RUNTIME, VARIABLE, Settings
+from .settings import MAX_VARIABLE_BYTES, VARIABLE, Settings
 
 
 def task_environment(container: dict[str, str], settings: Settings) -> dict[str, str]:
@@ -20,7 +20,7 @@ def task_environment(container: dict[str, str], settings: Settings) -> dict[str,
     environment["JOBKIT_LEASE"] = str(Lease(settings).file)
     if preload := environment.pop("JOBKIT_LD_PRELOAD", None):
         environment["LD_PRELOAD"] = preload
-    environment["PYTHONPATH"] = ":".join(filter(None, [environment.get("PYTHONPATH"), str(RUNTIME / "python")]))
     if settings.ssh:
         environment["PATH"] = ssh.search_path(environment.get("PATH", os.defpath))
+    supplies.apply(environment, settings)
     return environment

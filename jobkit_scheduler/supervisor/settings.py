@@ -23,6 +23,8 @@ class Settings:
         self.address = address
         self.code: str | None = given.get("code")
         self.working_dir = self.folder / "code" if self.code and not given.get("keepWorkingDir") else None
+        # The job's packages and weights.
+        self.supplies: dict[str, Any] = given.get("supplies", {})
         # The task's gang, and the domain in which its names resolve.
         self.peers = [f"{role}-{index}" for role, size in given.get("gang", {}).items() for index in range(size)]
         self.domain: str = given.get("domain", "")

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from . import aliases, code, peers, processes, ssh, volume
+from . import aliases, code, peers, processes, ssh, supplies, volume
 from .environment import task_environment
 from .halt import Halt
 from .lease import Lease
@@ -85,6 +85,7 @@ class Task:
         volume.remove_unfinished_saves(settings)
         if settings.code:
             code.unpack_once(settings.volume, settings.code, settings.folder / "code", self._log.note)
+        supplies.prepare(settings, self._container, self._log.note)
         in_hosts_file = bool(aliases.gang_domains(settings))
         peers.wait_for_gang(settings, self._lease, self._log.note, by_dns=not in_hosts_file)
         if settings.aliases or in_hosts_file:

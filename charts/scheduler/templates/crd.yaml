@@ -119,6 +119,26 @@ spec:
                   type: string
                   maxLength: 64
                   pattern: "^[0-9a-f]{64}$"
+                mendedCode:
+                  description: The checksum of a later upload, which is laid over the working directory.
+                  type: string
+                  maxLength: 64
+                  pattern: "^[0-9a-f]{64}$"
+                packages:
+                  description: Role name -> the checksum of its uploaded Python packages.
+                  type: object
+                  maxProperties: 32
+                  additionalProperties: {type: string, maxLength: 64, pattern: "^[0-9a-f]{64}$"}
+                weights:
+                  description: The checksum of the uploaded Hugging Face models.
+                  type: string
+                  maxLength: 64
+                  pattern: "^[0-9a-f]{64}$"
+                autosaveSeconds:
+                  description: How often a stock trainer saves, by default every 600. With 0, it is left alone.
+                  type: integer
+                  minimum: 0
+                  maximum: 315360000
                 serving:
                   description: Makes the job a model server on port 8080, with a route at the gateway.
                   type: object
