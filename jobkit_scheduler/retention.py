@@ -59,7 +59,12 @@ def needs(jobs: list[Job], now: float) -> Json:
         named = JOB_FOLDER.findall(json.dumps([job.resource, *(each.status.get("inputs") for each in before)]))
         for folder in (*named, *(each.folder for each in before)):
             ages[folder] = min(ages.get(folder, math.inf), _age(job, now))
-    return {"ages": ages, "code": sorted({job.spec["code"] for job in jobs if "code" in job.spec})}
+    return {"ages": ages, "code": sorted({checksum for job in jobs for checksum in _listings(job)})}
+
+
+def _listings(job: Job) -> list[str]:
+    named = [job.spec[field] for field in ("code", "mendedCode", "weights") if field in job.spec]
+    return [*named, *job.spec.get("packages", {}).values()]
 
 
 def _age(job: Job, now: float) -> float:

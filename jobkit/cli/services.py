@@ -39,7 +39,7 @@ def _flags(**given: Any) -> "NativeJob":
 
 def _not_given(flags: "NativeJob") -> set[str]:
     sizes = {"cpu": flags.cpus, "memory": flags.memory, GPU: flags.gpus, "replicas": flags.replicas}
-    others = {"image": flags.image, "vc": flags.vc, "volumes": flags.volumes}
+    others = {"image": flags.image, "vc": flags.vc, "volumes": flags.volumes, "packages": flags.requirements}
     return {name for name, value in (sizes | others).items() if value is None}
 
 
@@ -65,14 +65,25 @@ def notebook(
     image: Image = None,
     vc: Cluster = None,
     volumes: Annotated[list[str] | None, Option("--volume", help="As for submit. Repeatable.")] = None,
+    requirements: Annotated[
+        str | None, Option(metavar="FILE", help="Install the Python packages that it lists. [default: this folder's]")
+    ] = None,
+    no_requirements: Annotated[bool, Option("--no-requirements", help="Install no packages.")] = False,
+    hf: Annotated[
+        list[str] | None, Option("--hf", metavar="NAME[@REVISION]", help="A Hugging Face model to load. Repeatable.")
+    ] = None,
     local_port: LocalPort = 0,
 ) -> None:
     """Start or resume JupyterLab on your volume, and print its link."""
     from jobkit.formats import services
 
-    flags = _flags(name=name, gpus=gpus, cpus=cpus, memory=memory, image=image, vc=vc, volumes=volumes)
+    if requirements and no_requirements:
+        raise InvalidJob("Give --requirements or --no-requirements, not both.")
+    supplies = {"requirements": "false" if no_requirements else requirements, "hf": hf}
+    flags = _flags(name=name, gpus=gpus, cpus=cpus, memory=memory, image=image, vc=vc, volumes=volumes, **supplies)
+    (submission := services.notebook(flags, Path.cwd())).check()
     client = connect(context)
-    _check_running(job := client.services.start(services.notebook(flags), _not_given(flags)))
+    _check_running(job := client.services.start(submission, _not_given(flags)))
     _hold_open(client, job.name, local_port=local_port)
 
 

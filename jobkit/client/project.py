@@ -32,6 +32,11 @@ class Snapshot:
         return hashlib.sha256(self.listing).hexdigest()
 
 
+def checksum_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _own_rules(folder: Path) -> Rules:
     rules = []
     for file in filter(Path.is_file, (folder / name for name in IGNORE_FILES)):
@@ -112,8 +117,7 @@ def snapshot(
         with progress.step(f"Reading {title}", size) as advance:
 
             def describe(path: Path) -> Json:
-                with path.open("rb") as file:
-                    checksum = hashlib.file_digest(file, "sha256").hexdigest()
+                checksum = checksum_of(path)
                 by_checksum[checksum] = path
                 advance(path.stat().st_size)
                 return {"sha256": checksum, "executable": bool(path.stat().st_mode & 0o100)}

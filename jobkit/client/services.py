@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING
 
 import urllib3
 
+from jobkit.client import attachments
 from jobkit.client.api import Api
+from jobkit.client.progress import Progress
+from jobkit.client.submitting import Submitter
 from jobkit.errors import Conflict, InvalidJob, JobkitError, NotFound, TimedOut
 from jobkit.model import GATEWAY, SERVICE_LABEL, SYSTEM_NAMESPACE, TOKENS, Json
 from jobkit.model.job import Job, Phase, main_container
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from jobkit.client.tunnel import Tunnel
 
 ANSWER_SECONDS = 600
+SUPPLIES = ("packages", "weights")
 SETTLED = ("Serving", "UpdateFailed")
 
 
@@ -34,8 +38,8 @@ def _live(job: Job) -> Json:
 
 
 class Services:
-    def __init__(self, client: "Client", api: Api) -> None:
-        self._client, self._api = client, api
+    def __init__(self, client: "Client", api: Api, progress: Progress | None = None) -> None:
+        self._client, self._api, self._progress = client, api, progress or Progress()
 
     def _existing(self, wanted: Job) -> Job | None:
         """The service of that name, unless it has ended for good."""
@@ -54,7 +58,7 @@ class Services:
         """Submits or resumes it, and returns once it runs. What `keep` names stays as an existing one has it."""
         submission = replace(submission, resource=deepcopy(submission.resource))
         job = self._existing(wanted := Job(submission.resource))
-        if job and self._differences(job, wanted, keep):
+        if job and [*self._differences(job, wanted, keep), *self._other_supplies(job, wanted, submission, keep)]:
             if job.phase != Phase.HALTED and job.labels[SERVICE_LABEL] == "notebook":
                 raise Conflict(f"{job.name} is {job.phase} with other settings. Halt it first, or choose a --name.")
             self._client.sharing.check_fit(wanted)
@@ -80,6 +84,27 @@ class Services:
         same["image"] = own["image"].partition("@")[0] == image.partition("@")[0]
         same["virtual cluster"] = job.spec["virtualCluster"] == wanted.spec.get("virtualCluster", "default")
         return [key for key, is_same in same.items() if not is_same]
+
+    def _other_supplies(self, job: Job, wanted: Job, submission: Submission, keep: Collection[str]) -> list[str]:
+        """Gives `wanted` the submission's packages and weights. Where it has none, the job's own stay."""
+        wanted.spec.update({field: job.spec[field] for field in SUPPLIES if field in job.spec})
+        attachments.settle_images(wanted, self._client.cluster().get("images", {}))
+        if "packages" in keep and job.phase != Phase.HALTED:
+            # The user may only want the link again, from whichever folder they are in.
+            if submission.requirements:
+                self._progress.note(f"{job.name} is {job.phase}, so its packages stay as they are until it is halted.")
+            submission = replace(submission, requirements=None, settles_packages=False)
+        if "packages" in job.spec and not submission.settles_packages:
+            own = _main(job)["image"]
+            if own.partition("@")[0] == _main(wanted)["image"].partition("@")[0]:
+                _main(wanted)["image"] = own
+            else:
+                self._progress.note(
+                    f"{job.name}'s packages are for its old image. Name them again with --requirements."
+                )
+                del wanted.spec["packages"]
+        Submitter(self._client, self._api, self._progress).supply(wanted, submission)
+        return [field for field in SUPPLIES if job.spec.get(field) != wanted.spec.get(field)]
 
     def serve(self, submission: Submission, keep: Collection[str] = (), update: bool = True, wait: bool = True) -> Job:
         """Publishes the model, or makes it the next version. What `keep` names stays as the last version had it."""

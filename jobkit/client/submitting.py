@@ -56,7 +56,7 @@ class Submitter:
             if name not in to_come and isinstance(self._client.get(name), ElasticJob):
                 raise Conflict(f"{name} is an AdaptDLJob, which --after cannot follow. Use `jobkit wait {name}`.")
         attachments.settle_volumes(self._api, job, submission.default_volumes)
-        if submission.build or submission.has_uploads:
+        if submission.build or submission.has_uploads or submission.has_supplies:
             self._create(job.resource, submission.exact_name, dryRun="All")
         if submission.build:
             from jobkit.client import images
@@ -66,11 +66,28 @@ class Submitter:
             )
             for main in imageless:
                 main["image"] = image
-        if submission.has_uploads:
-            job.set_code(self._client.volume.upload_code(submission.code, submission.files, submission.archives))
+        self.supply(job, submission)
         return attachments.with_secret(
             self._api, job, submission.secrets, lambda: self._create(job.resource, submission.exact_name)
         )
+
+    def supply(self, job: Job, submission: Submission) -> None:
+        """Upload the submission's packages, weights and code, and name them in `job`, which is only in memory."""
+        volume, spec, packages = self._client.volume, job.resource["spec"], None
+        if submission.requirements and not isinstance(job, ElasticJob):
+            from jobkit.client.supplies.packages import send_packages
+
+            packages = send_packages(self._client, self._api, self._progress, job, submission)
+        if packages:
+            spec["packages"] = packages
+        elif submission.requirements or submission.settles_packages:
+            spec.pop("packages", None)
+        if submission.models and not isinstance(job, ElasticJob):
+            from jobkit.client.supplies.weights import send_weights
+
+            spec["weights"] = send_weights(volume, self._progress, submission.models)
+        if submission.has_uploads:
+            job.set_code(volume.upload_code(submission.code, submission.files, submission.archives))
 
     def _create(self, resource: Json, exact_name: bool, **query: str) -> Job:
         wanted = resource["metadata"]["name"]

@@ -1,10 +1,11 @@
 """The user's volume, through their file service behind the API server."""
 
+import hashlib
 import json
 import os
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -15,7 +16,7 @@ import urllib3
 from jobkit.client import project
 from jobkit.client.api import Api
 from jobkit.client.progress import Progress
-from jobkit.errors import JobkitError, NotFound, Unavailable
+from jobkit.errors import InvalidJob, JobkitError, NotFound, Unavailable
 from jobkit.model import FILE_SERVICE, TOKEN_HEADER, Json
 
 PARALLEL_FILES = 4
@@ -35,6 +36,10 @@ def _read(path: Path, size: int, advance: Advance) -> Iterator[bytes]:
         raise JobkitError(f"Cannot read {path}: {error.strerror}.") from error
     if size:
         raise JobkitError(f"{path} shrank while it was being sent. Try again.")
+
+
+def _memo_name(key: tuple[object, ...]) -> str:
+    return hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
 
 
 class Volume:
@@ -84,26 +89,50 @@ class Volume:
         self, code: Path | None, files: dict[str, Path] | None = None, archives: dict[str, Path] | None = None
     ) -> str:
         """Send what the volume does not have yet. Returns the checksum for spec.code."""
-        snapshot = project.snapshot(code, self._progress, files, archives)
-        missing = self.ask("POST /blobs/missing", list(snapshot.files))
-        sizes = {checksum: snapshot.files[checksum].stat().st_size for checksum in missing}
+        return self.upload_snapshot(project.snapshot(code, self._progress, files, archives))
+
+    def upload_snapshot(self, snapshot: project.Snapshot, what: str = "files") -> str:
+        # The listing goes last, so that one on the volume always has all its files.
+        self.upload_blobs(
+            snapshot.files, what, f"{snapshot.checksum}{len(snapshot.listing):016x}".encode() + snapshot.listing
+        )
+        return snapshot.checksum
+
+    def missing_blobs(self, checksums: Iterable[str]) -> list[str]:
+        missing: list[str] = self.ask("POST /blobs/missing", list(checksums))
+        return missing
+
+    def upload_blobs(self, files: dict[str, Path], what: str, ending: bytes = b"") -> None:
+        """Send those of the files, given by their checksums, that the volume does not have."""
+        sizes = {checksum: files[checksum].stat().st_size for checksum in self.missing_blobs(files)}
 
         def blobs(advance: Advance) -> Iterator[bytes]:
             for checksum, size in sizes.items():
                 yield f"{checksum}{size:016x}".encode()
-                yield from _read(snapshot.files[checksum], size, advance)
-            # Last, so that a listing on the volume always has all its files.
-            yield f"{snapshot.checksum}{len(snapshot.listing):016x}".encode() + snapshot.listing
+                yield from _read(files[checksum], size, advance)
+            yield ending
 
-        total = sum(sizes.values())
-        with self._progress.step(f"Uploading {len(missing)} of {len(snapshot.files)} files", total) as advance:
-            self._call(
-                "POST /blobs",
-                None,
-                blobs(advance),
-                total + len(snapshot.listing) + BLOB_HEADER_BYTES * (len(sizes) + 1),
-            )
-        return snapshot.checksum
+        total, progress = sum(sizes.values()), self._progress if files else Progress()
+        with progress.step(f"Uploading {len(sizes)} of {len(files)} {what}", total) as advance:
+            self._call("POST /blobs", None, blobs(advance), total + BLOB_HEADER_BYTES * len(sizes) + len(ending))
+
+    def remember(self, memo: Json, *key: object) -> None:
+        """Keep the result of slow work on the volume, where all of the user's machines and notebooks find it."""
+        self.ask("POST /memos", {"key": _memo_name(key), "memo": memo})
+
+    def recall(self, *key: object) -> Json | None:
+        """Return what was remembered, provided that the volume still has all of its `blobs`."""
+        try:
+            memo: Json | None = self.ask("POST /memos/recall", {"key": _memo_name(key)})
+        except InvalidJob as error:
+            raise InvalidJob(
+                "This cluster is too old to take packages or weights. Ask your operator to run the newer site.yml, or "
+                "submit with --no-requirements and without --hf."
+            ) from error
+        return memo
+
+    def read(self, path: str) -> bytes:
+        return b"".join(self._api.chunks(self._send("GET /file", {"path": f"/{path}"})))
 
     def upload(self, source: Path, target: str) -> int:
         """As `cp -r` does: into `target` if that is a folder, otherwise as it. Returns the bytes copied."""

@@ -103,6 +103,8 @@ def _step(source: Source, request: Request, top: Pipeline, name: str, ancestors:
     settings: Json = {field: own[field] for field in own.keys() - Role.model_fields.keys()}
     for field in defaults.keys() & own.keys() & {"secrets", "files", "archives"}:
         settings[field] = defaults[field] | own[field]
+    if "hf" in defaults.keys() & own.keys():
+        settings["hf"] = defaults["hf"] + own["hf"]
     settings = defaults | settings | {"name": name, "after": None}
     job = native.over(NativeJob.model_construct(**settings), step).model_copy(deep=True)
     if not step.serve:

@@ -1,11 +1,12 @@
 """Notebooks, TensorBoard and model servers, each as an ordinary job."""
 
 import secrets
+from pathlib import Path
 
 from jobkit.formats import native
 from jobkit.formats.native import NativeJob
 from jobkit.formats.schema import Source
-from jobkit.formats.uploads import to_submission
+from jobkit.formats.uploads import find_requirements, to_submission
 from jobkit.model import MODEL_PORT, SERVICE_LABEL, TOKENS, VOLUME, Json
 from jobkit.model.images import TENSORFLOW, WORKBENCH
 from jobkit.model.job import Job, check_name
@@ -32,7 +33,10 @@ def _requests(cpu: str, memory: str) -> Json:
     return {"resources": {"requests": {"cpu": cpu, "memory": memory}}}
 
 
-def notebook(flags: NativeJob) -> Submission:
+def notebook(flags: NativeJob, folder: Path | None = None) -> Submission:
+    """It gets the packages of `folder`, unless the flags name others. The folder itself is not sent."""
+    if folder and flags.requirements is None and (found := find_requirements(folder)):
+        flags = flags.model_copy(update={"requirements": str(found)})
     role = {"ports": [NOTEBOOK_PORT], "restartPolicy": "OnFailure", "maxRestarts": 2, "env": {"HOME": f"{VOLUME}/home"}}
     settings = {"name": "notebook", "command": ["python", "-m", "jobkit_workbench.notebook"], "roles": {"lab": role}}
     main = _requests("1", "1Gi") | {"volumeMounts": [{"name": "credentials", "mountPath": "/var/run/jobkit"}]}

@@ -12,7 +12,7 @@ from jobkit.formats.schema import Source, suggestion
 from jobkit.model import Json
 from jobkit.model.images import Reference
 from jobkit.model.job import main_container
-from jobkit.model.submission import DOCKER_CONFIG, Remarks, Submission
+from jobkit.model.submission import DOCKER_CONFIG, Remarks, Submission, is_python_project
 
 NOT_BUILT = "No code is sent, and so the Dockerfile is not built."
 
@@ -64,7 +64,34 @@ def to_submission(job: NativeJob, exact_name: bool, remarks: Remarks) -> Submiss
     # Tasks start in what is uploaded, if anything is, so files and archives need the code beside them.
     code = None if build and imageless == roles and not (files or archives) else code
     secrets = _secrets(job, remarks)
-    return Submission(resource, code, build, exact_name, files, archives, secrets, bool(job.default_volumes), remarks)
+    # A Dockerfile wins over the folder's requirements, but not over a file that the user names.
+    built_roles = frozenset(role["name"] for role in imageless if build and not job.requirements)
+    return Submission(
+        *(resource, code, build, exact_name, files, archives, secrets, bool(job.default_volumes), remarks),
+        requirements=_requirements(job, code, remarks) if len(built_roles) < len(roles) else None,
+        built_roles=built_roles,
+        settles_packages=bool(code or build or job.requirements),
+        models=tuple(job.hf or ()),
+    )
+
+
+def _requirements(job: NativeJob, code: Path | None, remarks: Remarks) -> Path | None:
+    if job.requirements is None:
+        return find_requirements(code) if code else None
+    if job.requirements == "false":
+        return None
+    if not os.path.isfile(job.requirements):
+        problem = "is not a file" if os.path.exists(job.requirements) else "does not exist"
+        remarks.obstacles.append(f"{job.requirements} {problem}. Name a requirements.txt or a pyproject.toml.")
+    return Path(job.requirements)
+
+
+def find_requirements(folder: Path) -> Path | None:
+    """A requirements.txt beside a uv.lock is only an export of it."""
+    project = ["pyproject.toml"] if is_python_project(folder) else []
+    locked = project if os.path.isfile(folder / "uv.lock") else []
+    names = (*locked, "requirements.txt", *project, "environment.yml", "environment.yaml")
+    return next(filter(os.path.isfile, (folder / name for name in names)), None)
 
 
 def _check_program(role: Json, built: bool, remarks: Remarks) -> None:

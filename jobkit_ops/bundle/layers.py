@@ -136,8 +136,8 @@ def platform_code(root: Path) -> None:
         relative = source.relative_to(PROJECT)
         if relative.parts[0] in ("jobkit_task", "jobkit_workbench"):
             _copy(source, root / RUNTIME / "python" / relative)
-        elif relative.parent.name == "supervisor":
-            _copy(source, root / RUNTIME / "supervisor" / relative.name)
+        elif relative.is_relative_to("jobkit_scheduler/supervisor"):
+            _copy(source, root / RUNTIME / relative.relative_to("jobkit_scheduler"))
         if relative.suffix == ".py":
             _copy(source, root / SITE_PACKAGES / relative)
 

@@ -11,17 +11,23 @@ from contextlib import suppress
 from pathlib import Path
 
 from jobkit_scheduler.supervisor.code import blob_path
+from jobkit_scheduler.supervisor.packages import ENVIRONMENTS
 
 # In the folder of a job that no longer exists. Its time is when that was first seen.
 REMOVED = ".removed"
 FOLDER_NAME = re.compile(r"[a-z0-9-]+-[0-9a-f]{8}")
+ENVIRONMENT_NAME = re.compile(r"\.?([0-9a-f]{64})(?:\.lock|\.partial)?")
+MEMOS = ".jobkit/memos"
 ABANDONED_UPLOAD_SECONDS = 86400
 # After this, what was said of the jobs may no longer hold.
 ORDER_SECONDS = 20
 
 
 def sweep(root: Path, keep: dict[str, float], ages: dict[str, float], code: list[str]) -> list[str]:
-    """`keep` is in seconds, by logs, files and uploads. `ages` and `code` are those of the jobs that exist."""
+    """`keep` is in seconds, by logs, files and uploads. `ages` and `code` are those of the jobs that exist.
+
+    `code` has the checksums of all their listings: of code, of packages and of weights.
+    """
     deleted, outdated = [], time.monotonic() + ORDER_SECONDS
     trash = root / ".jobkit/trash"
     trash.mkdir(parents=True, exist_ok=True)
@@ -36,6 +42,8 @@ def sweep(root: Path, keep: dict[str, float], ages: dict[str, float], code: list
                     deleted.append(str(doomed.relative_to(root)))
     if "uploads" in keep and (count := _sweep_uploads(root, keep["uploads"], code)):
         deleted.append(f"{count} uploaded files")
+    if "uploads" in keep and (count := _sweep_environments(root, code, trash)):
+        deleted.append(f"{count} environments")
     for doomed in trash.iterdir():
         shutil.rmtree(doomed, ignore_errors=True)
     return deleted
@@ -81,4 +89,21 @@ def _sweep_uploads(root: Path, seconds: float, code: list[str]) -> int:
             if path.name not in needed and _unused_for(path) > seconds:
                 path.unlink()
                 count += 1
+    for path in root.glob(f"{MEMOS}/*"):
+        with suppress(OSError, ValueError):
+            # That of a stored job's packages stays, so that the same requirements keep giving the same ones.
+            if _unused_for(path) > seconds and json.loads(path.read_bytes()).get("listing") not in code:
+                path.unlink()
+    return count
+
+
+def _sweep_environments(root: Path, code: list[str], trash: Path) -> int:
+    """An environment lasts as long as the listing that it was built from. So does an unfinished one."""
+    count = 0
+    for path in root.glob(f".jobkit/{ENVIRONMENTS}/*"):
+        if (name := ENVIRONMENT_NAME.fullmatch(path.name)) and name[1] not in code:
+            with suppress(OSError):
+                if not blob_path(root, name[1]).exists():
+                    path.rename(trash / uuid.uuid4().hex) if path.is_dir() else path.unlink()
+                    count += path.name == name[1]
     return count

@@ -66,6 +66,10 @@ class Handler(BaseHTTPRequestHandler):
                 while self._unread:
                     checksum = self._read_all(CHECKSUM_DIGITS).decode()
                     volume.store_blob(checksum, self._read(int(self._read_all(SIZE_DIGITS), 16)))
+            case "POST /memos":
+                volume.remember(**json.loads(self._read_all(self._unread)))
+            case "POST /memos/recall":
+                result = volume.recall(**json.loads(self._read_all(self._unread)))
             case "GET /listing":
                 result = volume.listing(query["path"], "recursive" in query)
             case "GET /file":

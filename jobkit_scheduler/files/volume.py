@@ -1,6 +1,7 @@
 """A user's volume, as the file service sees it."""
 
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -48,6 +49,12 @@ def _mark_as_used(blob: Path) -> bool:
     return True
 
 
+def _checked(checksum: str) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", checksum):
+        raise ValueError(f"{checksum!r} is not a SHA-256 checksum")
+    return checksum
+
+
 class Volume:
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
@@ -92,9 +99,19 @@ class Volume:
                 raise ValueError("a file changed while it was being uploaded; try again")
 
     def _blob(self, checksum: str) -> Path:
-        if not re.fullmatch("[0-9a-f]{64}", checksum):
-            raise ValueError(f"{checksum!r} is not a SHA-256 checksum")
-        return blob_path(self._root, checksum)
+        return blob_path(self._root, _checked(checksum))
+
+    def remember(self, key: str, memo: dict[str, Any]) -> None:
+        with _replacing(self._root / retention.MEMOS / _checked(key)) as scratch:
+            _write(scratch, [json.dumps(memo).encode()])
+
+    def recall(self, key: str) -> dict[str, Any] | None:
+        """A memo holds only while the blobs that it names exist. Asking for it counts as a use of them."""
+        path = self._root / retention.MEMOS / _checked(key)
+        if not _mark_as_used(path):
+            return None
+        memo: dict[str, Any] = json.loads(path.read_bytes())
+        return None if self.missing_blobs(memo.get("blobs", [])) else memo
 
     def store(self, name: str, chunks: Iterable[bytes], executable: bool) -> None:
         with _replacing(self.path(name)) as scratch:

@@ -13,7 +13,7 @@ def blob_path(volume: Path, checksum: str) -> Path:
     return volume / ".jobkit" / "blobs" / checksum[:2] / checksum
 
 
-def _make_once(target: Path, fill: Callable[[Path], None]) -> None:
+def make_once(target: Path, fill: Callable[[Path], None]) -> None:
     """The first task to arrive fills the folder. Later tasks and attempts find it as it was left."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with target.with_name(f".{target.name}.lock").open("w") as lock:
@@ -41,7 +41,7 @@ def _shared_archive(volume: Path, checksum: str, name: str, note: Note) -> Path:
         _extract(volume, checksum, folder)
 
     target = volume / "archives" / checksum[:32]
-    _make_once(target, fill)
+    make_once(target, fill)
     return target
 
 
@@ -65,4 +65,4 @@ def unpack_once(volume: Path, listing_checksum: str, target: Path, note: Note = 
             else:
                 path.mkdir(exist_ok=True)
 
-    _make_once(target, fill)
+    make_once(target, fill)

@@ -1,0 +1,66 @@
+"""Builds an environment from the uploaded packages, once for all of the user's jobs and ranks."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from .code import Note, blob_path, make_once
+from .settings import Settings
+
+ENVIRONMENTS = "environments"
+ANY_PYTHON = b"#!python\n"
+# More would need memory that a small task lacks.
+MAX_COMPILERS = 4
+
+
+class Packages:
+    """An environment as tasks see it, which is read-only."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.checksum: str = settings.supplies["packages"]
+        self.folder = Path(settings.supplies["view"], ENVIRONMENTS, self.checksum)
+        listing = json.loads(blob_path(settings.volume, self.checksum).read_text())
+        self.archives: list[str] = [entry["archive"] for entry in listing["files"].values()]
+        # These describe the image's Python, for which the packages were chosen.
+        self.python: str = listing["python"]
+        self.sites: list[str] = listing["sites"]
+        self.search_path: list[str] = listing["searchPath"].split(":")
+        # A project that is itself a package is imported from the job's code.
+        self.sources: list[Path] = [settings.folder / "code" / source for source in listing["sources"]]
+
+
+def find(settings: Settings) -> Packages | None:
+    return Packages(settings) if "packages" in settings.supplies else None
+
+
+def build_once(settings: Settings, note: Note) -> None:
+    try:
+        packages = Packages(settings)
+    except FileNotFoundError as error:
+        raise OSError("the job's packages are no longer on your volume; submit it again") from error
+
+    def fill(folder: Path) -> None:
+        from . import archives  # slow to import, and most tasks find their environment built
+
+        note(f"installing {len(packages.archives)} package(s), once for all jobs with these requirements")
+        for checksum in packages.archives:
+            archives.extract(blob_path(settings.volume, checksum), folder)
+        for script in filter(Path.is_file, folder.glob("bin/*")):
+            with script.open("rb") as file:
+                text = file.read() if file.read(len(ANY_PYTHON)) == ANY_PYTHON else None
+            if text is not None:
+                script.write_bytes(b"#!" + os.fsencode(packages.python) + b"\n" + text)
+        _compile(packages.python, folder)
+
+    make_once(settings.volume / ".jobkit" / ENVIRONMENTS / packages.checksum, fill)
+    # Listing it makes an NFS client forget that the folder was missing.
+    os.listdir(packages.folder.parent)
+
+
+def _compile(python: str, folder: Path) -> None:
+    """Tasks cannot write bytecode here. Nor can a source change, so imports need not check it."""
+    workers = min(len(os.sched_getaffinity(0)), MAX_COMPILERS)
+    options = ["-qq", f"-j{workers}", "-x", "/tests?/", "--invalidation-mode=unchecked-hash"]
+    # Like pip, pass over files that were written for another Python.
+    subprocess.run([python, "-I", "-m", "compileall", *options, folder], stdin=subprocess.DEVNULL, capture_output=True)
