@@ -18,7 +18,6 @@ from torch.utils.data import DataLoader, TensorDataset
 import jobkit_task
 
 FEATURES, CLASSES, SAMPLES, BATCH = 32, 10, 8192, 64
-CHECKPOINT = "state.pt"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -43,13 +42,6 @@ def batch_for(step: int) -> list[int]:
     return list(torch.randint(SAMPLES, (BATCH,), generator=generator).tolist())
 
 
-def all_agree_to_stop(device: torch.device) -> bool:
-    """Ranks hear the signal at different moments. If any has heard it, all stop after this same step."""
-    wish = torch.tensor(int(jobkit_task.should_stop()), device=device)
-    dist.all_reduce(wish, op=dist.ReduceOp.MAX)
-    return bool(wish.item())
-
-
 def fingerprint(model: nn.Module) -> str:
     weights = torch.cat([parameter.detach().flatten() for parameter in model.parameters()])
     return hashlib.sha256(weights.cpu().numpy().tobytes()).hexdigest()[:16]
@@ -66,41 +58,28 @@ def main() -> None:
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(FEATURES, 128), nn.ReLU(), nn.Linear(128, CLASSES)).to(device)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.003)
-    done = 0
-    if (saved := jobkit_task.checkpoint_dir() / CHECKPOINT).exists():
-        state = torch.load(saved, map_location=device)
-        model.load_state_dict(state["model"])
-        optimizer.load_state_dict(state["optimizer"])
-        done = state["step"]
-    print(f"starting after step {done}")
-
-    def save(step: int) -> None:
-        if dist.get_rank() == 0:
-            state = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "step": step}
-            jobkit_task.atomic_save(CHECKPOINT, lambda path: torch.save(state, path))
-        dist.barrier()
+    checkpoint = jobkit_task.Checkpoint(model=model, optimizer=optimizer)
+    print(f"starting after step {checkpoint.step}")
 
     parallel = DistributedDataParallel(model)
-    steps = range(done + 1, arguments.steps + 1)
-    loader = DataLoader(make_dataset(), batch_sampler=map(batch_for, steps), num_workers=1)
+    batches = map(batch_for, range(checkpoint.step + 1, arguments.steps + 1))
+    loader = DataLoader(make_dataset(), batch_sampler=batches, num_workers=1)
+    # On a halt, all ranks save after the same step and exit from this loop.
+    steps = checkpoint.steps(
+        arguments.steps, arguments.save_every, on_halt=lambda step: print(f"saved step {step}, stopping")
+    )
     for step, (points, labels) in zip(steps, loader, strict=True):
         loss = nn.functional.cross_entropy(parallel(points.to(device)), labels.to(device))
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        stopping = all_agree_to_stop(device)
         if step % arguments.log_every == 0:
             print(f"step {step} loss {loss.item():.4f}")
-        if stopping or step % arguments.save_every == 0:
-            save(step)
-        if stopping:
-            print(f"saved step {step}, stopping")
-            break
         time.sleep(arguments.step_seconds)
-    else:
-        if dist.get_rank() == 0:
-            torch.save(model.state_dict(), Path(os.environ.get("JOBKIT_OUTPUT_DIR", "."), "model.pt"))
-        print(f"finished {arguments.steps} steps, weights {fingerprint(model)}")
+
+    if dist.get_rank() == 0:
+        torch.save(model.state_dict(), Path(os.environ.get("JOBKIT_OUTPUT_DIR", "."), "model.pt"))
+    print(f"finished {arguments.steps} steps, weights {fingerprint(model)}")
     dist.destroy_process_group()
 
 

@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
@@ -16,39 +17,27 @@ OUTPUT = Path(os.environ["JOBKIT_OUTPUT_DIR"])
 
 
 def main() -> None:
-    jobkit_task.should_stop()
     dist.init_process_group("gloo")
     rank, ranks = dist.get_rank(), dist.get_world_size()
     points, arms = (part[rank::ranks] for part in torch.load(f"{os.environ['JOBKIT_INPUT_PREPARE']}/train.pt"))
     model = nn.Sequential(nn.Linear(2, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 3))
-    optimizer, done = torch.optim.Adam(model.parameters(), 0.003), 0
-    if (saved := jobkit_task.checkpoint_dir() / "state.pt").exists():
-        weights, moments, done = torch.load(saved)
-        model.load_state_dict(weights)
-        optimizer.load_state_dict(moments)
+    optimizer = torch.optim.Adam(model.parameters(), 0.003)
+    checkpoint = jobkit_task.Checkpoint(model=model, optimizer=optimizer)
     together = nn.parallel.DistributedDataParallel(model)
-    curve = SummaryWriter(OUTPUT / "curves", flush_secs=5) if rank == 0 else None
 
-    stop = torch.zeros(1)
-    while done < STEPS and not stop:
-        optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(together(points), arms)
-        loss.backward()
-        optimizer.step()
-        done += 1
-        if curve:
-            curve.add_scalar("loss", loss.item(), done)
-        if done % 50 == 0:
-            print(f"step {done}: loss {loss.item():.3f}")
-        time.sleep(STEP_SECONDS)
-        dist.all_reduce(stop.fill_(jobkit_task.should_stop()))
+    with SummaryWriter(OUTPUT / "curves", flush_secs=5) if rank == 0 else nullcontext() as curve:
+        for step in checkpoint.steps(STEPS):
+            optimizer.zero_grad()
+            loss = nn.functional.cross_entropy(together(points), arms)
+            loss.backward()
+            optimizer.step()
+            if curve:
+                curve.add_scalar("loss", loss.item(), step)
+            if step % 50 == 0:
+                print(f"step {step}: loss {loss.item():.3f}")
+            time.sleep(STEP_SECONDS)
 
-    if curve:
-        curve.close()
-        jobkit_task.atomic_save(
-            saved, lambda path: torch.save((model.state_dict(), optimizer.state_dict(), done), path)
-        )
-    if curve and done == STEPS:
+    if rank == 0:
         any_batch = ({0: torch.export.Dim("batch")},)
         example = (points[:4].clone(),)
         torch.export.save(torch.export.export(model.eval(), example, dynamic_shapes=any_batch), OUTPUT / "model.pt2")

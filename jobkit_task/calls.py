@@ -1,0 +1,144 @@
+"""Gives each training call a folder of its own, and finds that folder again in the next attempt.
+
+A job may run many calls, in a row or side by side, and may skip the finished ones or come back with mended code.
+So a call is known by what it looks like, and by its place in the order only among calls that look the same.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import json
+import os
+import re
+import sys
+import uuid
+from pathlib import Path
+from typing import Any, Iterator, NamedTuple
+
+from .files import atomic_save, checkpoint_dir
+from .ranks import say
+from .saves import Save, saves_in
+
+DESCRIPTION = ".call.json"
+# Scripts often put the time of day in a name, which then differs in every attempt.
+TIMESTAMP = re.compile(
+    r"20\d\d\D?[01]\d\D?[0-3]\d\D?[0-2]\d\D?[0-5]\d(\D?[0-5]\d(\.\d+)?)?|(?<!\d)1[6-9]\d{8}(\.\d+)?(?!\d)"
+)
+ADDED_BY_LAUNCHERS = re.compile(r"--local[-_]rank=\d+")
+
+_THIS_RUN = uuid.uuid4().hex[:8]
+
+
+class Recorded(NamedTuple):
+    folder: Path
+    description: dict[str, Any]
+    newest: Save | None
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.newest and self.newest.finished)
+
+
+def claim_folder(model: object, settings: dict[str, object], world_size: int) -> Path:
+    """`model` describes what a save must fit. `settings` tell this call from others with the same model."""
+    task = f"{os.environ.get('JOBKIT_ROLE', 'worker')}-{os.environ.get('JOBKIT_INDEX', '0')}"
+    root = checkpoint_dir().absolute() / "autosave" / task
+    root.mkdir(parents=True, exist_ok=True)
+    call = _describe(model, settings, world_size)
+    unclaimed = [it for it in _recorded_calls(root) if it.description["program"] == call["program"]]
+    folder = next((it.folder for it in _matches(call, unclaimed) if _claim(it.folder)), None)
+    if folder is None:
+        folder = _new_folder(root)
+        others = [it.newest.folder for it in unclaimed if it.newest]
+        if others:
+            say(f"starting from the beginning: {others[-1]} was saved with other arguments, settings or layers.")
+    atomic_save(folder / DESCRIPTION, lambda path: path.write_text(json.dumps(call, indent=1)))
+    return folder
+
+
+def _describe(model: object, settings: dict[str, object], world_size: int) -> dict[str, Any]:
+    arguments = [TIMESTAMP.sub("", word) for word in sys.argv[1:] if not ADDED_BY_LAUNCHERS.fullmatch(word)]
+    # Arguments and variables can hold secrets, so only digests are kept.
+    return {
+        "program": _program(),
+        "arguments": _digest(arguments),
+        "model": _digest(model),
+        "world_size": world_size,
+        "settings": {name: _digest(TIMESTAMP.sub("", str(value))) for name, value in settings.items()},
+        "variables": {name: _digest(value)[:4] for name, value in os.environ.items()},
+    }
+
+
+def _program() -> str:
+    module = getattr(sys.modules["__main__"], "__spec__", None)
+    if module:
+        return str(module.name)
+    # An installed command moves when the job's packages change.
+    return sys.argv[0].rpartition("/bin/")[2]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+
+
+def _recorded_calls(root: Path) -> Iterator[Recorded]:
+    """The calls that nothing has claimed in this attempt, in the order in which they first began."""
+    for number in sorted(int(name[5:]) for name in os.listdir(root) if re.fullmatch(r"call-\d+", name)):
+        folder = root / f"call-{number}"
+        names = os.listdir(folder)
+        if DESCRIPTION in names and _claim_name() not in names:
+            saves = saves_in(folder)
+            yield Recorded(folder, json.loads((folder / DESCRIPTION).read_text()), saves[-1] if saves else None)
+
+
+def _matches(call: dict[str, Any], recorded: list[Recorded]) -> list[Recorded]:
+    """The recorded calls that this one may be, best first."""
+
+    def differences(other: Recorded, kind: str) -> int:
+        return len({name for name, _ in call[kind].items() ^ other.description[kind].items()})
+
+    def same_command(other: Recorded) -> bool:
+        # Arguments such as --nodes change with the job's size.
+        resized = other.description["world_size"] != call["world_size"]
+        return resized or other.description["arguments"] == call["arguments"]
+
+    def distance(other: Recorded) -> tuple[bool, int, int]:
+        other_arguments = other.description["arguments"] != call["arguments"]
+        return other_arguments, differences(other, "settings"), differences(other, "variables")
+
+    commands = list(filter(same_command, recorded))
+    # With nothing left unfinished, a call that looks different is a new one, after calls that the script skipped.
+    interrupted = any(not other.finished for other in commands)
+    fitting = [other for other in commands if other.description["model"] == call["model"]]
+    return sorted((other for other in fitting if interrupted or not differences(other, "settings")), key=distance)
+
+
+def _claim_name() -> str:
+    """Outside a job, and when torchrun restarts its workers, each run of the program counts as an attempt."""
+    attempt, restarts = os.environ.get("JOBKIT_ATTEMPT", _THIS_RUN), os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+    return f".claimed-{attempt}-{restarts}"
+
+
+def _claim(folder: Path) -> bool:
+    if not _create(folder / _claim_name()):
+        return False
+    for earlier in folder.glob(".claimed-*"):
+        if earlier.name != _claim_name():
+            earlier.rmdir()
+    return True
+
+
+def _new_folder(root: Path) -> Path:
+    folder = next(filter(_create, (root / f"call-{number}" for number in itertools.count(1))))
+    _claim(folder)
+    return folder
+
+
+def _create(folder: Path) -> bool:
+    """Only one process can create a folder, even on NFS, where locks do not exclude."""
+    try:
+        folder.mkdir()
+    except FileExistsError:
+        return False
+    return True

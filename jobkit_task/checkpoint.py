@@ -1,0 +1,89 @@
+"""Halt and resume for a training loop that is written by hand."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Callable, Iterator, Mapping
+
+from . import random_state
+from .autosave import Autosave
+from .halt import EXIT_CODE
+from .ranks import Ranks
+from .saves import dump, load
+
+OBJECTS = "objects.pt"
+
+
+class Checkpoint:
+    """Restores the named objects from the newest save, if there is one, and saves them while `steps` runs.
+
+    An object is a dict, or has `state_dict` and `load_state_dict`. Rank 0 saves for all ranks, so objects that
+    differ between ranks belong in `per_rank`. Every rank makes its Checkpoint, after `init_process_group`.
+    """
+
+    def __init__(self, *, per_rank: Mapping[str, Any] | None = None, **objects: Any) -> None:
+        self._objects, self._per_rank = objects, dict(per_rank or {})
+        for name, value in (*objects.items(), *self._per_rank.items()):
+            if not isinstance(value, dict) and not hasattr(value, "load_state_dict"):
+                raise TypeError(f"{name} cannot be restored: it has no load_state_dict. Put plain values in a dict.")
+        self._ranks = Ranks()
+        self._autosave = Autosave(self._ranks, (sorted(objects), sorted(self._per_rank)), {})
+        self._random: dict[str, Any] | None = None
+        #: The number of steps that are done.
+        self.step = 0
+        save = self._autosave.newest
+        if save:
+            self._autosave.announce_resume()
+            own = save.state_of(self._ranks.rank)
+            _restore(objects, load(save.folder / OBJECTS))
+            _restore(self._per_rank, own["objects"])
+            self.step, self._random = save.step, own["random"]
+
+    def steps(
+        self, total: int, save_every: int | None = None, on_halt: Callable[[int], object] | None = None
+    ) -> Iterator[int]:
+        """Yield the numbers of the steps that remain, counting from 1.
+
+        It saves at the job's autosave interval, after every `save_every` steps, and after the last step.
+        On a halt it saves, calls `on_halt` with the step, and raises SystemExit(143) on every rank.
+        """
+        autosave = self._autosave
+        autosave.start()
+        # This comes last, since setting up a loop, such as starting a DataLoader, draws random numbers.
+        if self._random:
+            random_state.restore(self._random)
+            self._random = None
+        try:
+            while self.step < total:
+                yield self.step + 1
+                self.step += 1
+                saved = None
+                if autosave.save_is_due() or self.step == total or (save_every and self.step % save_every == 0):
+                    saved = autosave.save(self.step, self._write, finished=self.step == total)
+                if autosave.halting:
+                    if saved and on_halt:
+                        on_halt(self.step)
+                    autosave.prepare_to_exit()
+                    raise SystemExit(EXIT_CODE)
+        finally:
+            autosave.close()
+
+    def _write(self, folder: Path) -> dict[str, Any]:
+        # Every rank asks for the states, since some are gathered by a collective.
+        states = _states(self._objects)
+        if self._ranks.rank == 0:
+            dump(states, folder / OBJECTS)
+        return {"objects": _states(self._per_rank), "random": random_state.capture()}
+
+
+def _states(objects: dict[str, Any]) -> dict[str, Any]:
+    return {name: value.state_dict() if hasattr(value, "state_dict") else value for name, value in objects.items()}
+
+
+def _restore(objects: dict[str, Any], states: dict[str, Any]) -> None:
+    for name, value in objects.items():
+        if hasattr(value, "load_state_dict"):
+            value.load_state_dict(states[name])
+        else:
+            value.clear()
+            value.update(states[name])

@@ -1,0 +1,62 @@
+"""Writes files to the job's checkpoint folder so that a crash or an older attempt cannot damage them."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import Callable
+
+
+def checkpoint_dir() -> Path:
+    """The folder that every attempt of this job shares; ./checkpoints outside a job."""
+    folder = Path(os.environ.get("JOBKIT_CHECKPOINT_DIR", "checkpoints"))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def atomic_save(name: str | os.PathLike[str], write: Callable[[Path], object]) -> Path:
+    """Have `write` fill a new file, then make it `name` in one step. A crash leaves the old file whole.
+
+    A relative name is taken inside `checkpoint_dir()`.
+    """
+    target = Path(name) if os.path.isabs(name) else checkpoint_dir() / name
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = scratch_beside(target)
+    try:
+        write(scratch)
+        if scratch.is_dir():
+            shutil.rmtree(scratch)
+            raise IsADirectoryError(f"{name}: only a single file can be replaced in one step. Save an archive.")
+        flush(scratch)
+        renew_lease()
+        scratch.replace(target)
+    finally:
+        if scratch.exists():
+            scratch.unlink()
+    flush(target.parent)
+    return target
+
+
+def scratch_beside(target: Path) -> Path:
+    """The supervisor knows unfinished saves by this name. Its ending stays, since libraries choose a format by it."""
+    attempt = os.environ.get("JOBKIT_ATTEMPT", "0")
+    return target.with_name(f".partial-attempt{attempt}-{uuid.uuid4().hex[:8]}-{target.name}")
+
+
+def renew_lease() -> None:
+    """A host that was frozen runs on for a moment when it wakes, before its supervisor can end the task."""
+    if "JOBKIT_LEASE" in os.environ:
+        try:
+            os.utime(os.environ["JOBKIT_LEASE"])
+        except FileNotFoundError:
+            raise RuntimeError("A newer attempt has taken over, so this one may no longer save.") from None
+
+
+def flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,115 @@
+"""The saves of one training call. Each is a folder that gets its name only once every rank has filled it."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import re
+import shutil
+import sys
+from pathlib import Path
+from typing import Any, Callable, NamedTuple
+
+from .files import flush, renew_lease, scratch_beside
+from .ranks import Ranks
+
+NAME = re.compile(r"(\d+)-(step|finished)-(\d+)")
+KEPT = 2
+
+
+class SaveFailed(Exception):
+    """Some rank could not write its part. The earlier saves are untouched."""
+
+
+class Save(NamedTuple):
+    number: int
+    step: int
+    finished: bool
+    folder: Path
+
+    @property
+    def world_size(self) -> int:
+        return len(list(self.folder.glob("rank-*.pt")))
+
+    @property
+    def time(self) -> float:
+        return (self.folder / "rank-0.pt").stat().st_mtime
+
+    def state_of(self, rank: int) -> dict[str, Any]:
+        """A rank that did not exist at the time gets the state of rank 0, without its random state."""
+        existed = rank < self.world_size
+        state: dict[str, Any] = load(self.folder / f"rank-{rank if existed else 0}.pt", onto_own_gpu=True)
+        return state if existed else {**state, "random": None}
+
+
+def saves_in(folder: Path) -> list[Save]:
+    """The complete saves, oldest first."""
+    names = filter(None, map(NAME.fullmatch, os.listdir(folder)))
+    return sorted(Save(int(name[1]), int(name[3]), name[2] == "finished", folder / name[0]) for name in names)
+
+
+def write_save(folder: Path, ranks: Ranks, step: int, finished: bool, write: Callable[[Path], dict[str, Any]]) -> Path:
+    """Every rank calls this. `write` fills the folder that it is given, and returns this rank's own state."""
+    # The name is new, so no host can have cached that it is missing.
+    scratch = ranks.from_first(lambda: scratch_beside(folder / "save"))
+    failure = None
+    try:
+        scratch.mkdir(exist_ok=True)
+        own_file = scratch / f"rank-{ranks.rank}.pt"
+        dump(write(scratch), own_file)
+        flush(own_file)
+    except Exception as error:
+        failure = f"{type(error).__name__}: {error}"
+    failures = list(filter(None, ranks.gather(failure)))
+
+    def publish() -> Path:
+        try:
+            if failures:
+                raise SaveFailed(failures[0])
+            return _publish(scratch, step, finished)
+        except OSError as error:
+            raise SaveFailed(str(error)) from None
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    return ranks.from_first(publish)
+
+
+def _publish(scratch: Path, step: int, finished: bool) -> Path:
+    for path in (*scratch.rglob("*"), scratch):
+        flush(path)
+    earlier = saves_in(scratch.parent)
+    number = earlier[-1].number + 1 if earlier else 1
+    target = scratch.with_name(f"{number}-{'finished' if finished else 'step'}-{step}")
+    renew_lease()
+    scratch.rename(target)
+    flush(target.parent)
+    for save in earlier if finished else earlier[: 1 - KEPT]:
+        # It loses its name first, so that a half-deleted save is never loaded.
+        doomed = scratch_beside(save.folder)
+        save.folder.rename(doomed)
+        shutil.rmtree(doomed, ignore_errors=True)
+    return target
+
+
+def dump(value: object, path: Path) -> None:
+    with path.open("wb") as file:
+        if "torch" in sys.modules:
+            sys.modules["torch"].save(value, file)
+        else:
+            pickle.dump(value, file)
+
+
+def load(path: Path, onto_own_gpu: bool = False) -> Any:
+    """The job itself wrote these files, so they may hold any object."""
+    with path.open("rb") as file:
+        is_pytorch_archive = file.read(2) == b"PK"
+        file.seek(0)
+        if not is_pytorch_archive:
+            return pickle.load(file)
+        import torch
+
+        def place(storage: Any, origin: str) -> Any:
+            return storage.cuda() if onto_own_gpu and origin != "cpu" and torch.cuda.is_available() else storage
+
+        return torch.load(file, map_location=place, weights_only=False)

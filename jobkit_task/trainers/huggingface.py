@@ -1,0 +1,406 @@
+"""Halts and resumes `transformers.Trainer.train`.
+
+The Trainer keeps its place in an epoch in local variables, and its own way to skip there differs from an unbroken
+run in most versions. So a resume lets it idle through the epoch's earlier steps, with empty batches and with the
+model, the optimizer and the callbacks switched off. Then everything is put back as it was at the save.
+"""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import json
+import math
+import os
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Callable, Iterator
+
+import torch
+
+from .. import random_state
+from ..autosave import Autosave
+from ..halt import exit_now
+from ..ranks import Ranks
+from ..saves import Save
+from . import huggingface_files as files
+from . import say_autosave_is_off
+from .data_position import Epoch, Position
+from .layers import layers_of
+from .patches import Patches
+
+NEEDED = (
+    "get_batch_samples",
+    "_evaluate",
+    "_load_callback_state",
+    "_load_from_checkpoint",
+    "_load_optimizer_and_scheduler",
+    "_load_rng_state",
+    "_maybe_log_save_evaluate",
+    "_save_optimizer_and_scheduler",
+)
+SETTINGS = ("output_dir", "learning_rate", "seed", "max_steps", "num_train_epochs", "weight_decay")
+TOTALS = ("current_flos", "_total_loss_scalar", "_globalstep_last_logged", "_initial_global_step")
+PROGRESS = ("global_step", "epoch", "num_input_tokens_seen", "total_flos", "best_metric")
+
+_training = False
+# A finished save keeps its optimizer only while this process might call train() on the same Trainer again.
+_finished_saves: list[Path] = []
+
+
+def install(module: ModuleType) -> None:
+    original = module.Trainer.train
+
+    @functools.wraps(original)
+    def train(self: Any, resume_from_checkpoint: Any = None, trial: Any = None, *args: Any, **kwargs: Any) -> Any:
+        global _training
+
+        def run(checkpoint: Any) -> Any:
+            return original(self, checkpoint, trial, *args, **kwargs)
+
+        # A call from inside another call's callback is a part of that call's step.
+        if _training:
+            return run(resume_from_checkpoint)
+        if trial is not None or self.hp_search_backend is not None:
+            say_autosave_is_off("a hyperparameter search chooses its trials anew in each attempt")
+            return run(resume_from_checkpoint)
+        _training = True
+        try:
+            return _TrainCall(module, self).run(run, resume_from_checkpoint)
+        finally:
+            _training = False
+
+    module.Trainer.train = train
+
+
+def _drop_optimizers() -> None:
+    while _finished_saves:
+        files.drop_optimizer(_finished_saves.pop())
+
+
+class _AlreadyFinished(Exception):
+    """Leaves train() once it has prepared the model and loaded the weights."""
+
+
+class _StepAtEpochStart(int):
+    """The Trainer divides the step to find its epoch, which is wrong if epochs differ in length or have none."""
+
+    choose_epoch: Callable[[int], int]
+
+    def __floordiv__(self, steps_per_epoch: int) -> int:  # type: ignore[override]
+        return self.choose_epoch(steps_per_epoch)
+
+    def __mod__(self, steps_per_epoch: int) -> int:  # type: ignore[override]
+        return 0
+
+
+class _TrainCall:
+    def __init__(self, module: ModuleType, trainer: Any) -> None:
+        self._module, self._trainer, self._args = module, trainer, trainer.args
+        self._ranks = Ranks(alone=self._args.world_size == 1)
+        settings: dict[str, object] = {name: getattr(self._args, name) for name in SETTINGS}
+        settings["examples"] = _length(trainer.train_dataset)
+        self._autosave = Autosave(self._ranks, layers_of(trainer.model), settings)
+        self._epoch_number = -1
+        self._epoch = Epoch([])
+        self._last_event = ""
+        self._gradients_pending = False
+        self._loss: Any = None
+        self._before_evaluation: dict[str, Any] | None = None
+        self._stretched = False
+        # These serve a resume.
+        self._saved: dict[str, Any] = {}
+        self._idling: Patches | None = None
+        self._idle_batches = 0
+        self._unlogged_loss = 0.0
+        self._resumed_iterator: Iterator[Any] | None = None
+
+    def run(self, train: Callable[[Any], Any], checkpoint: Any) -> Any:
+        trainer, save = self._trainer, self._autosave.newest
+        try:
+            with Patches() as patches:
+                patches.wrap(trainer.callback_handler, "call_event", self._on_event)
+                patches.wrap(trainer, "get_batch_samples", self._get_batches)
+                patches.wrap(trainer, "_maybe_log_save_evaluate", self._after_step_or_epoch)
+                patches.wrap(trainer, "_evaluate", self._evaluate)
+                patches.wrap(self._module, "skip_first_batches", self._note_skipped_batches)
+                patches.callback(self._stop_idling)
+                if save:
+                    theirs = self._ranks.from_first(lambda: self._newer_checkpoint(checkpoint, save))
+                    checkpoint = theirs or str(save.folder)
+                    if theirs:
+                        self._ranks.say(f"resuming from {theirs}, which is newer than the save at step {save.step}.")
+                    else:
+                        self._prepare_resume(save, patches)
+                output = train(checkpoint)
+            self._save_result(output)
+        except _AlreadyFinished:
+            output = self._restore_result()
+        finally:
+            self._autosave.close()
+        return output
+
+    def _on_event(self, call_event: Any, event: str, args: Any, state: Any, control: Any, **kwargs: Any) -> Any:
+        if event in ("on_step_end", "on_substep_end", "on_epoch_end"):
+            self._last_event = event
+        if self._idling:
+            return control
+        if event == "on_train_begin":
+            self._begin()
+        control = call_event(event, args, state, control, **kwargs)
+        if event == "on_epoch_begin":
+            self._begin_epoch()
+        elif event in ("on_step_end", "on_substep_end"):
+            self._gradients_pending = event == "on_substep_end"
+        elif event == "on_prediction_step" and self._before_evaluation and self._autosave.halt_is_due():
+            self._save(self._before_evaluation)
+        return control
+
+    def _begin(self) -> None:
+        state = self._trainer.state
+        if self._saved:
+            state.global_step = int(state.global_step)
+            if "output" in self._saved:
+                raise _AlreadyFinished
+        else:
+            self._epoch_number = int(state.epoch or 0) - 1
+
+    def _begin_epoch(self) -> None:
+        self._epoch_number += 1
+        self._epoch = Epoch([self._trainer.callback_handler.train_dataloader])
+        self._resumed_iterator = None
+        if self._saved:
+            self._idle_batches = self._saved["position"].batches
+            if self._idle_batches:
+                self._start_idling()
+
+    def _note_skipped_batches(self, skip: Any, loader: Any, num_batches: int = 0) -> Any:
+        """The Trainer skips batches by itself when it resumes from the script's own checkpoint."""
+        self._epoch.count(num_batches)
+        return skip(loader, num_batches)
+
+    def _get_batches(self, get_batches: Any, iterator: Any, count: int, *args: Any, **kwargs: Any) -> Any:
+        """Between two steps nothing is half done, so this is where saves are made."""
+        if self._idling:
+            count = min(count, self._idle_batches)
+            self._idle_batches -= count
+            return [{}] * count, None
+        if self._saved:
+            self._restore()
+        elif not self._autosave.started:
+            self._autosave.start()
+        elif not self._gradients_pending and self._autosave.save_is_due():
+            self._save(self._snapshot())
+        return get_batches(self._counted(self._resumed_iterator or iterator), count, *args, **kwargs)
+
+    def _counted(self, iterator: Iterator[Any]) -> Iterator[Any]:
+        while True:
+            before = self._epoch.position
+            self._epoch.before_batch()
+            try:
+                batch = next(iterator)
+            except StopIteration:
+                self._epoch.position = before
+                return
+            self._epoch.count()
+            yield batch
+
+    def _after_step_or_epoch(self, log_save_evaluate: Any, loss: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._idling:
+            if self._idle_batches:
+                return None
+            if self._saved["evaluating_after"] == "on_epoch_end" != self._last_event:
+                self._trainer.control.should_epoch_stop = True
+                return None
+            self._restore()
+        if self._unlogged_loss:
+            loss += self._unlogged_loss
+        self._loss, self._unlogged_loss = loss, 0.0
+        return log_save_evaluate(loss, *args, **kwargs)
+
+    def _evaluate(self, evaluate: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._saved:
+            return None  # The evaluation that eval_on_start asks for was made in the first attempt.
+        if self._autosave.started and not self._gradients_pending:
+            self._before_evaluation = self._snapshot(evaluating_after=self._last_event)
+        try:
+            return evaluate(*args, **kwargs)
+        finally:
+            self._before_evaluation = None
+
+    def _snapshot(self, evaluating_after: str | None = None) -> dict[str, Any]:
+        trainer, state = self._trainer, self._trainer.state
+        scaler = getattr(trainer.accelerator, "scaler", None)
+        return {
+            "epoch": self._epoch_number,
+            "position": self._epoch.position,
+            "random": self._epoch.random_state(),
+            "batching": self._batching(),
+            "planned": (self._args.num_train_epochs, state.max_steps, self._stretched),
+            "evaluating_after": evaluating_after,
+            "control": dict(vars(trainer.control)) if evaluating_after else {},
+            "progress": {name: getattr(state, name) for name in PROGRESS},
+            "log_history": list(state.log_history),
+            "totals": {name: getattr(trainer, name) for name in TOTALS if hasattr(trainer, name)},
+            "unlogged_loss": self._unlogged_loss + (0.0 if self._loss is None else self._loss.item()),
+            "callbacks": {key: callback.state() for key, callback in self._stateful_callbacks()},
+            "scaler": scaler.state_dict() if scaler else None,
+        }
+
+    def _batching(self) -> tuple[int, int, int, int | None]:
+        args, trainer = self._args, self._trainer
+        size = trainer._train_batch_size if args.auto_find_batch_size else args.train_batch_size
+        return self._ranks.size, size, args.gradient_accumulation_steps, _length(trainer.train_dataset)
+
+    def _stateful_callbacks(self) -> Iterator[tuple[tuple[str, int], Any]]:
+        names = []
+        for callback in self._trainer.callback_handler.callbacks:
+            if isinstance(callback, self._module.ExportableState):
+                names.append(type(callback).__name__)
+                yield (names[-1], names.count(names[-1])), callback
+
+    def _save(self, snapshot: dict[str, Any]) -> Path | None:
+        def write(folder: Path) -> dict[str, Any]:
+            files.write(self._trainer, folder, first_rank=self._ranks.rank == 0)
+            return snapshot
+
+        folder = self._autosave.save(self._trainer.state.global_step, write, finished="output" in snapshot)
+        if folder:
+            _drop_optimizers()
+        if self._autosave.halting:
+            _finished_saves.clear()
+            self._autosave.prepare_to_exit()
+            exit_now()
+        return folder
+
+    def _save_result(self, output: Any) -> None:
+        folder = self._save({**self._snapshot(), "output": output})
+        if folder:
+            self._drop_optimizer_later(folder)
+
+    def _drop_optimizer_later(self, folder: Path) -> None:
+        if self._ranks.rank == 0:
+            _finished_saves.append(folder)
+            atexit.unregister(_drop_optimizers)
+            atexit.register(_drop_optimizers)
+
+    def _newer_checkpoint(self, checkpoint: Any, save: Save) -> str | None:
+        """The script's checkpoint counts only if this call wrote it after the save, and wrote all of it."""
+        if checkpoint is True and os.path.isdir(self._args.output_dir):
+            checkpoint = self._module.get_last_checkpoint(self._args.output_dir)
+        if save.finished or not isinstance(checkpoint, (str, os.PathLike)):
+            return None
+        try:
+            state = Path(checkpoint, files.STATE)
+            newer = state.stat().st_mtime > save.time and json.loads(state.read_text())["global_step"] > save.step
+        except (OSError, ValueError):
+            return None
+        return str(checkpoint) if newer and not self._args.save_only_model else None
+
+    def _prepare_resume(self, save: Save, patches: Patches) -> None:
+        trainer, args = self._trainer, self._args
+        if trainer.is_deepspeed_enabled:
+            self._autosave.require_same_size("DeepSpeed")
+        self._saved = save.state_of(self._ranks.rank)
+        if args.auto_find_batch_size:
+            trainer._train_batch_size = self._saved["batching"][1]
+        before, now = self._saved["batching"], self._batching()
+        self._autosave.announce_resume(exact=before == now)
+        files.read_when_asked(trainer, save.folder, patches)
+        patches.set(trainer, "_load_callback_state", self._load_state)
+        if not args.auto_find_batch_size:
+            patches.wrap(trainer, "get_train_dataloader", self._get_loader)
+
+        # With larger or smaller steps, the epochs that remain take another number of steps.
+        epochs, max_steps, stretched = self._saved["planned"]
+        growth = (now[0] * now[1] * now[2]) / (before[0] * before[1] * before[2])
+        if args.max_steps <= 0 and epochs == args.num_train_epochs and (stretched or growth != 1):
+            self._stretched = True
+            patches.set(args, "max_steps", save.step + max(1, math.ceil((max_steps - save.step) / growth)))
+
+    def _get_loader(self, get_loader: Any) -> Any:
+        """Version 4 takes the batch size from the save, though the code may have been mended to need less memory."""
+        self._trainer._train_batch_size = self._args.train_batch_size
+        return get_loader()
+
+    def _load_state(self) -> None:
+        """The Trainer calls this after it has read its state, and before it works out where to go on."""
+        state = self._trainer.state
+        vars(state).update(self._saved["progress"], log_history=list(self._saved["log_history"]))
+        state.train_batch_size = self._trainer._train_batch_size
+        stateful = [callback for _, callback in self._stateful_callbacks()] + [self._trainer.control]
+        state.stateful_callbacks = type(state)(stateful_callbacks=stateful).stateful_callbacks
+        state.global_step = _StepAtEpochStart(state.global_step)
+        state.global_step.choose_epoch = self._choose_epoch
+
+    def _choose_epoch(self, steps_per_epoch: int) -> int:
+        saved, now = self._saved, self._batching()
+        before = saved["batching"]
+        if before != now:
+            if now[3] is None:
+                steps = saved["position"].batches * before[0] * before[1] // (now[0] * now[1] * now[2])
+            else:
+                saved["epoch"], steps = divmod(saved["progress"]["global_step"], steps_per_epoch)
+            saved.update(position=Position(batches=steps * now[2]), evaluating_after=None, control={}, batching=now)
+        self._epoch_number = saved["epoch"] - 1
+        return int(saved["epoch"])
+
+    def _start_idling(self) -> None:
+        trainer, zero = self._trainer, torch.zeros((), device=self._args.device)
+        self._idling = patches = Patches()
+        patches.silence(trainer, "training_step", zero)
+        patches.silence(trainer, "floating_point_ops", 0)
+        patches.silence(trainer.accelerator, "clip_grad_norm_", zero)
+        patches.silence(trainer.optimizer, "step")
+        patches.silence(trainer.lr_scheduler, "step")
+        counts_tokens = self._args.include_num_input_tokens_seen
+        patches.set(self._args, "include_num_input_tokens_seen", "no" if isinstance(counts_tokens, str) else False)
+
+    def _stop_idling(self) -> None:
+        if self._idling:
+            self._idling.close()
+        self._idling = None
+
+    def _restore(self) -> None:
+        self._stop_idling()
+        trainer, saved, self._saved = self._trainer, self._saved, {}
+        own_random_state = random_state.capture()
+        # With ignore_data_skip the script asks for the rest of the epoch to come from the start of the data.
+        if self._args.ignore_data_skip:
+            self._epoch.count(saved["position"].batches)
+        else:
+            loader = trainer.callback_handler.train_dataloader
+            self._resumed_iterator = self._epoch.seek(saved["position"], lambda: iter(loader))
+        self._restore_counters(saved)
+        vars(trainer.control).update(saved["control"])
+        self._unlogged_loss = saved["unlogged_loss"]
+        self._autosave.start()
+        self._epoch.restore(saved["random"] or own_random_state)
+
+    def _restore_counters(self, saved: dict[str, Any]) -> None:
+        trainer = self._trainer
+        vars(trainer.state).update(saved["progress"])
+        vars(trainer).update(saved["totals"])
+        for key, callback in self._stateful_callbacks():
+            for name, value in saved["callbacks"].get(key, {}).get("attributes", {}).items():
+                setattr(callback, name, value)
+        if saved["scaler"] and trainer.accelerator.scaler:
+            trainer.accelerator.scaler.load_state_dict(saved["scaler"])
+
+    def _restore_result(self) -> Any:
+        trainer, saved = self._trainer, self._saved
+        self._restore_counters(saved)
+        if trainer.neftune_noise_alpha is not None:
+            trainer.neftune_hook_handle.remove()
+        trainer.is_in_train = False
+        self._epoch.restore(saved["random"])
+        assert self._autosave.newest
+        self._drop_optimizer_later(self._autosave.newest.folder)
+        return saved["output"]
+
+
+def _length(dataset: Any) -> int | None:
+    try:
+        return len(dataset)
+    except TypeError:
+        return None

@@ -1,0 +1,119 @@
+"""Runs a script as a job's tasks would, one attempt after another, with real signals and no cluster."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from jobkit_ops.bundle.pins import cache_dir
+from tests.support import PROJECT, eventually
+from tests.trainers.environments import python_with
+
+SCRIPTS = Path(__file__).parent / "scripts"
+
+
+class Attempt(NamedTuple):
+    codes: list[int]
+    log: str
+
+    def places(self, pattern, rank=0):
+        return re.findall(rf"^rank {rank}: ({pattern})$", self.log, re.M)
+
+    def steps(self, rank=0):
+        return self.places(r"(?:\w+ )?step [\d.]+", rank)
+
+    @property
+    def results(self):
+        return self.places("result: .*")
+
+    @property
+    def said(self):
+        return re.findall(r"^jobkit: (.*)", self.log, re.M)
+
+
+def script(name, **options):
+    return [SCRIPTS / name, json.dumps(options)]
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+class Job:
+    def __init__(self, folder, libraries, command):
+        self.folder, self.python, self.command = folder, python_with(libraries), command
+        self.attempts = []
+        folder.mkdir()
+
+    def saves(self):
+        return sorted(path.name for path in self.folder.glob("checkpoints/autosave/*/*/[0-9]*"))
+
+    def steps(self, rank=0):
+        return [step for attempt in self.attempts for step in attempt.steps(rank)]
+
+    def finish(self, **how):
+        attempt = self.attempt(**how)
+        assert set(attempt.codes) == {0}, attempt.log
+        return attempt
+
+    def halt_at(self, place, **how):
+        attempt = self.attempt(place, **how)
+        assert set(attempt.codes) == {143} and "Traceback" not in attempt.log, attempt.log
+        assert re.fullmatch(r"halted and saved at step \d+\.", attempt.said[-1]), attempt.log
+        return attempt
+
+    def attempt(self, place=None, send=signal.SIGTERM, rank=0, tasks=1, env=None):
+        """Only `rank` gets the signal, so the others must learn of it from that one."""
+        log, pause = self.folder / f"log-{len(self.attempts) + 1}", self.folder / "paused"
+        shared = {**self._variables(tasks), "PAUSE_FILE": str(pause), "PAUSE_RANK": str(rank), **(env or {})}
+        shared["PAUSE_AT"] = place or ""
+        with log.open("ab") as output:
+            processes = [self._start(output, shared, index, tasks) for index in range(tasks)]
+        try:
+            if place:
+                eventually(lambda: pause.is_symlink() or any(it.poll() is not None for it in processes), place, 300)
+                assert pause.is_symlink(), f"never reached {place}:\n{log.read_text()}"
+                os.kill(int(os.readlink(pause)), send)
+                pause.unlink()
+            codes = [process.wait(300) for process in processes]
+        finally:
+            for process in processes:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        self.attempts.append(Attempt(codes, log.read_text()))
+        return self.attempts[-1]
+
+    def _start(self, output, shared, index, tasks):
+        own = {"JOBKIT_INDEX": index}
+        if tasks > 1:
+            own |= {"RANK": index, "NODE_RANK": index, "WORLD_SIZE": tasks, "LOCAL_RANK": 0}
+        command = ["bash", "-ec", self.command] if isinstance(self.command, str) else [self.python, *self.command]
+        env = shared | {name: str(value) for name, value in own.items()}
+        return subprocess.Popen(command, env=env, cwd=self.folder, stdout=output, stderr=output, start_new_session=True)
+
+    def _variables(self, tasks):
+        return {
+            "PATH": f"{self.python.parent}:{os.defpath}",
+            "HOME": str(self.folder),
+            "PYTHONPATH": f"{PROJECT / 'jobkit_task/boot'}:{PROJECT}",
+            # The built environments are checked against their checksums, so bytecode must go elsewhere.
+            "PYTHONPYCACHEPREFIX": str(cache_dir() / "trainers-bytecode"),
+            "PYTHONUNBUFFERED": "1",
+            "OMP_NUM_THREADS": "1",
+            "HF_HUB_OFFLINE": "1",
+            "GLOO_SOCKET_IFNAME": "lo",
+            "MASTER_ADDR": "127.0.0.1",
+            "MASTER_PORT": str(free_port()),
+            "JOBKIT_ROLE": "worker",
+            "JOBKIT_REPLICAS": str(tasks),
+            "JOBKIT_ATTEMPT": str(len(self.attempts) + 1),
+            "JOBKIT_CHECKPOINT_DIR": str(self.folder / "checkpoints"),
+            "JOBKIT_AUTOSAVE_SECONDS": "600",
+        }
