@@ -4,6 +4,8 @@ import os
 import re
 import shutil
 
+import pytest
+
 from tests.support import PROJECT
 
 TICKING = ["--no-code", "--replicas", "2", "--gpus", "4", "--", "sh", "-c", "echo up; sleep 10000"]
@@ -14,12 +16,20 @@ def containers(lab, job):
     return [pod["status"]["containerStatuses"] for pod in lab.pods(job)]
 
 
-def test_a_rerun_changes_nothing_repairs_damage_and_leaves_a_running_job_alone(lab):
+@pytest.fixture
+def patient(lab):
+    """Settings with which a stopped kubelet is not taken for a lost host, however long site.yml takes to reach it."""
+    yield {"scheduler_node_lost_seconds": 3600}
+    lab.site("--tags", "scheduler")
+
+
+def test_a_rerun_changes_nothing_repairs_damage_and_leaves_a_running_job_alone(lab, patient):
     job = lab.submit(*TICKING)
     lab.jobkit("wait", job, "--for", "running")
     before = containers(lab, job)
     assert lab.site().changed == UNCHANGED
 
+    lab.site("--tags", "scheduler", **patient)
     deleted = {
         "worker1": "/etc/containerd/config.toml /etc/cni/net.d/10-jobkit.conflist",
         "worker2": "/etc/docker/daemon.json /etc/kubernetes/kubelet.conf.d/50-jobkit.conf",
@@ -29,7 +39,7 @@ def test_a_rerun_changes_nothing_repairs_damage_and_leaves_a_running_job_alone(l
     lab.ssh("control1", "systemctl stop docker-registry")
     lab.ssh("worker1", "systemctl stop kubelet docker.socket docker; ip route flush root 10.244.0.0/16 via 10.213.0.10")
     lab.admin("--namespace", "jobkit-system", "delete", "deployment", "jobkit-provisioner")
-    assert all(lab.site().changed.values())
+    assert all(lab.site(**patient).changed.values())
 
     assert {host: lab.ssh(host, f"cat {files}") for host, files in deleted.items()} == contents
     assert lab.ssh("control1", "systemctl is-active docker-registry") == "active\n"
