@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from . import ssh, supplies
+from . import expansion, ssh, supplies
 from .lease import Lease
 from .settings import MAX_VARIABLE_BYTES, VARIABLE, Settings
 
@@ -20,6 +20,7 @@ def task_environment(container: dict[str, str], settings: Settings) -> dict[str,
     environment["JOBKIT_LEASE"] = str(Lease(settings).file)
     if preload := environment.pop("JOBKIT_LD_PRELOAD", None):
         environment["LD_PRELOAD"] = preload
+    expansion.expand(environment)
     if settings.ssh:
         environment["PATH"] = ssh.search_path(environment.get("PATH", os.defpath))
     supplies.apply(environment, settings)

@@ -22,13 +22,35 @@ FILTERS = {"tee", "cat", "grep", "sed", "awk", "gawk", "mawk", "ts", "tr", "cut"
 BRIEF = {"date", "sleep", "echo", "printf"}
 # Set for each rank by torchrun and accelerate, Open MPI, MPICH, Horovod and DeepSpeed.
 RANK_VARIABLES = {"TORCHELASTIC_RUN_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "HOROVOD_RANK", "CROSS_RANK"}
+# A process with such a thread belongs to a process group of PyTorch's.
+GROUP_THREADS = ("pt_gloo", "gloo_tcp", "pt_nccl")
 POLL_SECONDS = 0.05
 FLUSH_SECONDS = 2
 
 
 def _starts_ranks(process: Process, others: list[Process]) -> bool:
-    own_variables = process.variables
-    return any(other.variables & RANK_VARIABLES - own_variables for other in others)
+    own_variables = process.variables.keys()
+    return any(other.variables.keys() & RANK_VARIABLES - own_variables for other in others)
+
+
+def _is_data_worker(process: Process) -> bool:
+    """An older PyTorch does not name its workers. They catch SIGFPE, and unlike faulthandler, not SIGILL."""
+    return process.name == "pt_data_worker" or (process.catches(signal.SIGFPE) and not process.catches(signal.SIGILL))
+
+
+def _own_ranks(trainer: Process) -> set[int]:
+    """The ranks that it has started by itself. One that does not listen for the signal is left for it to stop."""
+
+    def is_rank(process: Process, parent: Process) -> bool:
+        theirs, inherited = process.variables, parent.variables
+        return (
+            any(name in theirs and theirs[name] != inherited.get(name, "0") for name in ("RANK", "LOCAL_RANK"))
+            or any(name.startswith(GROUP_THREADS) for name in process.thread_names)
+            or ("multiprocessing.spawn" in process.command_line and not _is_data_worker(process))
+        )
+
+    pairs = ((child, parent) for parent in (trainer, *trainer.descendants()) for child in parent.children)
+    return {child.pid for child, parent in pairs if child.catches_sigterm and is_rank(child, parent)}
 
 
 def _is_filter(process: Process) -> bool:
@@ -46,7 +68,7 @@ def _is_wrapper(process: Process) -> bool:
         return bool(below)
     # It would die unsaved, but has started something that listens: torch.multiprocessing.spawn, `conda run`.
     return not process.catches_sigterm and any(
-        other.catches_sigterm and other.name != "pt_data_worker" and other.command_line != process.command_line
+        other.catches_sigterm and not _is_data_worker(other) and other.command_line != process.command_line
         for other in below
     )
 
@@ -85,7 +107,7 @@ class Halt:
         elif _starts_ranks(process, process.descendants()) or _is_wrapper(process):
             self._wrappers.add(process.pid)
         else:
-            self._trainers.add(process.pid)
+            self._trainers |= {process.pid, *_own_ranks(process)}
             return
         for child in process.children:
             self._classify(child)

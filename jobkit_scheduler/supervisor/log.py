@@ -9,8 +9,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-TAIL_BYTES = 1500
-TAIL_LINES = 12
+TAIL_BYTES = 1 << 15
+LAST_BYTES, LAST_LINES = 1500, 12
 # Other hosts see a file on NFS only once it is flushed.
 FLUSH_SECONDS = 1
 # Anything shorter is no secret, and hiding it would garble the log.
@@ -94,7 +94,11 @@ class Log:
         """Returns the last lines."""
         os.close(self.writer)
         self._copier.join(seconds)
-        return "\n".join(self._tail.decode(errors="replace").splitlines()[-TAIL_LINES:])
+        return "\n".join(self._tail[-LAST_BYTES:].decode(errors="replace").splitlines()[-LAST_LINES:])
+
+    @property
+    def tail(self) -> str:
+        return self._tail.decode(errors="replace")
 
     def _copy(self) -> None:
         flush_at: float | None = None

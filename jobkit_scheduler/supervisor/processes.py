@@ -15,8 +15,12 @@ class Process:
         self.parent = int(status["PPid"])
         # A main thread can be a zombie while other threads still write.
         self.ended = status["State"].split()[0] in "ZX" and int(status["Threads"]) <= 1
-        self.catches_sigterm = bool(int(status["SigCgt"], 16) >> (signal.SIGTERM - 1) & 1)
+        self._caught = int(status["SigCgt"], 16)
+        self.catches_sigterm = self.catches(signal.SIGTERM)
         self.children: list[Process] = []
+
+    def catches(self, number: int) -> bool:
+        return bool(self._caught >> (number - 1) & 1)
 
     @property
     def program(self) -> str:
@@ -28,8 +32,15 @@ class Process:
         return self._read("cmdline")
 
     @property
-    def variables(self) -> set[str]:
-        return {entry.partition("=")[0] for entry in self._read("environ").split("\0")}
+    def variables(self) -> dict[str, str]:
+        """As they were when it started."""
+        return dict(entry.partition("=")[::2] for entry in self._read("environ").split("\0"))
+
+    @property
+    def thread_names(self) -> list[str]:
+        with suppress(OSError):
+            return [self._read(f"task/{thread}/comm").strip() for thread in os.listdir(self._folder / "task")]
+        return []
 
     @property
     def reads_a_pipe(self) -> bool:

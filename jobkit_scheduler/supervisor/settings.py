@@ -22,7 +22,11 @@ class Settings:
         self.restart: int = given.get("restart", 0)
         self.address = address
         self.code: str | None = given.get("code")
-        self.working_dir = self.folder / "code" if self.code and not given.get("keepWorkingDir") else None
+        self.mended_code: str | None = given.get("mendedCode")
+        has_code = self.code or self.mended_code
+        self.working_dir = self.folder / "code" if has_code and not given.get("keepWorkingDir") else None
+        # In bytes, for a task that has no memory limit.
+        self.reserved_memory: int | None = given.get("reservedMemory")
         # The job's packages and weights.
         self.supplies: dict[str, Any] = given.get("supplies", {})
         # The task's gang, and the domain in which its names resolve.

@@ -35,7 +35,7 @@ def _fetch_key(settings: Settings, target: Path) -> None:
     """One key for the job, made by its first task."""
     key = settings.folder / ".ssh-key"
     with key.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        fcntl.lockf(lock, fcntl.LOCK_EX)
         if key not in key.parent.iterdir():
             _run("dropbearkey", "-t", "ed25519", "-f", target)
             shutil.copy(target, key.with_suffix(".partial"))

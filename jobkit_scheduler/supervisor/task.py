@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from . import aliases, code, peers, processes, ssh, supplies, volume
+from . import aliases, causes, code, memory, mending, peers, processes, shell, ssh, supplies, volume
 from .environment import task_environment
 from .halt import Halt
 from .lease import Lease
@@ -31,6 +31,7 @@ class Task:
         self._lease = Lease(settings)
         self._log = Log([container.get(name, "") for name in settings.secrets], settings.log_limit)
         self._report: dict[str, Any] = {}
+        self._earlier_memory_kills = memory.kills()
         self._waiting = True
         self._signalled = False
         self._child: subprocess.Popen[bytes] | None = None
@@ -85,6 +86,8 @@ class Task:
         volume.remove_unfinished_saves(settings)
         if settings.code:
             code.unpack_once(settings.volume, settings.code, settings.folder / "code", self._log.note)
+        if settings.mended_code:
+            mending.mend(settings.volume, settings.code, settings.mended_code, settings.folder / "code")
         supplies.prepare(settings, self._container, self._log.note)
         in_hosts_file = bool(aliases.gang_domains(settings))
         peers.wait_for_gang(settings, self._lease, self._log.note, by_dns=not in_hosts_file)
@@ -111,7 +114,7 @@ class Task:
             environment["PWD"] = str(self._settings.working_dir)
         try:
             self._child = subprocess.Popen(
-                command,
+                shell.runnable(command, environment.get("PATH")),
                 stdin=subprocess.DEVNULL,
                 stdout=self._log.writer,
                 stderr=self._log.writer,
@@ -126,12 +129,14 @@ class Task:
         return None
 
     def _supervise(self, wakeups: int) -> int:
+        overdraft = memory.Overdraft(self._settings.reserved_memory)
         # The exit is looked at before the signal: a task that had already finished was not stopped.
         while (exit_code := self._reap()) is None:
             if self._fenced():
                 return STOPPED_EXIT_CODE
             if self._signalled:
                 return self._halt()
+            overdraft.check()
             if select.select([wakeups], [], [], min(1, self._settings.lease_seconds / 20))[0]:
                 os.read(wakeups, 4096)
         if self._settings.peers:
@@ -190,6 +195,10 @@ class Task:
         self._report["lastLines"] = last_lines = self._log.close(volume.PATIENCE_SECONDS)
         if exit_code and not self._report.get("stopped") and (trouble := volume.trouble(self._settings, last_lines)):
             self._blame_volume(trouble)
+        if exit_code and memory.kills() > self._earlier_memory_kills:
+            self._report["outOfMemory"] = True
+        elif exit_code and (cause := causes.find(self._log.tail)):
+            self._report["cause"] = cause
         self._write_report()
         volume.attempt(self._find_checkpoint)
         volume.attempt(self._lease.release)

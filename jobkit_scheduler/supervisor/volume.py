@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,7 +15,7 @@ from .settings import Settings
 PATIENCE_SECONDS = 5
 MAX_CHECKPOINT_FILES = 2000
 NEARLY_FULL = 0.02
-# As jobkit_task names a file that it is still writing.
+# As jobkit_task names a file or a folder that it is still writing.
 UNFINISHED_SAVE = re.compile(r"\.partial-attempt(\d+)-")
 FULL, GONE = (errno.ENOSPC, errno.EDQUOT), (errno.ESTALE, errno.EIO, errno.ENOTCONN)
 
@@ -72,7 +73,7 @@ def newest_checkpoint(settings: Settings) -> float | None:
     times = []
     for path in _checkpoint_paths(settings):
         with suppress(FileNotFoundError):
-            if path.is_file() and not path.is_symlink() and not path.name.startswith(".partial-"):
+            if path.is_file() and not path.is_symlink() and "/.partial-" not in str(path):
                 times.append(path.stat().st_mtime)
     return max(times, default=None)
 
@@ -82,8 +83,8 @@ def remove_unfinished_saves(settings: Settings) -> None:
 
     Only in the job's own folder: other jobs may share its other checkpoint folders.
     """
-    for path in _checkpoint_paths(settings):
+    for path in list(_checkpoint_paths(settings)):
         save = UNFINISHED_SAVE.match(path.name)
         if save and int(save[1]) < settings.attempt and path.is_relative_to(settings.folder):
             with suppress(OSError):
-                path.unlink()
+                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()

@@ -18,8 +18,8 @@ from jobkit_ops.users import grants
 from jobkit_scheduler.files.volume import Volume
 from jobkit_scheduler.supervisor.code import unpack_once
 from tests.api.control_plane import USERS
+from tests.supervised import Task
 from tests.support import PROGRAMS, PROJECT, eventually, run
-from tests.unit.test_supervisor import Task
 
 RELEASES = sorted({PROJECT / "tests/stored" / __version__, *PROJECT.glob("tests/stored/*.*.*/")})
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)

@@ -3,93 +3,15 @@
 import hashlib
 import io
 import json
-import os
 import signal
-import subprocess
-import sys
 import tarfile
 import zipfile
-from pathlib import Path
 
 import pytest
 
 from jobkit_scheduler.supervisor import archives, code
 from jobkit_scheduler.supervisor.log import Mask
-from tests.support import PROJECT, cannot_run, eventually, run
-
-UNSHARE = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
-# Saves only if its worker, which stands for a DataLoader's, was left alive.
-TRAINER = """
-import os, signal, sys, time
-worker = os.fork()
-if not worker:
-    time.sleep(600)
-def save(*_):
-    time.sleep(float(os.environ.get("SAVE_SECONDS", 0.2)))
-    assert os.waitpid(worker, os.WNOHANG) == (0, 0), "the worker was killed first"
-    open(os.environ["CHECKPOINTS"] + "/state", "w").close()
-    print("saved", os.environ.get("RANK", ""), flush=True)
-    os.kill(worker, signal.SIGKILL)
-    sys.exit(int(os.environ.get("EXIT_CODE", 0)))
-signal.signal(signal.SIGTERM, save)
-print("training", flush=True)
-time.sleep(600)
-"""
-
-
-class Task:
-    def __init__(self, volume, command, task="worker-0", attempt=1, env=None, **settings):
-        self.folder = volume / "job"
-        self._log = self.folder / "logs" / str(attempt) / f"{task}.log"
-        self._report = volume / f"report-{attempt}-{task}"
-        settings |= {"volume": str(volume), "folder": "job", "task": task, "attempt": attempt}
-        environment = {
-            **os.environ,
-            **(env or {}),
-            "JOBKIT_SUPERVISOR": json.dumps({**settings, "reportFile": str(self._report)}),
-            "JOBKIT_POD_IP": "127.0.0.1",
-            "CHECKPOINTS": str(self.folder / "checkpoints"),
-            "PYTHONPATH": str(PROJECT),
-            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-        }
-        supervisor = [sys.executable, "-m", "jobkit_scheduler.supervisor", "run"]
-        self.process = subprocess.Popen([*UNSHARE, *supervisor, *command], env=environment, cwd=volume)
-
-    @property
-    def log(self):
-        return self._log.read_text() if self._log.exists() else ""
-
-    @property
-    def report(self):
-        return json.loads((self._report.exists() and self._report.read_text()) or "{}")
-
-    def once_it_says(self, text, times=1):
-        eventually(lambda: self.log.count(text) >= times, repr(text), 30)
-        return self
-
-    def signal(self, number=signal.SIGTERM):
-        os.kill(int(Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text()), number)
-        return self
-
-    def exit_code(self):
-        return self.process.wait(30)
-
-
-@pytest.fixture
-def start(tmp_path):
-    if run(*UNSHARE, "true", check=False).returncode:
-        cannot_run("this machine refuses user and pid namespaces")
-    (tmp_path / "train.py").write_text(TRAINER)
-    tasks = []
-
-    def start(*command, **settings):
-        tasks.append(Task(tmp_path, command, **settings))
-        return tasks[-1]
-
-    yield start
-    for task in tasks:
-        task.process.kill()
-        task.process.wait()
+from tests.support import PROJECT, eventually, run
 
 
 def test_a_task_that_ends_by_itself_reports_its_code_and_last_lines(start):
@@ -313,7 +235,7 @@ def test_an_archive_is_unpacked_once_for_all_jobs(tmp_path):
         return checksum
 
     with tarfile.open(fileobj=(tarred := io.BytesIO()), mode="w:gz") as archive:
-        archive.add(PROJECT / "jobkit_task.py", "训练.py")
+        archive.add(PROJECT / "LICENSE", "训练.py")
     venv = zipped({"bin\\tool": "#!/bin/sh\necho ran"}, [("bin/alias", "tool")])
     files = {".": {"archive": store(tarred.getvalue())}, "venv": {"archive": store(venv)}}
     listing, notes = store(json.dumps({"files": files}).encode()), []

@@ -1,0 +1,23 @@
+"""Recognises common failures in the end of a task's log, where a launcher's own report often buries them."""
+
+import re
+
+# What to look for, by the name that jobkit.model.advice knows it by.
+SIGNS = {
+    "GpuMemory": r"CUDA out of memory|CUDA error: out of memory",
+    "NoHub": (
+        r"(?:couldn't connect to|Cannot reach) '?https://huggingface\.co|LocalEntryNotFoundError|OfflineModeIsEnabled"
+        r"|Couldn't reach '\S+' on the Hub"
+    ),
+    "NoWandb": r"wandb\S*(?:CommError|UsageError)|wandb: (?:ERROR )?Network error",
+    "NoIndex": r"Could not find a version that satisfies the requirement|Failed to fetch:? `?https?://\S+/simple/",
+    "NoModule": r"ModuleNotFoundError: No module named",
+    "NoInternet": r"Temporary failure in name resolution|Network is unreachable|[Cc]ould not resolve host",
+}
+# A program goes on from many such complaints, so only one near its end counts.
+RECENT_LINES = 150
+
+
+def find(tail: str) -> str | None:
+    recent = "\n".join(tail.splitlines()[-RECENT_LINES:])
+    return next((cause for cause, sign in SIGNS.items() if re.search(sign, recent)), None)

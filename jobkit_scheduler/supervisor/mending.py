@@ -1,0 +1,60 @@
+"""Lays mended code over a job's working folder, and keeps what the program has written there."""
+
+import fcntl
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from . import code
+
+# In the job's folder: the listing of the code that the working folder now has.
+RECORD = ".mended.json"
+
+
+def _files(volume: Path, checksum: str | None) -> dict[str, Any]:
+    return json.loads(code.blob_path(volume, checksum).read_text())["files"] if checksum else {}
+
+
+def _keep(record: Path, checksum: str | None, files: dict[str, Any]) -> None:
+    scratch = record.with_suffix(".partial")
+    scratch.write_text(json.dumps({"checksum": checksum, "files": files}))
+    scratch.replace(record)
+
+
+def mend(volume: Path, first: str | None, mended: str, target: Path) -> None:
+    """Only files that differ between the two uploads are touched. `first` is what `target` was made from."""
+    record = target.with_name(RECORD)
+    with record.with_suffix(".lock").open("w") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        known = json.loads(record.read_text()) if record in record.parent.iterdir() else {}
+        if known.get("checksum") == mended:
+            return
+        old, new = known["files"] if known else _files(volume, first), _files(volume, mended)
+        changed = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
+        # If this task dies part of the way, the next one must not trust what these files hold.
+        _keep(record, None, old | dict.fromkeys(changed, "unknown"))
+        fresh = target.with_name(".mending")
+        shutil.rmtree(fresh, ignore_errors=True)
+        code.unpack_once(volume, mended, fresh)
+        target.mkdir(exist_ok=True)
+        for name in changed - new.keys():
+            if (target / name).is_symlink() or (target / name).is_file():
+                (target / name).unlink()
+        # The files of an uploaded archive are not listed, so all of them count as changed.
+        _move(fresh, target, {fresh / name for name in new.keys() - changed})
+        shutil.rmtree(fresh)
+        _keep(record, mended, new)
+
+
+def _move(source: Path, target: Path, unchanged: set[Path]) -> None:
+    for path in source.iterdir():
+        place = target / path.name
+        is_folder, onto_folder = (it.is_dir() and not it.is_symlink() for it in (path, place))
+        if is_folder and onto_folder:
+            _move(path, place, unchanged)
+        elif path not in unchanged or is_folder:
+            if is_folder != onto_folder and os.path.lexists(place):
+                place.rename(place.with_name(f"{place.name}.before-mending-{os.urandom(2).hex()}"))
+            path.replace(place)

@@ -1,0 +1,74 @@
+"""Mended code goes over a working folder that the program has written in."""
+
+import pytest
+
+from jobkit.client import Progress
+from jobkit.client.project import snapshot
+from jobkit_scheduler.supervisor import code, mending
+
+
+@pytest.fixture
+def upload(tmp_path_factory, tmp_path):
+    def upload(**files):
+        folder = tmp_path_factory.mktemp("project")
+        for name, text in files.items():
+            (path := folder / name.replace("__", "/")).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+        taken = snapshot(folder, Progress())
+        blobs = {checksum: path.read_bytes() for checksum, path in taken.files.items()}
+        for checksum, data in (blobs | {taken.checksum: taken.listing}).items():
+            (blob := code.blob_path(tmp_path, checksum)).parent.mkdir(parents=True, exist_ok=True)
+            blob.write_bytes(data)
+        return taken.checksum
+
+    return upload
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "job").mkdir()
+    return tmp_path / "job/code"
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_only_what_the_user_changed_is_replaced(tmp_path, upload, folder):
+    first = upload(train="bug", state="0", lib__old="old", out__keep="")
+    code.unpack_once(tmp_path, first, folder)
+    (folder / "state").write_text("42")
+    (folder / "out/checkpoint").write_text("weights")
+    mended = upload(train="fixed", state="0", lib__new="new")
+    mending.mend(tmp_path, first, mended, folder)
+    assert contents(folder) == {"train": "fixed", "state": "42", "lib/new": "new", "out/checkpoint": "weights"}
+
+    (folder / "train").write_text("rewritten by the program")
+    mending.mend(tmp_path, first, mended, folder)
+    assert (folder / "train").read_text() == "rewritten by the program"
+    mending.mend(tmp_path, first, first, folder)
+    assert contents(folder) == {
+        "train": "bug",
+        "state": "42",
+        "lib/old": "old",
+        "out/keep": "",
+        "out/checkpoint": "weights",
+    }
+
+
+def test_a_folder_of_results_is_kept_when_a_file_takes_its_name(tmp_path, upload, folder):
+    (folder / "out").mkdir(parents=True)
+    (folder / "out/checkpoint").write_text("weights")
+    mending.mend(tmp_path, None, upload(out="a file"), folder)
+    assert sorted(contents(folder).values()) == ["a file", "weights"]
+
+
+def test_a_mend_that_was_cut_short_is_made_good_by_the_next(tmp_path, upload, folder, monkeypatch):
+    first = upload(a="1", b="1")
+    code.unpack_once(tmp_path, first, folder)
+    with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
+        patched.setattr(mending.shutil, "rmtree", lambda _, **options: options or 1 / 0)
+        mending.mend(tmp_path, first, upload(a="2", b="1", c="2"), folder)
+    assert contents(folder)["a"] == "2"
+    mending.mend(tmp_path, first, upload(a="1", b="3"), folder)
+    assert contents(folder) == {"a": "1", "b": "3"}
