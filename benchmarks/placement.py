@@ -51,7 +51,7 @@ class Churn:
         """Milliseconds from the request to the record, through the queue."""
         number = next(self._numbers)
         terms, demand, queue = Terms(str(number), team, f"user-{number % 7}"), gang(gpus), self._queue
-        request = Request(terms, ("", number), [[demand]])
+        request = Request(terms, (number, ""), [[demand]])
         began = time.perf_counter()
         queue.offer(request)
         queue.admit()

@@ -45,6 +45,8 @@ class Cluster:
         self._admission_due = False
         if self.admitting:
             self.hardware.apply()
+            for uid in self.queue.tickets if self.hardware.shares_changed() else ():
+                self._wake(uid)
             for uid in self.queue.admit():
                 self._wake(uid)
             self.changed.set()

@@ -13,9 +13,9 @@ from jobkit.model.quantities import seconds
 from jobkit_scheduler import retention
 from jobkit_scheduler.cluster import Cluster
 from jobkit_scheduler.config import Config
-from jobkit_scheduler.images import Images
+from jobkit_scheduler.images import Images, still_valid
 from jobkit_scheduler.kube import Api
-from jobkit_scheduler.lifecycle import demands, limits
+from jobkit_scheduler.lifecycle import demands
 from jobkit_scheduler.lifecycle.attempt import Facts
 from jobkit_scheduler.lifecycle.progress import Progress, Standing
 from jobkit_scheduler.placement import waits
@@ -43,8 +43,6 @@ class Controller:
         self._publisher = Publisher(api, self._cluster, self._work.add)
         self._events = Events(api)
         self._lookups: dict[str, asyncio.Task[Json]] = {}
-        # Breaks ties between jobs queued in the same second.
-        self._arrivals: dict[str, int] = {}
         self._failing_since: dict[str, float] = {}
 
     async def run(self) -> None:
@@ -55,7 +53,7 @@ class Controller:
             for mirror in self._cluster.mirrors:
                 await mirror.loaded.wait()
             self._cluster.hardware.apply()
-            # Every waiting job takes its old place before any is admitted.
+            # Every waiting job takes its place before any is admitted, also one that came while no scheduler ran.
             for number, uid in enumerate(list(self._cluster.jobs)):
                 with suppress(Exception):  # its own turn reports it; one job must not keep us from starting
                     self._put_back(self._cluster.jobs[uid])
@@ -71,7 +69,7 @@ class Controller:
 
     def _put_back(self, job: Job) -> None:
         """A job that merely waits then needs no turn, so a long queue does not keep new jobs waiting after a start."""
-        if job.status.get("images") and not job.finished:
+        if not job.finished:
             progress, _ = self._decide(job, admit=False)
             busy = job.phase in PLACED or progress.deadlines or self._cluster.pods_of[job.uid]
             if progress.status == job.status and not busy and "deletionTimestamp" not in job.resource["metadata"]:
@@ -184,11 +182,9 @@ class Controller:
         """Check what can be checked before the job takes a place in the queue."""
         if progress.phase in PLACED:
             return True
-        if "images" not in progress.status and (problem := limits.why_too_big(job)):
-            progress.enter(Phase.FAILED, "InvalidTemplate", problem)
-            return False
         try:
-            if images := progress.status.get("images") or self._images.settle_at_once(job) or self._looked_up(job):
+            kept = still_valid(job)
+            if images := self._images.settle_at_once(job, kept) or self._looked_up(job, kept):
                 progress.status["images"] = images
                 return True
             if progress.status["reason"] != "RegistryUnavailable":
@@ -201,11 +197,11 @@ class Controller:
             progress.enter(Phase.FAILED, "InvalidTemplate", f"A template is malformed: {error!r}")
         return False
 
-    def _looked_up(self, job: Job) -> Json | None:
+    def _looked_up(self, job: Job, kept: Json) -> Json | None:
         """Registries are asked in the background, so that a slow one holds up no other job."""
         lookup = self._lookups.get(job.uid)
         if lookup is None:
-            lookup = self._lookups[job.uid] = asyncio.create_task(self._images.look_up(job))
+            lookup = self._lookups[job.uid] = asyncio.create_task(self._images.look_up(job, kept))
             lookup.add_done_callback(lambda _: self._lookup_ended(job.uid, lookup))
         return lookup.result() if lookup.done() else None
 
@@ -220,13 +216,16 @@ class Controller:
 
     def _request(self, job: Job, progress: Progress) -> Request | None:
         try:
+            if progress.phase not in PLACED:
+                progress.status.pop("shares", None)
+                if shares := self._cluster.hardware.shares(job):
+                    progress.status["shares"] = shares
             groups = progress.groups()
         except MALFORMED as error:
             progress.enter(Phase.FAILED, "InvalidTemplate", f"A template is malformed: {error!r}")
             return None
-        if job.uid not in self._cluster.queue.tickets:
-            self._arrivals[job.uid] = int(job.resource["metadata"]["resourceVersion"])
-        age = progress.status["queuedAt"], self._arrivals[job.uid]
+        # A job that release 0.1.0 queued has only its time, and was there before all others.
+        age = progress.status.get("queuedVersion", 0), progress.status["queuedAt"]
         return Request(demands.terms(job), age, groups, demands.longest_stay(job, progress.status))
 
     async def _record(self, job: Job, status: Json) -> Job:
@@ -242,7 +241,7 @@ class Controller:
             log.info("%s/%s: %s. %s", job.namespace, job.name, status["phase"], status["message"])
         if status["phase"] not in PLACED:
             self._pods.forget(job.uid)
-        if status["phase"] == Phase.FAILED:
+        if status["phase"] in (Phase.FAILED, Phase.HALTED):  # it may come back with another image
             self._lookups.pop(job.uid, None)
         return Job(written)
 
@@ -270,7 +269,6 @@ class Controller:
     async def _clean_up(self, uid: str) -> None:
         self._cluster.queue.withdraw(uid)
         self._pods.forget(uid)
-        self._arrivals.pop(uid, None)
         await self._pods.remove_unwanted(uid, None, self._lost_nodes(uid))
         if not self._cluster.pods_of[uid]:
             del self._cluster.pods_of[uid]

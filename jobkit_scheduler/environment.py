@@ -5,7 +5,7 @@ import math
 from collections import Counter
 
 from jobkit.model import SERVICE_LABEL, VOLUME, Json, input_variable
-from jobkit.model.job import Job, gpus_per_task, main_container, task_name
+from jobkit.model.job import Job, gpus_per_task, main_container, sized, task_name
 from jobkit.model.quantities import container_requests
 from jobkit_scheduler.supervisor.placeholders import Placeholders, needs_addresses
 from jobkit_scheduler.supervisor.settings import MAX_VARIABLE_BYTES
@@ -30,7 +30,12 @@ def facts(job: Job) -> Json:
         "folder": f"{VOLUME}/{job.folder}",
         "attempt": job.status["attempt"],
         "retries": job.status["retries"],
+        **{f"{name}.processes": _processes(role) for name, role in job.roles.items()},
     }
+
+
+def _processes(role: Json) -> int:
+    return gpus_per_task(role) or max(1, int(container_requests(main_container(role)).get("cpu", 1)))
 
 
 def sizes(job: Job) -> dict[str, int]:
@@ -61,7 +66,7 @@ def role_variables(job: Job, task: Json) -> tuple[dict[str, str], list[Json]]:
 
 
 def variables(job: Job, task: Json) -> dict[str, str]:
-    role, folder = job.roles[task["role"]], f"{VOLUME}/{job.folder}"
+    role, folder = sized(job.roles[task["role"]], job.status), f"{VOLUME}/{job.folder}"
     result = {
         "JOBKIT_JOB": job.name,
         "JOBKIT_ATTEMPT": job.status["attempt"],
@@ -102,7 +107,10 @@ def _pytorch(job: Job, task: Json) -> Json:
     roles = job.roles
     ranks = [other for other in job.status["tasks"] if roles[other["role"]]["awaited"]]
     rank, master, gpus = ranks.index(task), _address(job, ranks[0]), gpus_per_task(roles[task["role"]])
+    # For jobkit_task.launchers.
+    shape = {"JOBKIT_LAUNCHERS": f"{len(ranks)} {rank} {max(1, gpus)} {master} {TORCH_PORT}"}
     return {
+        **(shape if "launchers" in job.spec["conventions"] else {}),
         "MASTER_ADDR": master,
         "MASTER_PORT": TORCH_PORT,
         "RANK": rank,

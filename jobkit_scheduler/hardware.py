@@ -10,6 +10,7 @@ from jobkit.model.job import Job
 from jobkit.model.layout import Layout, Machine
 from jobkit.model.quantities import seconds
 from jobkit.model.shapes import Shapes
+from jobkit_scheduler import gpu_shares
 from jobkit_scheduler.placement.needs import Node
 from jobkit_scheduler.placement.queue import Queue
 
@@ -28,6 +29,30 @@ class Hardware:
         self._configured: Layout | None = None
         self._outdated = True
         self._shapes: Shapes | None = None
+        # Worked out only once a job asks, and again whenever the queue's epoch has moved.
+        self._rates: gpu_shares.Rates = {}
+        self._rates_epoch: int | None = None
+        self._owned_skus: dict[str, dict[str, int]] = {}
+
+    def shares(self, job: Job) -> dict[str, dict[str, str]]:
+        if not any("share" in role for role in job.spec["roles"]):
+            return {}
+        if self._rates_epoch is None:
+            self._work_out_rates()
+        return gpu_shares.shares(job, self._rates, self._owned_skus.get(job.spec["virtualCluster"], {}))
+
+    def shares_changed(self) -> bool:
+        """Whether waiting jobs would now get other shares than at the last call."""
+        if self._rates_epoch in (None, self._queue.feasibility.epoch):
+            return False
+        before = self._rates, self._owned_skus
+        self._work_out_rates()
+        return before != (self._rates, self._owned_skus)
+
+    def _work_out_rates(self) -> None:
+        empty = self._queue.feasibility.twin
+        self._rates, self._owned_skus = gpu_shares.rates(empty.layout, empty.pool.hosts.values()), empty.layout.totals()
+        self._rates_epoch = self._queue.feasibility.epoch
 
     def why_never(self, job: Job) -> str | None:
         self._shapes = self._shapes or Shapes(self._queue.allocator.layout, self.machines.values())

@@ -23,6 +23,21 @@ class Api(Protocol):
     async def call(self, method: str, path: str) -> Json: ...
 
 
+def still_valid(job: Job) -> Json:
+    """Those of status.images that fit the roles as they are now. A role's image can change only to a pinned one."""
+    roles = job.roles
+
+    def fits(settled: Json, main: Json) -> bool:
+        digest = main.get("image", "").partition("@")[2]
+        return settled["image"].endswith(digest) and bool(main.get("command") or "entrypoint" in settled)
+
+    return {name: it for name, it in job.status.get("images", {}).items() if fits(it, main_container(roles[name]))}
+
+
+def _unsettled(job: Job, kept: Json | None) -> dict[str, Json]:
+    return {name: role for name, role in job.roles.items() if name not in (kept or {})}
+
+
 class Images:
     def __init__(self, api: Api, config: Config) -> None:
         self._api, self._config = api, config
@@ -38,16 +53,17 @@ class Images:
         own_tag = "@" not in image and Reference.parse(image).host == self._config.registry.get("host")
         return own_tag or not main_container(role).get("command")
 
-    def settle_at_once(self, job: Job) -> Json | None:
-        """status.images, if no registry has to be asked."""
-        if any(self._needs_registry(role) for role in job.roles.values()):
+    def settle_at_once(self, job: Job, kept: Json | None = None) -> Json | None:
+        """status.images, if no registry has to be asked. The images in `kept` stay as they are."""
+        roles = _unsettled(job, kept)
+        if any(self._needs_registry(role) for role in roles.values()):
             return None
-        return {name: {"image": self._wanted(role)} for name, role in job.roles.items()}
+        return (kept or {}) | {name: {"image": self._wanted(role)} for name, role in roles.items()}
 
-    async def look_up(self, job: Job) -> Json:
-        return {
+    async def look_up(self, job: Job, kept: Json | None = None) -> Json:
+        return (kept or {}) | {
             name: await self._look_up(job, role) if self._needs_registry(role) else {"image": self._wanted(role)}
-            for name, role in job.roles.items()
+            for name, role in _unsettled(job, kept).items()
         }
 
     async def _look_up(self, job: Job, role: Json) -> Json:

@@ -20,7 +20,7 @@ from jobkit.model import (
     VOLUME_CLAIM,
     Json,
 )
-from jobkit.model.job import SSH_PORT, Job, literal, task_name
+from jobkit.model.job import SSH_PORT, Job, literal, sized, task_name
 from jobkit.model.quantities import container_requests
 from jobkit_scheduler import environment, supplies
 from jobkit_scheduler.config import Config
@@ -77,7 +77,7 @@ def task_labels(attempt: int, role: str, index: int) -> dict[str, str]:
 
 
 def pod(job: Job, task: Json, config: Config) -> Json:
-    template = deepcopy(job.roles[task["role"]]["template"])
+    template = deepcopy(sized(job.roles[task["role"]], job.status)["template"])
     attempt, given = job.status["attempt"], template.get("metadata", {})
     metadata = _metadata(job, pod_name(job, attempt, task))
     metadata["labels"] = (
@@ -174,6 +174,8 @@ def supervise(job: Job, main: Json, image: Json, settings: Json, ours: dict[str,
         "volume": VOLUME,
         "folder": job.folder,
         "code": job.spec.get("code"),
+        "mendedCode": job.spec.get("mendedCode"),
+        "reservedMemory": _memory_without_limit(main),
         "keepWorkingDir": "workingDir" in main,
         "leaseSeconds": config.lease_seconds,
         "logLimitBytes": config.log_limit_bytes,
@@ -194,6 +196,12 @@ def supervise(job: Job, main: Json, image: Json, settings: Json, ours: dict[str,
             {"name": VARIABLE, "value": literal(json.dumps(settings))},
         ],
     )
+
+
+def _memory_without_limit(main: Json) -> int | None:
+    """What is reserved for a container that can take more."""
+    has_limit = "memory" in ((main.get("resources") or {}).get("limits") or {})
+    return None if has_limit else int(container_requests(main).get("memory", 0))
 
 
 def _aliases(job: Job) -> dict[str, list[str]]:

@@ -41,7 +41,7 @@ class VirtualClusters:
     def submit(self, job: Job) -> None:
         tasks, gpus = job.shape
         terms = Terms(job.name, job.team, job.team, -1 if job.borrows else 0)
-        request = Request(terms, ("", int(job.arrives * 1000)), [[Demand("worker", tasks, tasks, {GPU: gpus * UNIT})]])
+        request = Request(terms, (int(job.arrives * 1000), ""), [[Demand("worker", tasks, tasks, {GPU: gpus * UNIT})]])
         self._requests[job.name] = job, request
         self._queue.offer(request)
 

@@ -106,6 +106,18 @@ def main_container(role: Json) -> Json:
     return container
 
 
+def sized(role: Json, status: Json) -> Json:
+    """The role with its GPUs' share of the node. The memory is a limit too, so that it is never a neighbour's."""
+    if not (share := status.get("shares", {}).get(role["name"])):
+        return role
+    pod, main = role["template"]["spec"], main_container(role)
+    given = main.get("resources") or {}
+    limits = (given.get("limits") or {}) | {name: share[name] for name in share.keys() & {"memory"}}
+    resources = given | {"requests": (given.get("requests") or {}) | share, "limits": limits}
+    containers = [main | {"resources": resources}, *pod["containers"][1:]]
+    return role | {"template": role["template"] | {"spec": pod | {"containers": containers}}}
+
+
 def gpus_per_task(role: Json) -> int:
     return int(container_requests(main_container(role)).get(GPU, 0))
 

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from jobkit.model import SERVICE_LABEL, Json
+from jobkit.model.advice import BY_CAUSE
 from jobkit.model.job import Job, Phase, gpus_per_task, task_name
 from jobkit.model.quantities import seconds, timestamp
 from jobkit_scheduler.lifecycle import limits, verdict
@@ -192,6 +193,7 @@ class Attempt:
         self._status["gpuSeconds"] += held * gpus_per_task(self._roles[task["role"]])
         if sighting.state == State.FAILED:
             task["lastLines"] = report.get("lastLines", "")
+            task |= {"cause": report["cause"]} if report.get("cause") in BY_CAUSE else {}
         if sighting.state == State.LOST and self._status["attempt"] not in self._status.get("lostAttempts", []):
             self._status.setdefault("lostAttempts", []).append(self._status["attempt"])
         self.record.update({flag: True for flag in ("ran", "graceExpired") if report.get(flag)})

@@ -3,7 +3,7 @@
 import math
 
 from jobkit.model import Json
-from jobkit.model.job import PLACED, Job
+from jobkit.model.job import PLACED, Job, sized
 from jobkit.model.quantities import seconds
 from jobkit_scheduler.lifecycle.tasks import LIVE, State
 from jobkit_scheduler.placement.holdings import Record, Task
@@ -29,7 +29,8 @@ def groups(job: Job, status: Json) -> list[Group]:
             count = sum(task["role"] == name and task["state"] == State.WAITING for task in status["tasks"])
         if count:
             least = int(role.get("minReplicas") or count) if role["gang"] else 1
-            found.setdefault(role["group"] if role["gang"] else f"/{name}", []).append(_demand(role, least, count))
+            demand = _demand(sized(role, status), least, count)
+            found.setdefault(role["group"] if role["gang"] else f"/{name}", []).append(demand)
     # Those with GPUs first, so that the others can go beside them.
     return sorted(found.values(), key=lambda group: not any(demand.gpus for demand in group))
 
@@ -49,7 +50,7 @@ def live(status: Json) -> list[Json]:
 def record(job: Job) -> Record:
     if not (tasks := live(job.status)):
         return Record(terms(job), [])
-    demands = {name: _demand(role, 1, 1) for name, role in job.roles.items()}
+    demands = {name: _demand(sized(role, job.status), 1, 1) for name, role in job.roles.items()}
     cells = job.status.get("allocation", {}).get("cells", {})
     addresses = {(role, node): iter(found) for role, nodes in cells.items() for node, found in nodes.items()}
     held = [

@@ -30,7 +30,12 @@ def why_too_big(job: Job) -> str | None:
 
 def trim(tasks: list[Json]) -> None:
     """When thousands of tasks have something to say, those that failed first are heard."""
-    for key, most in (("message", MAX_TASKS_WITH_MESSAGES), ("lastLines", MAX_TASKS_WITH_LAST_LINES)):
+    kept = {
+        "message": MAX_TASKS_WITH_MESSAGES,
+        "cause": MAX_TASKS_WITH_MESSAGES,
+        "lastLines": MAX_TASKS_WITH_LAST_LINES,
+    }
+    for key, most in kept.items():
         for task in sorted((task for task in tasks if key in task), key=blame)[most:]:
             del task[key]
 

@@ -8,7 +8,7 @@ from itertools import takewhile
 from jobkit.model import PIPELINE_LABEL, STEP_LABEL, Json
 from jobkit.model.job import FINISHED, PLACED, Job, Phase
 from jobkit.model.quantities import seconds, timestamp
-from jobkit_scheduler.lifecycle import demands, verdict
+from jobkit_scheduler.lifecycle import demands, limits, verdict
 from jobkit_scheduler.lifecycle.attempt import HALTED, KILLED, Attempt, Facts
 from jobkit_scheduler.lifecycle.tasks import NODE_RESTARTED, OUTAGES, SIGNALLED, TURNED_AWAY, VOLUME_AWAY, State
 from jobkit_scheduler.placement.needs import Group, Terms
@@ -79,6 +79,8 @@ class Progress:
 
     def _enqueue(self, reason: str, message: str) -> None:
         self.status["queuedAt"] = timestamp(self._facts.now)
+        # The API server numbers all writes in order, which a time in whole seconds cannot do.
+        self.status["queuedVersion"] = int(self._job.resource["metadata"]["resourceVersion"])
         self.enter(Phase.QUEUED, reason, message)
 
     def _run(self) -> None:
@@ -162,6 +164,11 @@ class Progress:
             return
         if self.phase == Phase.HALTED:
             self._enqueue("Resumed", "Resumed.")
+        # Its roles may have changed while it was out of the queue.
+        unchecked = "images" not in status or self._job.phase != Phase.QUEUED
+        if unchecked and (problem := limits.why_too_big(self._job)):
+            self.enter(Phase.FAILED, "InvalidTemplate", problem)
+            return
         if self._facts.pods:
             self.enter(Phase.QUEUED, "OldPodsRemain", "Waiting for the last attempt's pods to go.")
             return

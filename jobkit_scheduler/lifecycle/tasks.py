@@ -32,7 +32,7 @@ SIGNALLED = "Signalled"
 SUPERSEDED, KILLED_BEFORE = "Superseded", "Killed"
 SETBACKS = (VOLUME_AWAY, TURNED_AWAY, SUPERSEDED, KILLED_BEFORE)
 # A node ends a task for these, at a limit of the task's own.
-OWN_LIMITS = ("Evicted", "DeadlineExceeded")
+OWN_LIMITS = ("Evicted", "DeadlineExceeded", "OutOfMemory")
 # What a container waits for when nothing is wrong.
 ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 IMAGE_PULL_WAITS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -66,7 +66,9 @@ def sight(pod: Json) -> Sighting:
     conditions = {condition["type"]: condition for condition in status.get("conditions", [])}
     removed = "deletionTimestamp" in pod["metadata"] or "DisruptionTarget" in conditions
     if status.get("reason") in OWN_LIMITS and not removed:
-        return Sighting(State.FAILED, status["reason"], f"was ended by its node: {status.get('message', '')}")
+        message = status.get("message", "")
+        reason = "OutOfMemory" if "low on resource: memory" in message else status["reason"]
+        return Sighting(State.FAILED, reason, f"was ended by its node: {message}")
     if "terminated" in state and (removed or "reason" not in status):
         return _sight_ended(state["terminated"], removed)
     if status.get("phase") in ("Failed", "Succeeded") or (removed and "nodeName" not in pod["spec"]):
@@ -102,7 +104,7 @@ def _sight_ended(end: Json, removed: bool) -> Sighting:
         return Sighting(State.STOPPED, reason, report.get("fenced", ""), code, report)
     if code == 0:
         return Sighting(State.SUCCEEDED, exit_code=0, report=report)
-    if end.get("reason") == "OOMKilled":
+    if end.get("reason") == "OOMKilled" or report.get("outOfMemory"):
         return Sighting(State.FAILED, "OutOfMemory", "ran out of memory", code, report)
     return Sighting(State.FAILED, "Error", f"exited with code {code}", code, report)
 
@@ -114,6 +116,8 @@ def _read_report(message: str) -> Json:
         "stopped": bool,
         "signalled": bool,
         "graceExpired": bool,
+        "outOfMemory": bool,
+        "cause": str,
         "fenced": str,
         "setback": str,
         "lastLines": str,

@@ -28,7 +28,7 @@ class Queue:
         self.allocator, self.fair_share = Allocator(), FairShare(clock)
         self.holdings = Holdings(self.allocator, self.fair_share)
         self._claims = Claims(self.allocator, self.holdings, self._displaced)
-        self._feasibility = Feasibility()
+        self.feasibility = Feasibility()
         self.tickets: dict[str, Ticket] = {}
         self._lines: defaultdict[str, Lines] = defaultdict(Lines)
         self._heads: dict[str, list[Ticket]] = {}
@@ -46,7 +46,7 @@ class Queue:
         for ticket in list(self._claiming):
             self._cancel(ticket)
         self.holdings.configure(layout)
-        self._feasibility.twin.configure(layout)
+        self.feasibility.twin.configure(layout)
         self._hardware_changed()
         self._news.update(self.holdings.by_job)
         self._unfiled.update(dict.fromkeys(ticket for ticket in self.tickets.values() if not ticket.seats))
@@ -54,13 +54,13 @@ class Queue:
     def set_node(self, node: Node) -> bool:
         """Returns whether that is a change, as do the next two."""
         if changed := self.allocator.set_node(node):
-            self._feasibility.twin.set_node(node)
+            self.feasibility.twin.set_node(node)
             self._hardware_changed()
         return changed
 
     def set_foreign(self, pod: str, node: str | None, amounts: Amounts) -> bool:
         if changed := self.allocator.set_foreign(pod, node, amounts):
-            self._feasibility.twin.set_foreign(pod, node, amounts)
+            self.feasibility.twin.set_foreign(pod, node, amounts)
             self._hardware_changed()
         return changed
 
@@ -70,7 +70,7 @@ class Queue:
         return changed
 
     def _hardware_changed(self) -> None:
-        self._feasibility.forget()
+        self.feasibility.forget()
         self._due.update(self._lines)
         self._unfiled.update(self._too_large)
         self._too_large.clear()
@@ -146,8 +146,8 @@ class Queue:
         self._take_out(ticket)
         request = ticket.request
         ticket.borrowing = self._borrows(request)
-        ticket.options = [self._feasibility.options(request.terms, ticket.borrowing, g) for g in request.groups]
-        ticket.assessed, ticket.horizon = self._feasibility.epoch, None
+        ticket.options = [self.feasibility.options(request.terms, ticket.borrowing, g) for g in request.groups]
+        ticket.assessed, ticket.horizon = self.feasibility.epoch, None
         if not all(ticket.options):
             self._too_large[ticket] = None
             return self._tell(ticket, waits.too_large(request, ticket.options, self.allocator.layout))
@@ -196,11 +196,9 @@ class Queue:
 
     def _is_misfiled(self, ticket: Ticket) -> bool:
         request = ticket.request
-        if ticket.assessed != self._feasibility.epoch:
-            ticket.assessed, ticket.horizon = self._feasibility.epoch, None
-            if ticket.options != [
-                self._feasibility.options(request.terms, ticket.borrowing, g) for g in request.groups
-            ]:
+        if ticket.assessed != self.feasibility.epoch:
+            ticket.assessed, ticket.horizon = self.feasibility.epoch, None
+            if ticket.options != [self.feasibility.options(request.terms, ticket.borrowing, g) for g in request.groups]:
                 return True
         return ticket.borrowing != self._borrows(request)
 

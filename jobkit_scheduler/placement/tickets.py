@@ -21,7 +21,7 @@ CPUS = Source("")
 class Request:
     terms: Terms
     # Lowest first.
-    age: tuple[str, int]
+    age: tuple[int, str]
     groups: list[Group]
     # The longest that it can keep its seats.
     seconds: float = math.inf
@@ -57,7 +57,7 @@ class Ticket:
         demands = (demand for group in self.request.groups for demand in group)
         return all(roles.count(d.role) >= (d.most if d.one_by_one else d.least) for d in demands)
 
-    def rank(self) -> tuple[int, bool, tuple[str, int], str]:
+    def rank(self) -> tuple[int, bool, tuple[int, str], str]:
         return -self.request.terms.priority, not self.reserved, self.request.age, self.request.terms.job
 
 
@@ -121,4 +121,4 @@ class Lines:
                     heapq.heappush(heap, entry(tickets, place + 1, used + cost(ticket)))
 
 
-_Entry = tuple[int, bool, float, tuple[str, int], str, int, list[Ticket]]
+_Entry = tuple[int, bool, float, tuple[int, str], str, int, list[Ticket]]

@@ -161,6 +161,37 @@ def test_a_restarted_scheduler_keeps_placements_order_and_outcomes(plane, submit
     assert [pod["metadata"]["uid"] for pod in plane.pods("running")] == [before[0]["metadata"]["uid"]]
 
 
+def test_the_order_outlasts_a_restart_and_later_writes_to_the_jobs(plane, client, submit, reaches):
+    submit("running", role(replicas=2, gpus=4))
+    plane.start_pods("running", 2)
+    names = ["d", "c", "b", "a"]
+    for name in names[:2]:
+        submit(name, role(replicas=2, gpus=4))
+    for name in reversed(names[:2]):
+        reaches(name, "Queued")
+    plane.stop(plane.scheduler)
+    for name in reversed(names[:2]):
+        plane.tool("kubectl", "label", "trainingjob", name, "touched=yes")
+    for name in names[2:]:
+        submit(name, role(replicas=2, gpus=4))
+    plane.end_pods("running")
+    plane.start_scheduler()
+    for name in names:
+        reaches(name, "Starting")
+        assert [job.name for job in client.jobs() if job.phase == "Starting"] == [name]
+        client.kill(name)
+
+
+def test_jobs_that_came_while_no_scheduler_ran_are_all_read_before_one_starts(plane, client, submit, reaches):
+    plane.stop(plane.scheduler)
+    for name in ("oldest", "a-newer", "b-newer"):
+        submit(name, role(replicas=2, gpus=4))
+    plane.start_scheduler()
+    eventually(lambda: all(job.up_to_date for job in client.jobs()))
+    reaches("a-newer", "NoRoom")
+    assert [job.name for job in client.jobs() if job.phase == "Starting"] == ["oldest"]
+
+
 def test_the_scheduler_rides_out_a_restart_of_the_api_server(plane, submit, reaches):
     submit("job")
     plane.start_pods("job", 1)

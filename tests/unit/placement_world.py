@@ -87,7 +87,7 @@ class World:
     def submit(self, name, *demands, vc="default", user="ann", seconds=math.inf, settle=True, **terms):
         """Demands form one gang, unless they come in lists."""
         groups = list(demands) if isinstance(demands[0], list) else [list(demands)]
-        request = Request(Terms(name, vc, user, **terms), ("", next(self._ages)), groups, seconds)
+        request = Request(Terms(name, vc, user, **terms), (next(self._ages), ""), groups, seconds)
         self.jobs[name] = Job(request)
         self.queue.offer(request)
         if settle:

@@ -23,7 +23,7 @@ class Life:
     def __init__(self, *roles, **spec):
         roles = [{**ROLE_DEFAULTS, **each} for each in roles or [role(replicas=2, gpus=4)]]
         self.job = Job(training_job("job", *roles, **SPEC_DEFAULTS | spec))
-        self.job.resource["metadata"] |= {"uid": "0123456789", "generation": 1}
+        self.job.resource["metadata"] |= {"uid": "0123456789", "generation": 1, "resourceVersion": "1"}
         self.job.resource["status"] = {"images": {each["name"]: {"image": "trainer:1"} for each in roles}}
         self.now, self.pods, self.lost = 1_800_000_000, {}, frozenset()
         self.turn()

@@ -79,6 +79,21 @@ spec:
     - expression: "!(variables.placed && variables.moves)"
       reason: Forbidden
       message: A job that holds hardware cannot move to another virtual cluster. Halt it, move it, and resume it.
+    # These two would be rules of the resource, but there the API server cannot bound their cost.
+    - expression: >-
+        variables.elastic || oldObject == null || oldObject.?status.?phase.orValue('') in ['Halted', 'Failed']
+        || (variables.spec.roles == variables.oldSpec.roles && variables.spec.?weights == variables.oldSpec.?weights
+        && variables.spec.?mendedCode == variables.oldSpec.?mendedCode
+        && variables.spec.?packages == variables.oldSpec.?packages)
+      reason: Invalid
+      message: What a job runs cannot change unless it is Halted or Failed.
+    - expression: >-
+        variables.elastic || oldObject == null
+        || variables.spec.roles.all(role, role.template.spec.containers[0].?image.orValue('').contains('@')
+        || variables.oldSpec.roles.exists(old, old.name == role.name
+        && old.template.spec.containers[0].?image == role.template.spec.containers[0].?image))
+      reason: Invalid
+      message: A role's image cannot change, except to one that is pinned by its digest.
     # The queue may have let it pass others on the promise of this limit.
     - expression: >-
         !variables.placed || !has(variables.oldSpec.timeLimitSeconds)

@@ -37,7 +37,7 @@ spec:
               required: [roles]
               x-kubernetes-validations:
                 - rule: has(self.code) == has(oldSelf.code) && (!has(self.code) || self.code == oldSelf.code)
-                  message: a job's code cannot change; submit a new job
+                  message: a job's code cannot change; set mendedCode
                 - rule: has(self.serving) == has(oldSelf.serving)
                   message: a job cannot begin or cease to serve; submit a new job
                 - rule: >-
@@ -154,18 +154,19 @@ spec:
                     replicas: {type: integer, minimum: 1, maximum: 256, default: 1}
                     public: {type: boolean, default: false, description: True answers without the token.}
                 conventions:
-                  description: The frameworks whose usual variables each task gets.
+                  description: The frameworks whose usual variables each task gets. `launchers` joins their ranks.
                   type: array
                   maxItems: 8
-                  default: [pytorch, tensorflow]
-                  items: {type: string, enum: [pytorch, tensorflow]}
+                  default: [pytorch, launchers, tensorflow]
+                  items: {type: string, enum: [pytorch, launchers, tensorflow]}
                 roles:
+                  description: They can change only while the job is Halted or Failed, as the policy jobkit-grants sees to.
                   type: array
                   minItems: 1
                   maxItems: 32
                   x-kubernetes-validations:
-                    - rule: self == oldSelf
-                      message: a job's roles cannot change; submit a new job
+                    - rule: self.map(role, role.name) == oldSelf.map(role, role.name)
+                      message: a job's roles cannot be added, removed or renamed; submit a new job
                     - rule: self.all(role, self.exists_one(other, other.name == role.name))
                       message: role names must differ
                     - rule: self.map(role, role.replicas).sum() <= 4096
@@ -193,6 +194,11 @@ spec:
                         maxLength: 63
                         pattern: "^[^/]+$"
                         default: main
+                      share:
+                        description: Of these, a task with GPUs gets its GPUs' share of the node.
+                        type: array
+                        maxItems: 2
+                        items: {type: string, enum: [cpu, memory]}
                       sku:
                         description: The kind of hardware, as `jobkit vc ls` names it. Any that fits, if absent.
                         type: string

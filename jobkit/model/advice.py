@@ -1,0 +1,55 @@
+"""What to type next, after a job has failed."""
+
+import math
+
+from jobkit.model import Json
+from jobkit.model.job import Job, Phase, main_container, sized, task_name
+from jobkit.model.quantities import container_requests, parse_quantity
+
+# By the causes that the supervisor recognises in a task's log.
+BY_CAUSE = {
+    "GpuMemory": "A GPU ran out of memory. Make the batch smaller, then: jobkit resume {job} --code .",
+    "NoHub": (
+        "It needed Hugging Face, and the cluster cannot reach that. Send the model along: jobkit resume {job} --hf "
+        "NAME. For a data set, save it on your machine and send it with `jobkit cp`."
+    ),
+    "NoWandb": (
+        "It needed Weights & Biases, which is not to be had here. Log to files, for `wandb sync` later: "
+        "jobkit resume {job} --env WANDB_MODE=offline"
+    ),
+    "NoIndex": (
+        "pip found no such package, as it never does on a cluster without internet. Name the package in "
+        "requirements.txt, which is fetched on your machine, then: jobkit resume {job} --code ."
+    ),
+    "NoModule": "A Python package is missing. Name it in requirements.txt, then: jobkit resume {job} --code .",
+    "NoInternet": (
+        "It tried to reach a host that the cluster cannot. Fetch what it needs on your machine, and send that with "
+        "--hf, --requirements or `jobkit cp`."
+    ),
+}
+
+
+def blamed_task(job: Job) -> Json:
+    """The task that made the job fail, or nothing."""
+    name = job.status["attempts"][-1].get("task") if job.phase == Phase.FAILED and "attempts" in job.status else None
+    return next((task for task in job.status.get("tasks", []) if task_name(task) == name), {})
+
+
+def advice(job: Job) -> str | None:
+    if job.phase != Phase.FAILED or "serving" in job.spec or "virtualCluster" not in job.spec:
+        return None
+    task = blamed_task(job)
+    if job.status["reason"] == "OutOfMemory" and task:
+        return _more_memory(job, main_container(sized(job.roles[task["role"]], job.status)))
+    if job.status["reason"] == "TimeLimit":
+        return f"To go on from its checkpoint for longer: jobkit resume {job.name} --time-limit TIME"
+    return BY_CAUSE.get(task.get("cause", ""), "").format(job=job.name) or None
+
+
+def _more_memory(job: Job, main: Json) -> str:
+    limit = main.get("resources", {}).get("limits", {}).get("memory")
+    had = parse_quantity(limit) if limit else container_requests(main).get("memory", 1 << 30)
+    more = math.ceil(2 * had / 2**20)
+    size = f"{math.ceil(more / 1024)}Gi" if more >= 1024 else f"{more}Mi"
+    cause = f"Its limit was {limit}." if limit else "It used more than it had reserved, and its host had no more."
+    return f"{cause} To go on from its checkpoint with more: jobkit resume {job.name} --memory {size}"
