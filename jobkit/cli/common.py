@@ -14,6 +14,7 @@ from jobkit.errors import InvalidJob, JobkitError
 
 if TYPE_CHECKING:
     from jobkit.client import Client
+    from jobkit.model.submission import Remarks
 
 
 @dataclass
@@ -46,6 +47,21 @@ Wait = Annotated[bool, typer.Option(help="Return only when the pods are gone.")]
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def tell(remarks: "Remarks", obstacles_too: bool = False) -> None:
+    for warning in remarks.warnings:
+        say(f"warning: {warning}")
+    for note in remarks.notes:
+        say(f"note: {note}")
+    for obstacle in remarks.obstacles if obstacles_too else []:
+        say(f"missing: {obstacle}")
+
+
+def pairs(flag: str, settings: list[str] | None) -> dict[str, str] | None:
+    for bare in (setting for setting in settings or [] if "=" not in setting):
+        raise InvalidJob(f"--{flag} {bare} has no value. Write {bare}=VALUE.")
+    return dict(setting.split("=", 1) for setting in settings or []) or None
 
 
 def print_data(data: object, output: Format) -> None:

@@ -1,13 +1,14 @@
 """The commands that change or await a job: halt, resume, wait, kill and rm."""
 
 import posixpath
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
 from jobkit.cli import display, pipelines
-from jobkit.cli.common import Format, JobName, JobNames, Output, Wait, connect, print_data, say, seconds_in
+from jobkit.cli.common import Format, JobName, JobNames, Output, Wait, connect, pairs, print_data, say, seconds_in, tell
 from jobkit.errors import InvalidJob, JobkitError, TimedOut, Unavailable
 from jobkit.model.job import Job, Phase
 
@@ -39,10 +40,39 @@ def halt(
     _report(pipelines.either(client, job, client.halt, client.pipelines.halt, seconds, wait), output)
 
 
-def resume(context: typer.Context, job: JobName, output: Output = Format.TEXT) -> None:
-    """Put a halted or failed job back in the queue. It goes on from its checkpoint."""
+def resume(
+    context: typer.Context,
+    job: JobName,
+    memory: Annotated[str | None, Option(help="For each task, such as 16Gi.")] = None,
+    cpus: Annotated[str | None, Option(help="For each task, such as 4 or 0.5.")] = None,
+    gpus: Annotated[int | None, Option(help="For each task.")] = None,
+    replicas: Annotated[int | None, Option(help="How many tasks.")] = None,
+    time_limit: Annotated[str | None, Option(metavar="TIME", help="The most time on hardware, such as 12h.")] = None,
+    code: Annotated[Path | None, Option(metavar="DIR", help="Mended code, with its requirements.")] = None,
+    no_requirements: Annotated[bool, Option("--no-requirements", help="Install none of that code's.")] = False,
+    hf: Annotated[
+        list[str] | None, Option(metavar="NAME[@REVISION]", help="One more Hugging Face model. Repeatable.")
+    ] = None,
+    env: Annotated[
+        list[str] | None, Option("--env", "-e", metavar="NAME=VALUE", help="A variable. Repeatable.")
+    ] = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Put a halted or failed job back in the queue, changed if you like. It goes on from its checkpoint."""
+    from jobkit import formats
+
+    wanted = formats.Overrides(memory=memory, cpus=cpus, gpus=gpus, replicas=replicas, time_limit=time_limit, code=code)
+    wanted |= {"hf": hf or None, "env": pairs("env", env), "requirements": "false" if no_requirements else None}
     client = connect(context)
-    _report(pipelines.either(client, job, client.resume, client.pipelines.resume), output)
+    if all(value is None for value in wanted.values()):
+        _report(pipelines.either(client, job, client.resume, client.pipelines.resume), output)
+        return
+    found = pipelines.either(client, job, client.get, client.pipelines.steps)
+    if isinstance(found, list):
+        raise InvalidJob(f"{job} is a pipeline. Change one of its steps, such as {found[0].name}, then resume {job}.")
+    changes = formats.changed(found, **wanted)
+    tell(changes.remarks)
+    _report(client.resume(job, changes), output)
 
 
 def wait(

@@ -4,10 +4,12 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from jobkit.model import VOLUME, Json
+from jobkit.model import GPU, VOLUME, Json
+from jobkit.model.advice import advice, blamed_task
 from jobkit.model.elastic import ElasticJob
-from jobkit.model.job import Job, Phase, gpus_per_task, task_name
-from jobkit.model.quantities import seconds
+from jobkit.model.job import Job, gpus_per_task, main_container, sized, task_name
+from jobkit.model.quantities import container_requests, seconds
+from jobkit.model.shapes import Size
 
 MAX_TASKS_SHOWN = 16
 
@@ -85,14 +87,13 @@ def warnings(job: Job) -> list[str]:
 
 
 def last_lines(job: Job) -> str | None:
-    """Of the task that made the job fail."""
+    """Of the task that made the job fail, and then what to do about it."""
     if said := job.status.get("serving", {}).get("failed", {}).get("lastLines"):
         return "\n".join(["Its last lines:", *(f"  {line}" for line in said.splitlines())])
-    blamed = job.status["attempts"][-1].get("task") if "attempts" in job.status else None
-    task: Json = next((task for task in job.status.get("tasks", []) if task_name(task) == blamed), {})
-    if job.phase != Phase.FAILED or not task.get("lastLines"):
-        return None
-    return "\n".join([f"Last lines of {blamed}:", *(f"  {line}" for line in task["lastLines"].splitlines())])
+    task = blamed_task(job)
+    lines = [f"  {line}" for line in task.get("lastLines", "").splitlines()]
+    said = "\n".join([f"Last lines of {task_name(task)}:", *lines]) if lines else None
+    return "\n\n".join(filter(None, [said, advice(job)])) or None
 
 
 def _tasks(tasks: list[Json], notices: dict[str, str]) -> str:
@@ -123,6 +124,11 @@ def _attempts(attempts: list[Json]) -> str:
     return table(rows)
 
 
+def _size(role: Json) -> str:
+    asked = container_requests(main_container(role))
+    return str(Size(*(float(asked.get(name, 0)) for name in (GPU, "cpu", "memory"))))
+
+
 def job_status(job: Job, notices: dict[str, str]) -> str:
     status = job.status
     facts = [("Name:", job.spec["displayName"])] if "displayName" in job.spec else []
@@ -133,6 +139,7 @@ def job_status(job: Job, notices: dict[str, str]) -> str:
         )
     else:
         facts.append(("Virtual cluster:", f"{job.spec['virtualCluster']}, at priority {job.spec['priority']}"))
+    facts += [(f"Each {name}:", _size(sized(role, status))) for name, role in job.roles.items()]
     facts.append(("Files:", f"{VOLUME}/{job.folder}"))
     facts += [("Image:", image) for image in sorted({each["image"] for each in status.get("images", {}).values()})]
     sections = [

@@ -11,25 +11,19 @@ import typer
 from typer import Argument, Option
 
 from jobkit.cli import pipelines
-from jobkit.cli.common import Format, Output, connect, print_data, say
+from jobkit.cli.common import Format, Output, connect, pairs, print_data, say, tell
 from jobkit.errors import InvalidJob
 from jobkit.formats import TonyFlags
+from jobkit.formats.shell import from_words
 from jobkit.model import VOLUME
 
 if TYPE_CHECKING:
     from jobkit.formats import Overrides
-    from jobkit.model.submission import Remarks
 
 
 def _tony(name: str, meaning: str, metavar: str = "TEXT") -> Any:
     """TonY's launch scripts use one hyphen or two."""
     return Option(f"--{name}", f"-{name}", metavar=metavar, help=f"TonY: {meaning}")
-
-
-def _pairs(flag: str, settings: list[str] | None) -> dict[str, str] | None:
-    for bare in (setting for setting in settings or [] if "=" not in setting):
-        raise InvalidJob(f"--{flag} {bare} has no value. Write {bare}=VALUE.")
-    return dict(setting.split("=", 1) for setting in settings or []) or None
 
 
 @dataclass
@@ -103,7 +97,7 @@ class JobFlags:
     ] = None
     debug: Annotated[bool, Option("--debug", "-debug", hidden=True, help="TonY: ignored, as it is for Java.")] = False
 
-    def overrides(self, command: list[str]) -> "Overrides":
+    def overrides(self, command: list[str], of_a_folder: bool = True) -> "Overrides":
         if self.opportunistic and self.priority not in (None, -1):
             raise InvalidJob("--opportunistic is priority -1. Give it or --priority, not both.")
         if self.requirements and self.no_requirements:
@@ -114,15 +108,15 @@ class JobFlags:
         for key in ("path", "opportunistic", "no_requirements", "debug"):
             del given[key]
         given |= {
-            "command": command or None,
-            "env": _pairs("env", self.env),
-            "archives": _pairs("archive", self.archives),
+            "command": from_words(command) or None,
+            "env": pairs("env", self.env),
+            "archives": pairs("archive", self.archives),
         }
         given |= {"priority": -1} if self.opportunistic else {}
         given |= {"requirements": "false"} if self.no_requirements else {}
         for_tony = any(map(given.get, TonyFlags.__annotations__))
         no_projects = (Path.home(), Path("/"), Path(VOLUME))  # a notebook opens on the whole volume
-        if self.path is None and self.ship_code is None and not for_tony and Path.cwd() in no_projects:
+        if of_a_folder and self.path is None and self.ship_code is None and not for_tony and Path.cwd() in no_projects:
             say(f"No folder was named, so {Path.cwd()} is not sent.")
             given["ship_code"] = False
         return cast("Overrides", given)
@@ -142,19 +136,13 @@ def _with_job_flags(command: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def _tell(remarks: "Remarks", obstacles_too: bool) -> None:
-    for warning in remarks.warnings:
-        say(f"warning: {warning}")
-    for note in remarks.notes:
-        say(f"note: {note}")
-    for obstacle in remarks.obstacles if obstacles_too else []:
-        say(f"missing: {obstacle}")
-
-
 @_with_job_flags
 def submit(
     context: typer.Context,
     flags: JobFlags,
+    like: Annotated[
+        str | None, Option("--from", metavar="JOB", help="Start from that job's settings and code, not a job file.")
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the TrainingJob. Needs no cluster.")] = False,
     output: Output = Format.TEXT,
 ) -> None:
@@ -165,15 +153,24 @@ def submit(
     A job file can be a job.yaml, a pipeline, a TFJob, a PyTorchJob, an AdaptDLJob, a tony.xml, an OpenPAI job or an
     FfDL manifest.
     """
-    from jobkit.formats import load
+    from jobkit import formats
 
-    submission = load(flags.path, **flags.overrides(context.obj.command))
-    _tell(submission.remarks, obstacles_too=dry_run)
+    overrides = flags.overrides(context.obj.command, of_a_folder=not like)
+    if like and flags.path and not flags.path.is_dir():
+        raise InvalidJob(f"{flags.path} is no folder. With --from, name only a folder with other code, or nothing.")
+    if like:
+        overrides["code"] = flags.path
+        submission = formats.like(connect(context).get(like), **overrides)
+    else:
+        submission = formats.load(flags.path, **overrides)
+    tell(submission.remarks, obstacles_too=dry_run)
     if dry_run:
         if submission.build:
             say(f"Would build the image from {submission.build}.")
         for path in filter(None, (submission.code, *submission.files.values(), *submission.archives.values())):
             say(f"Would upload {path}.")
+        for plan in submission.planned():
+            say(plan)
         return print_data(submission.resource, output)
     submission.check()
     client = connect(context)
@@ -182,7 +179,7 @@ def submit(
         if output != Format.TEXT:
             pipelines.report(client.pipelines.steps(name), output)
         return print(name) if output == Format.TEXT else None
-    job = client.submit(submission)
+    job = client.submit_copy(submission) if like else client.submit(submission)
     return print(job.name) if output == Format.TEXT else print_data(job.resource, output)
 
 
@@ -192,5 +189,5 @@ def convert(context: typer.Context, flags: JobFlags) -> None:
     from jobkit import formats
 
     text, remarks = formats.convert(flags.path, **flags.overrides(context.obj.command))
-    _tell(remarks, obstacles_too=True)
+    tell(remarks, obstacles_too=True)
     print(text, end="")

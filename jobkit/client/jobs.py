@@ -10,6 +10,7 @@ from functools import partial
 
 from jobkit import __version__
 from jobkit.client.api import Api, patiently
+from jobkit.client.changes import check_time_left, prepare, with_secrets_of_its_own
 from jobkit.client.logs import LogLine, read_logs
 from jobkit.client.pipelines import Pipelines
 from jobkit.client.progress import Progress
@@ -70,6 +71,10 @@ class Client:
         """Takes the result of `jobkit.formats.load`. The job is created last, so a failure leaves none."""
         return Submitter(self, self._api, self._progress).submit(submission)
 
+    def submit_copy(self, submission: Submission) -> Job:
+        """Takes the result of `jobkit.formats.like`."""
+        return self.submit(with_secrets_of_its_own(self._api, submission))
+
     def jobs(self) -> list[Job]:
         """Oldest first."""
         try:
@@ -105,16 +110,33 @@ class Client:
             raise Conflict(f"{name} was resumed by someone else before it had halted.")
         return job
 
-    def resume(self, name: str) -> Job:
-        """Returns once the job is back in the queue. A Failed job runs again from its checkpoint."""
+    def resume(self, name: str, changes: Submission | None = None) -> Job:
+        """Returns once the job is back in the queue. A Failed job runs again from its checkpoint.
+
+        `changes` is the result of `jobkit.formats.changed`.
+        """
+        fields = self._make_ready_for(changes, self.get(name)) if changes else {}
 
         def change(job: Job) -> Json:
-            if job.phase in (Phase.SUCCEEDED, Phase.KILLED) or job.spec["kill"]:
-                ending = "has succeeded" if job.phase == Phase.SUCCEEDED else "was killed"
-                raise Conflict(f"{name} {ending}, so it cannot be resumed. Submit it again as a new job.")
-            return {"suspend": False} | ({"rerun": job.status["rerun"] + 1} if job.phase == Phase.FAILED else {})
+            _check_resumable(job)
+            rerun = {"rerun": job.status["rerun"] + 1} if job.phase == Phase.FAILED else {}
+            return fields | {"suspend": False} | rerun
 
         return self.until(self.change(name, change), lambda job: job.up_to_date and job.phase != Phase.HALTING)
+
+    def _make_ready_for(self, changes: Submission, job: Job) -> Json:
+        """Returns the fields that change. Whatever can be refused is tried before the job is touched."""
+        changes.check()
+        _check_resumable(job)
+        if job.phase in PLACED and not job.spec["suspend"]:
+            raise Conflict(f"{job.name} is {job.phase}. To change it, first let it save: jobkit halt {job.name}")
+        wanted = Job(changes.resource)
+        check_time_left(job, wanted)
+        self.sharing.check_fit(wanted)
+        submitter = Submitter(self, self._api, self._progress)
+        fields = prepare(self._api, submitter, self.cluster(), job, changes, self._progress)
+        _check_resumable(self.halt(job.name))  # one that waits leaves the queue, and one that halts gets time to end
+        return {key: value for key, value in fields.items() if key not in ("suspend", "rerun")}
 
     def kill(self, name: str, wait: bool = True) -> Job:
         job = self.change(name, lambda job: None if job.finished else {"kill": True})
@@ -238,8 +260,8 @@ class Client:
         while True:
             job = self.get(name)
             # After a conflict, the change may turn out to be there already, from a request whose reply was lost.
-            change = change if change and change.items() <= job.spec.items() else decide(job)
-            if not change or change.items() <= job.spec.items():
+            change = change if change and _has(job, change) else decide(job)
+            if not change or _has(job, change):
                 return job
             patch = job.patch_for(change)
             patch.setdefault("metadata", {})["resourceVersion"] = job.resource["metadata"]["resourceVersion"]
@@ -283,6 +305,16 @@ class Client:
             if (latest := self.get(job.name)).uid == job.uid:
                 return latest
         raise NotFound(f"{job.name} was removed.")
+
+
+def _has(job: Job, fields: Json) -> bool:
+    return all(job.spec.get(key) == value for key, value in fields.items())
+
+
+def _check_resumable(job: Job) -> None:
+    if job.phase in (Phase.SUCCEEDED, Phase.KILLED) or job.spec["kill"]:
+        ending = "has succeeded" if job.phase == Phase.SUCCEEDED else "was killed"
+        raise Conflict(f"{job.name} {ending}, so it cannot be resumed. For a new one: jobkit submit --from {job.name}")
 
 
 def _release(version: str) -> list[int]:

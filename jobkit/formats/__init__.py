@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jobkit.formats.documents import Location
     from jobkit.formats.finding import Found
     from jobkit.formats.native import NativeJob, Request
+    from jobkit.model.job import Job
     from jobkit.model.submission import Remarks, Submission
 
 AnyPath = str | os.PathLike[str]
@@ -82,13 +83,44 @@ def load(path: AnyPath | None = None, **overrides: Unpack[Overrides]) -> "Submis
     if found.format == PIPELINE:
         from jobkit.formats import pipeline
 
-        return pipeline.load(found.source, request)
+        return _checked(pipeline.load(found.source, request))
     job = _translate(found, request)
     submission = to_submission(job, overrides.get("name") is not None, found.source.remarks)
     if found.format == ADAPTDL:
         from jobkit.formats.adaptdl import as_elastic
 
         return as_elastic(submission, found.source, request)
+    return _checked(submission)
+
+
+def changed(job: "Job", **overrides: Unpack[Overrides]) -> "Submission":
+    """The job with these changes, for `Client.resume`."""
+    from jobkit.formats import amend
+
+    return amend.changed(job, *_flags_and_code(overrides))
+
+
+def like(job: "Job", **overrides: Unpack[Overrides]) -> "Submission":
+    """A new job like this one, for `Client.submit_copy`. It starts with no checkpoints."""
+    from jobkit.formats import amend
+
+    return amend.like(job, *_flags_and_code(overrides))
+
+
+def _flags_and_code(overrides: Overrides) -> tuple["NativeJob", Path | None]:
+    given = {key: value for key, value in overrides.items() if value is not None and key != "code"}
+    for key in given.keys() & {*TonyFlags.__annotations__, *AdaptDLFlags.__annotations__, "ship_code"}:
+        raise InvalidJob(f"--{key.removeprefix('ship_')} is for a job file or a folder, not for a stored job.")
+    code = overrides.get("code")
+    return parse_flags(given), Path(code) if code else None
+
+
+def _checked(submission: "Submission") -> "Submission":
+    from jobkit.formats import launchers
+    from jobkit.model.job import Job
+
+    for each in submission.steps or [submission]:
+        launchers.check(Job(each.resource), each.code or each.build, submission.remarks)
     return submission
 
 
@@ -145,13 +177,17 @@ def _find(path: AnyPath | None, overrides: Overrides) -> tuple["Found", "Request
 def _translate(found: "Found", request: "Request") -> "NativeJob":
     from importlib import import_module
 
+    from jobkit.formats.finding import NATIVE
+    from jobkit.formats.shell import escaped
     from jobkit.formats.uploads import apply_code_flags
     from jobkit.model.job import to_name
 
     job: NativeJob = import_module(f"{__name__}.{found.format}").translate(found.source, request)
     job.name = job.name or to_name(found.folder.resolve().name)
-    if found.format != "native":  # such a file's image has its packages
+    if found.format != NATIVE:  # its image has its packages, and its variables are as its own system has them
         job.requirements = job.requirements or "false"
+        for role in filter(None, (job, *(job.roles or {}).values())):
+            role.env = role.env and {name: escaped(value) for name, value in role.env.items()}
     apply_code_flags(job, request, found.source)
     return job
 

@@ -9,8 +9,9 @@ from jobkit.formats import native, pod
 from jobkit.formats.documents import Location
 from jobkit.formats.native import Name, NativeJob, Request, Role, Seconds, Variable
 from jobkit.formats.schema import MAX_TASKS, Count, Port, Replicas, Section, Source, Text, one_of, suggestion
-from jobkit.model import Json
+from jobkit.model import GPU, Json
 from jobkit.model.job import to_name
+from jobkit.model.quantities import container_requests
 
 # By default the operator leaves a finished job's pods running, and workers often end just after their leader.
 LINGER_SECONDS = 30
@@ -361,6 +362,17 @@ def _pytorch(source: Source, spec: PyTorchSpec, roles: dict[str, Role], ports: d
         rank = "0" if name == "master" else "{{index + 1}}"
         ranks = dict.fromkeys(("RANK", "PET_NODE_RANK"), rank) if "master" in roles else {}
         _set_variables(source, role, shared | ranks, constants)
+        _add_what_the_operator_lacks(name, role, rank if "master" in roles else "{{index}}", processes)
+
+
+def _add_what_the_operator_lacks(name: str, role: Role, rank: str, processes: str) -> None:
+    """Lightning reads NODE_RANK. And without GPUs, torchrun's `auto` would count the host's cores, not the task's."""
+    role.variables = (role.variables or {}) | {"NODE_RANK": Variable(value=rank)}
+    main = (role.template or {})["spec"]["containers"][0]
+    gpus = container_requests(main).get(GPU) if role.gpus is None else role.gpus
+    if role.env and role.env["PET_NPROC_PER_NODE"] == processes and processes in ("auto", "cpu") and not gpus:
+        del role.env["PET_NPROC_PER_NODE"]
+        role.variables["PET_NPROC_PER_NODE"] = Variable(value="{{" + name + ".processes}}")
 
 
 def _rendezvous(source: Source, elastic: Elastic, port: int) -> tuple[dict[str, str], dict[str, str]]:

@@ -13,7 +13,7 @@ import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from jobkit.errors import InvalidJob
-from jobkit.formats import units
+from jobkit.formats import shell, units
 from jobkit.formats.documents import Location
 from jobkit.formats.schema import Count, Listed, Port, Replicas, Section, Source, Text, one_of, suggestion
 from jobkit.model import VOLUME, Json
@@ -55,7 +55,7 @@ class Mount:
 def _command(value: object) -> object:
     if value in ("", []):
         raise ValueError("it is empty")
-    return ["sh", "-c", value] if isinstance(value, str) else value
+    return shell.from_text(value) if isinstance(value, str) else value
 
 
 def _image(value: str) -> str:
@@ -126,7 +126,8 @@ class Role(Section):
     image: Image | None = None
     """`[HOST/]REPOSITORY[:TAG]`. [default: the folder's Dockerfile, or the cluster's image]"""
     command: Annotated[list[str], BeforeValidator(_command)] | None = None
-    """A list is run as it is, and text by `sh -c`. [default: the image's]"""
+    """A list is run as it is. Text [runs in bash](../jobs.md#commands-and-variables), and fails at its first failing
+    line. [default: the image's]"""
     replicas: Replicas | None = None
     """How many tasks. A job has at most 4,096. [default: 1]"""
     min_replicas: Replicas | None = None
@@ -134,10 +135,10 @@ class Role(Section):
     gpus: Count | None = None
     """For each task. [default: 0]"""
     cpus: Cpus | None = None
-    """For each task, such as 4 or 0.5. A size that you name is also a limit; the default is only reserved.
-    [default: 1]"""
+    """For each task, such as 4 or 0.5. A number that you name is also a limit. See [Sizes](../jobs.md#sizes).
+    [default: its GPUs' share of the node, or 1]"""
     memory: Annotated[str, BeforeValidator(units.memory)] | None = None
-    """For each task, such as `16Gi`. As with `cpus`, only a size that you name is a limit. [default: `1Gi`]"""
+    """For each task, such as `16Gi`. [default: its GPUs' share of the node, or `1Gi` with no limit]"""
     shm: Annotated[str, BeforeValidator(units.shared_memory)] | None = None
     """The size of `/dev/shm`. [default: the task's memory limit, or the host's memory]"""
     sku: Label | None = None
@@ -178,12 +179,13 @@ class Role(Section):
     """Other host names for each task, with placeholders. They go in `/etc/hosts`, which takes an image that runs as
     root."""
     env: dict[VariableName, Text] | None = None
-    """Variable → value. A name cannot start with `JOBKIT_`."""
+    """Variable → value, in which [`$NAME` is filled in](../jobs.md#commands-and-variables). A name cannot start with
+    `JOBKIT_`."""
     variables: dict[NameWithPlaceholders, Variable] | None = None
     """As `env`, with [placeholders](../jobs.md#placeholders). Each is text, or has [these settings](#a-variable)."""
     template: dict[str, Any] | None = None
     """A [pod template](#a-pod-template), for sidecars, node selectors and the like. The settings above are laid over
-    its first container, and sizes have no defaults."""
+    its first container, and only a task with GPUs has default sizes."""
 
 
 class NativeJob(Role):
@@ -214,8 +216,9 @@ class NativeJob(Role):
     """Registry → the name of a secret that holds `USER:PASSWORD`."""
     default_volumes: bool | None = None
     """Mounts your default shared data volumes. [default: false]"""
-    conventions: Annotated[list[Annotated[str, one_of("pytorch", "tensorflow")]], Listed] | None = None
-    """Whose variables tasks get: `pytorch`, `tensorflow`. [default: both]"""
+    conventions: Annotated[list[Annotated[str, one_of("pytorch", "launchers", "tensorflow")]], Listed] | None = None
+    """Whose variables tasks get: `pytorch`, `tensorflow`. With `pytorch`, `launchers` makes
+    [one group](../jobs.md#launchers) of the tasks under accelerate, DeepSpeed and Lightning. [default: all three]"""
     vc: Cluster | None = None
     """The [virtual cluster](../virtual-clusters.md). [default: `default`]"""
     priority: Annotated[int, Field(ge=-1, le=1000)] | None = None
@@ -294,7 +297,7 @@ def over(base: AnyRole, top: Role) -> AnyRole:
     return base.model_copy(update=given)
 
 
-def _resized(roles: dict[str, Role]) -> Iterable[str]:
+def resized(roles: dict[str, Role]) -> Iterable[str]:
     """The roles that --replicas is for."""
     if len(roles) == 1 or DEFAULT_ROLE in roles:
         return roles.keys() & {DEFAULT_ROLE} or roles
@@ -306,11 +309,11 @@ def _resized(roles: dict[str, Role]) -> Iterable[str]:
 def with_flags(job: NativeJob, flags: NativeJob) -> NativeJob:
     """--replicas is for the workers; other flags are for all roles."""
     whole = job.each_role()
-    resized = _resized(whole) if flags.replicas else []
+    workers = resized(whole) if flags.replicas else []
     roles = {}
     for spelt, role in (job.roles or {DEFAULT_ROLE: None}).items():
         name, sizes = role_name(spelt), {}
-        if flags.replicas and name in resized:
+        if flags.replicas and name in workers:
             bounds = {"min_replicas": whole[name].min_replicas, "min_succeeded": whole[name].min_succeeded}
             sizes = {key: min(bound, flags.replicas) for key, bound in bounds.items() if bound}
             sizes["replicas"] = flags.replicas
@@ -373,6 +376,8 @@ def as_yaml(job: NativeJob) -> str:
     """Secrets are written without their values, which then come from the submitter's environment."""
     settings = job.model_dump(by_alias=True, exclude_none=True)
     for role in filter(None, (settings, *settings.get("roles", {}).values())):
+        if "command" in role:
+            role["command"] = shell.as_text(role["command"])
         for name, variable in role.get("variables", {}).items():
             role["variables"][name] = variable["value"] if len(variable) == 1 else variable
     if job.secrets:

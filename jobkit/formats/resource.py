@@ -6,10 +6,11 @@ from copy import deepcopy
 from itertools import count
 
 from jobkit.errors import InvalidJob
+from jobkit.formats import shell
 from jobkit.formats.native import SECRET, Mount, NativeJob, Role
 from jobkit.formats.schema import MAX_TASKS, suggestion
 from jobkit.model import API_VERSION, GPU, KIND, VOLUME_CLAIM, Json
-from jobkit.model.job import literal, to_name
+from jobkit.model.job import gpus_per_task, literal, main_container, to_name
 from jobkit.model.submission import OWN_SECRET
 
 # Reserved for a task that names no size. Unlike a named size, this is not also a limit.
@@ -50,13 +51,17 @@ def to_resource(job: NativeJob) -> Json:
         raise InvalidJob(f"The job has {tasks} tasks, and the most is {MAX_TASKS}.")
     if not any(role.get("awaited", True) for role in spec["roles"]):
         raise InvalidJob("No role is awaited, so the job could never end. Remove `awaited: false` from one.")
-    spec |= {key: value for field, key in SPEC_FIELDS.items() if (value := getattr(job, field)) is not None}
+    spec |= job_fields(job)
     name = to_name(job.name or "")
     if job.name != name:
         spec["displayName"] = job.name
     if len(json.dumps(spec)) > MAX_JOB_BYTES:
         raise InvalidJob(f"The job's settings are over {MAX_JOB_BYTES // 1000} kB. Move long scripts into files.")
     return {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name}, "spec": spec}
+
+
+def job_fields(job: NativeJob) -> Json:
+    return {key: value for field, key in SPEC_FIELDS.items() if (value := getattr(job, field)) is not None}
 
 
 def _role(name: str, role: Role, secrets: list[str]) -> Json:
@@ -72,15 +77,35 @@ def _role(name: str, role: Role, secrets: list[str]) -> Json:
         if len(rules.get(key, [])) > most:
             raise InvalidJob(f"Role {name} has {len(rules[key])} {key}, and the most is {most}.")
     plain: Json = {"spec": {"containers": [{"name": "main", "resources": {"requests": dict(DEFAULT_REQUESTS)}}]}}
-    template = deepcopy(role.template) or plain
-    main = template["spec"]["containers"][0]
+    result = {"name": name, "replicas": replicas, **rules, "template": deepcopy(role.template) or plain}
+    lay_over(result, role, secrets)
+    _set_share(result)
+    return result
+
+
+def lay_over(target: Json, role: Role, secrets: list[str]) -> None:
+    """Puts the settings that belong in a pod's template into that of a TrainingJob's role."""
+    name, main = target["name"], main_container(target)
     _set_program(main, role, secrets)
     _set_sizes(main, role)
-    _mount(template["spec"], role)
+    _mount(target["template"]["spec"], role)
+    if role.cpus or role.memory or role.gpus is not None:
+        _set_share(target)
     words = [*main.get("command", []), *main.get("args", []), *(it.get("value", "") for it in main.get("env", []))]
     if any(len(word.encode(errors="replace")) > MAX_WORD_BYTES for word in words):
         raise InvalidJob(f"Role {name} has a command or a variable over {MAX_WORD_BYTES // 1000} kB. Put it in a file.")
-    return {"name": name, "replicas": replicas, **rules, "template": template}
+
+
+def _set_share(role: Json) -> None:
+    """A task with GPUs gets their share of each resource that it has no size for."""
+    given = main_container(role)["resources"]
+    unnamed = {
+        "cpu": "cpu" not in given["limits"] and given["requests"].get("cpu") in (None, DEFAULT_REQUESTS["cpu"]),
+        "memory": "memory" not in given["limits"],
+    }
+    role.pop("share", None)
+    if gpus_per_task(role) and any(unnamed.values()):
+        role["share"] = [name for name in unnamed if unnamed[name]]
 
 
 def _set_program(main: Json, role: Role, secrets: list[str]) -> None:
@@ -92,16 +117,23 @@ def _set_program(main: Json, role: Role, secrets: list[str]) -> None:
     own = role.env or {}
     if twice := own.keys() & secrets:
         raise InvalidJob(f"{min(twice)} is both a secret and a variable. Keep one.")
+    named = dict(_variable(name, value) for name, value in own.items())
+    replaced = {*named, *secrets, *(shell.EXPAND_PREFIX + name for name in own)}
+    given = [variable for variable in main.get("env", []) if variable["name"] not in replaced]
     # Secrets come first, so that the rest can refer to them.
     variables = [
         *({"name": name, "valueFrom": {"secretKeyRef": {"name": OWN_SECRET, "key": name}}} for name in secrets),
-        *({"name": name, "value": _text(value, secrets)} for name, value in own.items()),
-        *(variable for variable in main.get("env", []) if variable["name"] not in (*own, *secrets)),
+        *({"name": name, "value": _text(value, secrets)} for name, value in named.items()),
+        *given,
     ]
     if variables:
         main["env"] = variables
     if role.ports:
         main["ports"] = [*main.get("ports", []), *({"containerPort": port} for port in role.ports)]
+
+
+def _variable(name: str, value: str) -> tuple[str, str]:
+    return (shell.EXPAND_PREFIX + name, value) if shell.refers_to_variables(value) else (name, shell.unescaped(value))
 
 
 def _text(text: str, secrets: list[str]) -> str:
@@ -157,7 +189,7 @@ def _check_placeholders(role: Json, roles: dict[str, Role]) -> None:
     for variable in role.get("variables", []):
         texts += [variable["name"], variable["value"]]
         texts += ["{{each " + variable["forEach"] + "}}{{end}}"] if "forEach" in variable else []
-    known = [*PLACEHOLDERS, "end", *(form % name for name in roles for form in ("each %s", "%s.count"))]
+    known = [*PLACEHOLDERS, "end", *(form % name for name in roles for form in ("each %s", "%s.count", "%s.processes"))]
     of_a_task = re.compile(rf"({'|'.join(roles)})-(\d{{1,9}})\.(?:host|ip)", re.ASCII)
     for text in texts:
         for placeholder in re.findall(r"\{\{([^{}\"]*)\}\}", text):

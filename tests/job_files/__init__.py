@@ -7,12 +7,13 @@ from pathlib import Path
 from jobkit.model.job import Job
 from jobkit_scheduler import manifests
 from jobkit_scheduler.config import Config
+from jobkit_scheduler.supervisor import expansion
 from jobkit_scheduler.supervisor.settings import Settings
 
 FOLDER = Path(__file__).parent
 FILES = sorted(path for path in FOLDER.iterdir() if path.suffix in (".yaml", ".yml", ".xml"))
 # The schema's defaults.
-SPEC = {"haltGraceSeconds": 60, "virtualCluster": "default", "conventions": ["pytorch", "tensorflow"]}
+SPEC = {"haltGraceSeconds": 60, "virtualCluster": "default", "conventions": ["pytorch", "launchers", "tensorflow"]}
 ROLE = {"group": "main", "gang": True, "awaited": True}
 
 
@@ -35,8 +36,11 @@ def rules_of(submission):
     return {name: {k: v for k, v in role.items() if k not in left_out} for name, role in roles_of(submission).items()}
 
 
-def started(submission, role, index=0, sizes=None):
-    """The task's command and variables, with the kubelet's part simulated. The Nth task is at 192.0.2.N."""
+def started(submission, role, index=0, sizes=None, image=None):
+    """The task's command and variables, with the kubelet's part simulated. The Nth task is at 192.0.2.N.
+
+    `image` holds the image's own variables.
+    """
     resource = deepcopy(submission.resource)
     resource["metadata"] |= {"namespace": "user-demo", "uid": "0123456789"}
     resource["spec"] = SPEC | resource["spec"] | {"roles": [ROLE | each for each in resource["spec"]["roles"]]}
@@ -57,4 +61,6 @@ def started(submission, role, index=0, sizes=None):
         environment[variable["name"]] = submission.secrets[key] if key else expand(variable.get("value", ""))
     settings = Settings.from_environment(environment)
     addresses = {f"{each['role']}-{each['index']}": f"192.0.2.{place}" for place, each in enumerate(tasks, start=1)}
-    return list(map(expand, main["args"])), settings.placeholders(addresses).variables(settings.variables) | environment
+    environment = (image or {}) | settings.placeholders(addresses).variables(settings.variables) | environment
+    expansion.expand(environment)
+    return list(map(expand, main["args"])), environment

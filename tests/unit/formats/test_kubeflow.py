@@ -103,7 +103,12 @@ def test_a_pytorchjob_ranks_its_master_first():
         *{"PET_NODE_RANK": "2", "WORLD_SIZE": "16", "PET_NNODES": "4", "PET_NPROC_PER_NODE": "4"}.items(),
     }
     assert started(submission, "master")[1]["RANK"] == "0"
-    assert rules_of(submission)["master"] == {"replicas": 1, "restartPolicy": "OnFailure", "succeedWithFirst": True}
+    assert rules_of(submission)["master"] == {
+        "replicas": 1,
+        "restartPolicy": "OnFailure",
+        "succeedWithFirst": True,
+        "share": ["cpu", "memory"],
+    }
     assert submission.resource["spec"]["lingerSeconds"] == 30
 
 

@@ -43,7 +43,7 @@ def test_several_roles_with_shared_defaults(read):
     assert (job["metadata"]["name"], job["spec"]["displayName"]) == ("one", "实验 Öne")
     assert job["spec"]["haltGraceSeconds"] == 120
     assert (ps["name"], ps["replicas"], ps["awaited"], worker["replicas"]) == ("ps", 1, False, 2)
-    assert main_container(ps)["command"] == ["sh", "-c", "python ps.py"]
+    assert main_container(ps)["command"] == ["bash", "-eo", "pipefail", "-c", "python ps.py"]
     assert main_container(ps)["resources"]["limits"] == {"memory": "512M"}
     assert main_container(worker) == {
         "name": "main",
@@ -131,7 +131,7 @@ def test_a_mistake_is_named_with_its_line(read, content, message):
 
 def test_kubernetes_does_not_expand_the_users_text(read):
     (worker,) = read("command: echo $$ $(RANK) $HOME")["spec"]["roles"]
-    assert main_container(worker)["command"][2] == "echo $$$ $$(RANK) $HOME"
+    assert main_container(worker)["command"][-1] == "echo $$$ $$(RANK) $HOME"
 
 
 def test_placeholders_and_secrets_are_filled_in_for_each_task():

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from jobkit.errors import InvalidJob
 from jobkit.formats import convert, documents, hadoop_xml, load
+from jobkit.formats.shell import escaped
 from jobkit.model.job import main_container
 from tests.job_files import FILES, FOLDER, edited, roles_of, started
 from tests.support import PROJECT
@@ -150,7 +151,9 @@ def test_damaged_bytes_give_a_job_or_a_clean_error(scratch, file, edits):
 def test_a_users_text_reaches_the_task_unchanged(scratch, text):
     assume(text.strip() == text and text)
     for file in ("job.yaml", "openpai.yaml", "tfjob.yaml", "ffdl.yml", "tony.xml"):
-        submission = load(FOLDER / file, command=["echo", text], env={"NOTE": text})
+        # In job.yaml, a backslash before $NAME means something.
+        value = escaped(text) if file == "job.yaml" and "\\$" in text else text
+        submission = load(FOLDER / file, command=["echo", text], env={"NOTE": value})
         command, variables = started(submission, list(roles_of(submission))[-1])
         assert (command, variables["NOTE"]) == (["echo", text], text)
     if "secrets" not in text:

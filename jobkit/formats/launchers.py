@@ -1,0 +1,125 @@
+"""Checks that a launcher's flags fit the job's shape. Where they do not, a job hangs or trains lone copies."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from jobkit.errors import InvalidJob
+from jobkit.model import Json
+from jobkit.model.job import Job, gpus_per_task, main_container
+from jobkit.model.submission import Remarks
+
+_LAUNCHER = re.compile(
+    r"(?<![^\s;&|(/])(?:(?P<torchrun>torchrun|-m +torch\.distributed\.(?:run|launch))"
+    r"|(?P<accelerate>accelerate[ -]+launch)|(?<!install )(?P<deepspeed>deepspeed))[ \t]+(?P<rest>[^\n;&|]*)"
+)
+_ITSELF = re.compile(r"localhost|127\.")
+# Each launcher's names for the number of nodes, the processes on each, this node's rank and the first one's address.
+FLAGS = {
+    "torchrun": ("nnodes", "nproc_per_node", "node_rank", "master_addr"),
+    "accelerate": ("num_machines", "", "machine_rank", "main_process_ip"),
+    "deepspeed": ("num_nodes", "num_gpus", "node_rank", "master_addr"),
+}
+MAX_SCRIPT_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Launch:
+    role: Json
+    launcher: str
+    flags: dict[str, str]
+    certain: bool
+    """It is the role's only launch, and not in a script that may choose among several."""
+
+
+def check(job: Job, code: Path | None, remarks: Remarks) -> None:
+    """Raises InvalidJob for a job that could never start. Raises a role's minReplicas to what its command needs."""
+    launches = [launch for role in job.roles.values() for launch in _launches(role, code)]
+    roles = list({launch.role["name"]: launch.role for launch in launches}.values())
+    for launch in launches:
+        for warning in _problems(job, launch, roles):
+            if warning not in remarks.warnings:
+                remarks.warnings.append(warning)
+
+
+def _launches(role: Json, code: Path | None) -> list[Launch]:
+    main = main_container(role)
+    command = " ".join([*main.get("command", []), *main.get("args", [])])
+    found = [(match, text is command) for text in (command, *_scripts(command, code)) for match in _calls(text)]
+    return [
+        Launch(role, next(filter(match.group, FLAGS)), _flags(match["rest"]), direct and len(found) == 1)
+        for match, direct in found
+    ]
+
+
+def _scripts(command: str, code: Path | None) -> Iterator[str]:
+    for name in re.findall(r"[\w.][\w./-]{0,200}\.sh\b", command)[:8] if code else ():
+        if os.path.isfile(path := f"{code}/{name}"):
+            with suppress(OSError), open(path, errors="replace") as script:
+                yield script.read(MAX_SCRIPT_BYTES)
+
+
+def _calls(text: str) -> Iterator[re.Match[str]]:
+    return _LAUNCHER.finditer(re.sub(r"(?m)^[ \t]*#.*", "", text).replace("\\\n", " "))
+
+
+def _flags(text: str) -> dict[str, str]:
+    """Those before the script's name, since the ones after it are the script's own."""
+    try:
+        words = shlex.split(text, comments=True)
+    except ValueError:
+        words = text.split()
+    words = list(takewhile(lambda word: not word.endswith(".py"), words))
+    flags = {}
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        if word.startswith("--"):
+            name, _, value = word[2:].partition("=")
+            flags[name.replace("-", "_")] = value or following
+    return flags
+
+
+def _problems(job: Job, launch: Launch, roles: list[Json]) -> Iterator[str]:
+    name, flags, role = launch.launcher, launch.flags, launch.role
+    nodes, processes, rank, address = FLAGS[name]
+    tasks, gpus = sum(each.get("replicas", 1) for each in roles), gpus_per_task(role)
+    if re.fullmatch(r"[0-9]{1,9}", asked := flags.get(processes, "")) and 0 < gpus < int(asked):
+        yield f"{name} --{processes} {asked} starts more processes than a task has GPUs ({gpus}). Remove the flag."
+    bounds = re.fullmatch(r"([0-9]{1,9})(?::([0-9]{1,9}))?", flags.get(nodes, ""))
+    least, most = (int(bounds[1]), int(bounds[2] or bounds[1])) if bounds else (0, tasks)
+    spelt = f"{name} --{nodes} {flags.get(nodes)}"
+    if least > tasks:
+        message = f"{spelt} would wait for ever, as the job has {tasks} task(s). Remove the flag, or set the replicas."
+        if launch.certain:
+            raise InvalidJob(message)
+        yield message
+    elif (short := least - sum(map(_fewest, roles))) > 0:
+        if launch.certain and role.get("minReplicas", tasks) + short <= role["replicas"]:
+            role["minReplicas"] += short
+            yield f"{spelt} needs {least} tasks, so the job waits for that many. Remove the flag to start with fewer."
+        else:
+            yield f"{spelt} would wait for ever if the job starts with fewer tasks. Remove the flag."
+    if tasks == 1:
+        return
+    if lone := "--standalone" if "standalone" in flags else most == 1 and f"--{nodes} 1":
+        yield f"With {name} {lone}, the {tasks} tasks train {tasks} lone copies. To train one, give it no such flags."
+    elif most < tasks:
+        yield f"{spelt} leaves some of the {tasks} tasks out. Remove the flag."
+    elif flags.get(rank, "").isdecimal() and role.get("replicas", 1) > 1:
+        yield f"{name} --{rank} {flags[rank]} gives every task the same rank, so they never meet. Remove the flag."
+    elif found := next((it for it in (address, "rdzv_endpoint") if _ITSELF.match(flags.get(it, ""))), ""):
+        yield f"With {name} --{found} {flags[found]}, each task looks for the others in itself. Remove the flag."
+    elif name != "torchrun" and not bounds and _lacks_launchers(job):
+        yield f"{name} would train {tasks} lone copies. Add `launchers` to the job's conventions."
+
+
+def _fewest(role: Json) -> int:
+    return int(role.get("minReplicas") or role["replicas"])
+
+
+def _lacks_launchers(job: Job) -> bool:
+    return {"pytorch", "launchers"} & set(job.spec.get("conventions", [])) == {"pytorch"}
