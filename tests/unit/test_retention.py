@@ -9,7 +9,7 @@ import pytest
 
 from jobkit.model.job import Job
 from jobkit.model.quantities import timestamp
-from jobkit_scheduler.files.retention import REMOVED
+from jobkit_scheduler.files.retention import MEMOS, REMOVED
 from jobkit_scheduler.files.volume import Volume
 from jobkit_scheduler.retention import needs
 from jobkit_scheduler.supervisor.code import blob_path
@@ -107,3 +107,23 @@ def test_uploads_stay_while_a_job_names_them_or_a_submit_asks_after_them(shelf):
     assert shelf.volume.missing_blobs([asked]) == []
     assert shelf.sweep(uploads=10) == ["1 uploaded files"]
     assert shelf.volume.missing_blobs([named, asked, unused, fresh, listing]) == [unused]
+
+
+def test_packages_weights_and_environments_stay_while_a_job_names_them(shelf):
+    def listed(number):
+        content = shelf.upload(bytes([number]), 50)
+        listing = shelf.upload(json.dumps({"files": {"one": {"archive": content}}}).encode(), 50)
+        shelf.volume.remember(listing, {"listing": listing, "blobs": [listing, content]})
+        make_old(shelf.root / MEMOS / listing, 50)
+        return listing
+
+    packages, weights, mended, recalled, unused = map(listed, range(5))
+    environments = shelf.root / ".jobkit/environments"
+    for name in (packages, recalled, unused, f".{unused}.partial"):
+        (environments / name / "module").mkdir(parents=True)
+    shelf.add("ended", "Succeeded", 200, packages={"worker": packages}, weights=weights, mendedCode=mended)
+    assert shelf.volume.recall(recalled)
+    assert shelf.sweep(uploads=10) == ["2 uploaded files", "1 environments"]
+    assert {path.name for path in environments.iterdir()} == {packages, recalled}
+    assert all(map(shelf.volume.recall, (packages, weights, mended, recalled)))
+    assert not (shelf.root / MEMOS / unused).exists()

@@ -2,24 +2,22 @@
 
 import re
 from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from huggingface_hub import HfApi, constants, errors, hf_hub_download, snapshot_download
 
 from jobkit.errors import Forbidden, InvalidJob, JobkitError, NotFound, Unavailable
 
-ANSWER_SECONDS, PARALLEL_FILES = 10, 4
+ANSWER_SECONDS = 10
 PYTORCH_WEIGHTS = re.compile(r"(.*/)?([^/]*\.safetensors|[^/]*pytorch_model[^/]*\.bin|adapter_model\.bin)")
 FOR_OTHER_FRAMEWORKS = re.compile(
     r"(.*/)?(onnx|openvino|coreml|original|metal)/.*|(.*/)?openvino_[^/]*"
     r"|.*\.(h5|msgpack|ot|onnx|onnx[._]data|tflite|gguf|mlmodel|nemo)(\.index\.json)?"
 )
-# Weights in an older form, which safetensors in the same folder replace.
-PICKLED = re.compile(r"(.*pytorch_model.*|adapter_model)\.bin(\.index.*\.json)?")
+PICKLED = re.compile(r"\.(bin|pt|pth|ckpt|bin\.index.*\.json)$")
 
 
 @dataclass(frozen=True)
@@ -38,17 +36,15 @@ def worth_sending(paths: Collection[str]) -> list[str]:
     own = [path for path in paths if not FOR_OTHER_FRAMEWORKS.fullmatch(path)]
     if not any(map(PYTORCH_WEIGHTS.fullmatch, own)):
         return list(paths)
-    safe = {path for path in map(PurePosixPath, own) if path.suffix == ".safetensors"}
-    folders = {path.parent for path in safe}
+    safe = {_weights_name(path) for path in own if path.endswith(".safetensors")}
+    # Mistral publishes its weights in a layout of its own as well.
+    own = [path for path in own if not (path.startswith("consolidated.") and "model" in safe)]
+    return [path for path in own if not (PICKLED.search(path) and _weights_name(path) in safe)]
 
-    def is_duplicate(path: PurePosixPath) -> bool:
-        if path.suffix in (".bin", ".pt", ".pth", ".ckpt") and path.with_suffix(".safetensors") in safe:
-            return True
-        if path.name.startswith("consolidated."):  # Mistral's own layout
-            return any(it.parent == path.parent and it.name.startswith("model") for it in safe)
-        return path.parent in folders and bool(PICKLED.fullmatch(path.name))
 
-    return [path for path in own if not is_duplicate(PurePosixPath(path))]
+def _weights_name(path: str) -> str:
+    """It is the same for every shard and format of one set of weights."""
+    return re.sub(r"-\d+-of-\d+|\.(bin|pt|pth|ckpt|safetensors|index|json)\b|pytorch_", "", path)
 
 
 def look_up(name: str, revision: str) -> Model:
@@ -69,12 +65,8 @@ def in_cache(name: str, revision: str) -> Model | None:
 
 def fetch(model: Model, paths: list[str]) -> dict[str, Path]:
     """Return where each file is in the user's cache."""
-
-    def download(path: str) -> Path:
-        return Path(hf_hub_download(model.name, path, revision=model.commit))
-
-    with _explained(model.name, model.commit), ThreadPoolExecutor(PARALLEL_FILES) as pool:
-        return dict(zip(paths, pool.map(download, paths), strict=True))
+    with _explained(model.name, model.commit):
+        return {path: Path(hf_hub_download(model.name, path, revision=model.commit)) for path in paths}
 
 
 @contextmanager

@@ -42,8 +42,8 @@ def send_packages(client: "Client", api: Api, progress: Progress, job: Job, subm
     for name, role in job.roles.items():
         if name in submission.built_roles:
             continue
-        # A job that has run keeps the image that it ran.
-        ran = job.status.get("images", {}).get(name, {})
+        # A job that has run keeps the image that it ran, unless that is built anew.
+        ran = {} if submission.build else job.status.get("images", {}).get(name, {})
         image = str(ran.get("image") or main_container(role).get("image", default))
         if image not in examined:
             examined[image] = prober.examine(job, role, image)

@@ -93,4 +93,6 @@ def _entry(name: str, executable: bool) -> zipfile.ZipInfo:
     """Its date is always the default one."""
     entry = zipfile.ZipInfo(name)
     entry.compress_type, entry.external_attr = zipfile.ZIP_DEFLATED, (0o100755 if executable else 0o100644) << 16
+    # The default level takes three times as long. Python 3.11 has no public name for this.
+    entry._compresslevel = 1  # type: ignore[attr-defined]
     return entry

@@ -2,13 +2,15 @@
 
 import json
 import tempfile
+import time
 import uuid
 from contextlib import suppress
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jobkit.client.api import Api
+from jobkit.client.api import Api, patiently
 from jobkit.client.progress import Progress
 from jobkit.client.supplies.python import ImagePython
 from jobkit.errors import InvalidJob, JobkitError, TimedOut
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from jobkit.client import Client
 
 ANSWER = "python.json"
-QUEUE_SECONDS, RUN_SECONDS = 120, 3600
+POLL_SECONDS, QUEUE_SECONDS, RUN_SECONDS = 0.25, 120, 3600
 # An image with no usable Python answers null.
 FIND_PYTHON = f"""
 answer=$JOBKIT_OUTPUT_DIR/{ANSWER}
@@ -72,19 +74,25 @@ class Prober:
     def _run(self, job: Job, role: Json, image: str) -> tuple[str, Json | None]:
         client, resource = self._client, self._resource(job, role, image)
         try:
-            probe = client.submit(Submission(resource, secrets=self._logins))
-            try:
-                probe = client.until(probe, lambda it: it.phase != Phase.QUEUED, QUEUE_SECONDS)
-            except TimedOut as error:
-                reason = client.get(probe.name).status.get("message", "The scheduler does not answer.")
-                raise TimedOut(f"No host is free to look at {image}. {reason} See `jobkit top`.") from error
-            if (probe := client.until(probe, lambda it: it.finished)).phase != Phase.SUCCEEDED:
-                raise InvalidJob(f"Cannot look at the Python of {image}. {probe.status['message']}")
+            probe = self._await_end(client.submit(Submission(resource, secrets=self._logins)), image)
             answer = json.loads(client.volume.read(f"{probe.folder}/output/{ANSWER}"))
             return probe.status["images"]["probe"]["image"].partition("@")[2], answer
         finally:
             with suppress(JobkitError):
                 client.remove(resource["metadata"]["name"], force=True, purge=True)
+
+    def _await_end(self, probe: Job, image: str) -> Job:
+        """`Client.until` would report each phase, as though this were the user's own job."""
+        deadline = time.monotonic() + QUEUE_SECONDS
+        while not probe.finished:
+            if probe.phase == Phase.QUEUED and time.monotonic() > deadline:
+                reason = probe.status.get("message", "The scheduler does not answer.")
+                raise TimedOut(f"No host can look at {image} just now. {reason} See `jobkit top`.")
+            time.sleep(POLL_SECONDS)
+            probe = patiently(partial(self._client.get, probe.name))
+        if probe.phase != Phase.SUCCEEDED:
+            raise InvalidJob(f"Cannot look at the Python of {image}. {probe.status['message']}")
+        return probe
 
     def _resource(self, job: Job, role: Json, image: str) -> Json:
         command = [f"{RUNTIME}/bin/busybox", "sh", "-c", FIND_PYTHON, self._script]

@@ -40,9 +40,9 @@ class Requirements:
         self.notes: list[str] = []
         self._texts: list[str] = []
         self._unpinned: list[str] = []
-        if file.suffix == ".toml" or file.name == "uv.lock":
+        if file.suffix.lower() == ".toml" or file.name == "uv.lock":
             self._add_project(file.parent)
-        elif file.suffix in (".yml", ".yaml"):
+        elif file.suffix.lower() in (".yml", ".yaml"):
             self._add_list(file, self._pip_section(file))
         else:
             self._add_list(file, self._read(file))

@@ -42,6 +42,13 @@ class Refusal(Exception):
     """uv has failed, and this is what it said."""
 
 
+def _why_not_built(said: str) -> str:
+    if re.search(r"\bfalse'|/false\b|Broken toolchain|Rust", said):
+        return "its source has compiled parts"
+    complaints = re.findall(r"(?m)^\s*(\w*(?:Error|error): (?!Failed to).{1,200})", said)
+    return "its source does not build here" + "".join(f" ({last.rstrip('.')})" for last in complaints[-1:])
+
+
 class Resolver:
     def __init__(
         self, uv: str, requirements: Requirements, python: ImagePython, scratch: Path, progress: Progress
@@ -82,7 +89,7 @@ class Resolver:
             if (unbuilt := NOT_BUILT.search(said)) and not NO_ANSWER.search(said):
                 if unbuilt[2] != "==" or unbuilt[1] in self._wheels_only:
                     raise
-                self._wheels_only[unbuilt[1]] = "its source does not build without a compiler or other tools"
+                self._wheels_only[unbuilt[1]] = _why_not_built(said)
             elif "No solution found" in said and self._keep_frameworks and self._frameworks():
                 self._give_up_frameworks()
             else:
@@ -119,8 +126,9 @@ class Resolver:
         requirements, kept = self._requirements, self._frameworks() if self._keep_frameworks else {}
         flags = [f"--python-version={self._python.version}", f"--python-platform={self._python.platform}"]
         flags += [f"--constraints={self._write('image.txt', (f'{name}=={it}' for name, it in kept.items()))}"]
+        is_frozen = any(line.startswith("torch==") for lines in requirements.lists.values() for line in lines)
         for place, (file, lines) in enumerate(requirements.lists.items()):
-            needed = ("" if "torch" in kept and PYTORCH_LIBRARY.match(line) else line for line in lines)
+            needed = ("" if is_frozen and "torch" in kept and PYTORCH_LIBRARY.match(line) else line for line in lines)
             copy = self._write(requirements.copy_name(file), needed)
             flags += [f"--requirements={copy}"] if place == 0 else []
         for project in requirements.projects:
@@ -208,14 +216,20 @@ class Resolver:
         requirements = self._requirements
         for file in requirements.lists:
             copy = rf"[^\s`]*{re.escape(requirements.copy_name(file))}"
+            if slip := re.search(rf"{copy}` (at position (\d+))", said):
+                line = (self._scratch / requirements.copy_name(file)).read_bytes()[: int(slip[2])].count(b"\n") + 1
+                said = said.replace(slip[1], f"at line {line}:")
             said = re.sub(copy, os.path.relpath(file, requirements.folder).replace("\\", "/"), said)
         start = re.search(r"(?m)^\s*(error:|\u00d7)", said)
-        words = re.sub("[\u00d7\u2500-\u25ff]|error:|cause:", " ", said[start.start() if start else 0 :])
+        words = re.sub("[\u00d7\u2500-\u25ff]|error:|cause:|\\^+\\s*$", " ", said[start.start() if start else 0 :])
         words = re.sub(r"\s+", " ", words.replace("No solution found when resolving dependencies", "")).strip(" :")
         cause = textwrap.shorten(words, MAX_MESSAGE).rstrip(".") + "."
         title = f"Cannot install {(requirements.lock or requirements.file).name}"
         target = f"the image's Python {self._python.version} on {self._python.platform}"
-        if NO_ANSWER.search(said):
+        for name, version in self._frameworks().items():
+            if re.search(rf"(?<![\w-]){name}[=<>~]", said):
+                cause += f" The image has {name} {version}, which `{name}` without a version would take."
+        if NO_ANSWER.search(said) and "Hash mismatch" not in said:
             return Unavailable(f"{title}: {cause}\nCheck your network, and the index settings of pip or uv.")
         if NO_WHEEL.search(said) and self._wheels_only:
             name, reason = list(self._wheels_only.items())[-1]

@@ -80,4 +80,6 @@ class SourceProject:
 
     def _egg_infos(self) -> list[Path]:
         """setuptools leaves one beside the modules when it is asked for the project's requirements."""
-        return sorted(self.folder.glob("*.egg-info")) or sorted(self.folder.glob("*/*.egg-info"))[:1]
+        below = sorted(self.folder.glob("*/*.egg-info"))
+        own = (it for it in below if not any(it.with_name(name).exists() for name in ("setup.py", "pyproject.toml")))
+        return [*sorted(self.folder.glob("*.egg-info")), *own][:1]

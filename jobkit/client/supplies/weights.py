@@ -6,7 +6,6 @@ It names a listing of a Hugging Face cache, whose files are blobs on the volume.
 import json
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
 from jobkit.client import project
 from jobkit.client.progress import Progress
@@ -77,9 +76,9 @@ def _send(volume: Volume, progress: Progress, name: str, revision: str) -> Json:
     checksums = {path: checksum for path, checksum in model.files.items() if checksum}
     missing = set(volume.missing_blobs(checksums.values()))
     needed = [path for path in model.files if path not in checksums or checksums[path] in missing]
-    with progress.step(f"Fetching {name}"):
-        fetched: dict[str, Path] = hub.fetch(model, needed)
-        checksums |= {path: project.checksum_of(file) for path, file in fetched.items() if path not in checksums}
+    progress.note(f"Fetching {len(needed)} files of {name}")  # the library shows its own progress
+    fetched = hub.fetch(model, needed)
+    checksums |= {path: project.checksum_of(file) for path, file in fetched.items() if path not in checksums}
     volume.upload_blobs({checksums[path]: file for path, file in fetched.items()}, f"files of {name}")
     sent = {"id": model.id, "commit": model.commit, "files": checksums, "blobs": sorted(checksums.values())}
     volume.remember(sent, *key)

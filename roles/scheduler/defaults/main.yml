@@ -25,5 +25,5 @@ scheduler_keep_jobs_days: 0
 scheduler_keep_logs_days: 0
 # Delete a finished or removed job's whole folder, checkpoints too, after this long. 0 keeps it.
 scheduler_keep_files_days: 0
-# Delete uploaded code that no job names, this long after its last upload. 0 keeps it for ever.
+# Delete code, packages and weights that no job names, this long after their last use. 0 keeps them.
 scheduler_keep_uploads_days: 0

@@ -43,5 +43,5 @@ argument_specs:
         description: Delete a finished or removed job's whole folder, checkpoints too, after this long. 0 keeps it.
         type: float
       scheduler_keep_uploads_days:
-        description: Delete uploaded code that no job names, this long after its last upload. 0 keeps it for ever.
+        description: Delete code, packages and weights that no job names, this long after their last use. 0 keeps them.
         type: float

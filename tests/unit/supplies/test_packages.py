@@ -52,7 +52,8 @@ def shelf(tmp_path_factory):
     wheel(folder, "mac-only", "1.0", tag="py3-none-macosx_11_0_arm64")
     sdist(folder, scratch, "pure", "1.0")
     sdist(folder, scratch, "compiled", "1.0", tag=f"py3-none-linux_{platform.machine()}")
-    sdist(folder, scratch, "unbuildable", "1.0", backend="raise SystemExit('no nvcc')")
+    sdist(folder, scratch, "as_on_a_mac", "1.0", tag="py3-none-macosx_11_0_arm64")
+    sdist(folder, scratch, "unbuildable", "1.0", backend="raise OSError('no nvcc')")
     sdist(folder, scratch, "lagging", "2.0", backend="raise SystemExit('no nvcc')")
     wheel(folder, "lagging", "1.0")
     return folder
@@ -151,6 +152,7 @@ def test_packages_that_the_volume_has_lost_are_sent_again(user):
     ("requirements", "added"),
     [
         ("torch==2.1.0\nnumbers-lib", []),
+        (f"torch==2.1.0 \\\n  --hash=sha256:{'0' * 64}\n  # via vision", []),
         ("vision", ["vision==2.1.0"]),
         ("torch==2.1.0\nnvidia-cublas-cu12==12.0\nsmall==1.0", ["small==1.0"]),
     ],
@@ -185,10 +187,14 @@ def test_wheels_are_chosen_for_the_image_and_not_for_this_machine(user, python, 
     assert b"native 1.0 " + tag in user.cluster.everything()
 
 
+def committed(folder):
+    for command in ("init", "add .", "-c user.name=a -c user.email=a@example.com commit -m change"):
+        run("git", *command.split(), cwd=folder)
+    return folder
+
+
 def test_pure_sources_are_built_here_also_from_git(user, tmp_path):
-    repository = source_tree(tmp_path / "repository", "forked", "0.5")
-    for command in ("init", "add .", "-c user.name=a -c user.email=a@example.com commit -m first"):
-        run("git", *command.split(), cwd=repository)
+    repository = committed(source_tree(tmp_path / "repository", "forked", "0.5"))
     added = user.submit(f"pure\nlagging\n-e git+{repository.as_uri()}#egg=forked")
     assert added == ["forked==0.5", "lagging==1.0", "pure==1.0"]
     assert "Took lagging 1.0, which has a wheel" in user.notes
@@ -210,8 +216,14 @@ def test_a_local_package_is_sent_again_when_it_changes(user):
         ("smal", "smal was not found.*Mend or loosen"),
         ("mac-only", "mac-only.*Choose a version that has a wheel.*Dockerfile"),
         ("compiled", "compiled has no wheel for it, and its source has compiled parts.*Dockerfile"),
-        ("unbuildable", "unbuildable has no wheel for it.*does not build.*Dockerfile"),
-        ({"requirements.txt": "-r more/b.txt", "more/b.txt": "\nsmall=1.0=py39"}, "more/b.txt.*small=1.0=py39"),
+        ("unbuildable", "unbuildable has no wheel for it.*does not build.*no nvcc.*Dockerfile"),
+        ("as-on-a-mac", "as-on-a-mac has no wheel for it.*Dockerfile"),
+        ("torch==2.1.0+cpu", "The image has torch 2.1.0.cu128"),
+        (f"small==1.0 --hash=sha256:{'0' * 64}", "Hash mismatch"),
+        (
+            {"requirements.txt": "-r more/b.txt", "more/b.txt": "\nsmall=1.0=py39"},
+            "more/b.txt` at line 2.*small=1.0=py39",
+        ),
         ("-r absent.txt", "includes absent.txt, which does not exist"),
         ("-e .", "has no pyproject.toml or setup.py"),
         ({"pyproject.toml": "[project]\nname = "}, "not valid TOML"),
@@ -271,12 +283,16 @@ def test_a_project_that_is_a_package_runs_from_the_jobs_own_code(user):
     assert len(checksums) == 1
 
 
-def test_a_lock_sets_the_versions_but_brings_no_libraries_of_another_pytorch(user, index):
-    user.write({"pyproject.toml": PROJECT + '[dependency-groups]\ndev = ["pure"]', "requirements.txt": "stale"})
+def test_a_lock_sets_the_versions_but_brings_no_libraries_of_another_pytorch(user, index, home):
+    repository = committed(source_tree(home / "repository", "forked", "0.5"))
+    more = f'[dependency-groups]\ndev = ["pure"]\n[tool.uv.sources]\nforked.git = "{repository.as_uri()}"'
+    user.write({"pyproject.toml": PROJECT.replace('"small"', '"small", "forked"') + more, "requirements.txt": "stale"})
     pins = [f"--upgrade-package={pin}" for pin in ("small==1.0", "torch==2.1.0", "numbers-lib==3.0")]
     run(find_uv_bin(), "lock", f"--default-index={index}", f"--python={sys.executable}", *pins, cwd=user.folder)
     assert "nvidia-cublas-cu12" in (user.folder / "uv.lock").read_text()
-    assert user.submit() == ["my-model==0.3", "numbers-lib==3.0", "small==1.0", "tool==1.0"]
+    next(repository.glob("*.whl")).unlink()
+    committed(source_tree(repository, "forked", "0.6"))
+    assert user.submit() == ["forked==0.5", "my-model==0.3", "numbers-lib==3.0", "small==1.0", "tool==1.0"]
 
 
 @pytest.mark.parametrize("place", ["pip.conf", "uv.toml", "pyproject.toml", "requirements.txt", "find-links"])
@@ -325,13 +341,13 @@ def test_an_index_is_trusted_by_pips_certificate(user, shelf, home, monkeypatch)
     assert "requirements.txt holds a password" in user.notes
 
 
-FIND = "import sys, jobkit_task, small; print(*(p for p in sys.path if p.endswith('boot')), sys.path[1])"
+HOOKS = "import sys, jobkit_task, small; print(sum(type(it).__module__ == 'sitecustomize' for it in sys.meta_path))"
 
 
 @pytest.mark.parametrize("start", ["python", "PYTHONPATH=. python", "PYTHONPATH=/src:$PYTHONPATH python"])
-def test_the_path_survives_a_scripts_own_pythonpath(user, runtime, start):
+def test_the_path_survives_a_scripts_own_pythonpath(user, start):
     user.submit("small")
-    assert user.task(f'{start} -c "{FIND}"').stdout.split() == [f"{runtime}/python/jobkit_task/boot"] * 2
+    assert user.task(f'{start} -c "{HOOKS}"', {"JOBKIT_AUTOSAVE_SECONDS": 600}).stdout == "1\n"
 
 
 def test_a_job_without_packages_keeps_jobkit_task_too(cluster, tmp_path):
