@@ -49,7 +49,8 @@ class Client:
         self._warned_of_version = False
         self.volume = Volume(self._api, self._progress)
         self.sharing = Sharing(self._api)
-        self.pipelines, self.services = Pipelines(self, self._api, self._progress), Services(self, self._api)
+        self.pipelines = Pipelines(self, self._api, self._progress)
+        self.services = Services(self, self._api, self._progress)
 
     def cluster(self) -> Json:
         """What the cluster publishes about itself: version, defaultImage, registry, storageClass and more."""
@@ -203,8 +204,12 @@ class Client:
         attempt: int | None = None,
         tail: int | None = None,
         follow: bool = False,
+        redraws: bool = False,
     ) -> Iterator[LogLine]:
-        """`task` is a role or one task, such as worker-0. `follow` goes on until the job halts or finishes."""
+        """`task` is a role or one task, such as worker-0. `follow` goes on until the job halts or finishes.
+
+        A progress bar is one line, in its last state. With `redraws`, its states until then come too, as `Redraw`s.
+        """
         job = self.get(name)
         if attempt is not None and not follow and not 0 < attempt <= job.status.get("attempt", 0):
             raise NotFound(f"{name} has had {job.status.get('attempt', 0)} attempt(s), counted from 1.")
@@ -215,7 +220,9 @@ class Client:
                 f"{name} has no task {task!r}. Name a role ({', '.join(job.roles)}) or a task, like {min(tasks)}."
             )
         pattern = f"{attempt or '*'}/{task if task in tasks else f'{task}-[0-9]*' if task else '*'}.log"
-        return read_logs(self.volume, job.folder, pattern, tail, lambda: follow and not _is_at_rest(self.get(name)))
+        return read_logs(
+            self.volume, job.folder, pattern, tail, lambda: follow and not _is_at_rest(self.get(name)), redraws
+        )
 
     def execute(self, name: str, command: list[str], task: str | None = None) -> int:
         """Run a command beside a task, on this process's standard streams. Returns its exit code."""

@@ -12,6 +12,7 @@ from jobkit.client.volume import Volume
 
 POLL_SECONDS = 0.5
 MAX_LINE_BYTES = 1 << 20
+CUT_SHORT = b"jobkit: the end of this log is missing, because the volume was full"
 
 
 @dataclass(frozen=True)
@@ -21,16 +22,25 @@ class LogLine:
     text: str
 
 
-def _line(log: str, data: bytes) -> LogLine:
+class Redraw(LogLine):
+    """A progress bar that is still being drawn. The task's next line takes its place."""
+
+
+def _last_state(data: bytes) -> bytes:
+    return next((state for state in reversed(data.split(b"\r")) if state.strip()), data.replace(b"\r", b""))
+
+
+def _line(log: str, data: bytes, kind: type[LogLine] = LogLine) -> LogLine:
     attempt, task = log.removesuffix(".log").split("/")
-    return LogLine(int(attempt), task, data.decode(errors="replace").rstrip("\r\n"))
+    return kind(int(attempt), task, _last_state(data).decode(errors="replace"))
 
 
 def read_logs(
-    volume: Volume, folder: str, pattern: str, tail: int | None, more_to_come: Callable[[], bool]
+    volume: Volume, folder: str, pattern: str, tail: int | None, more_to_come: Callable[[], bool], redraws: bool = False
 ) -> Iterator[LogLine]:
     offsets: dict[str, int] = {}
     unfinished: dict[str, bytes] = {}
+    cut: dict[str, bool] = {}
     ask: Callable[[Callable[[], Any]], Any] = call
     while True:
         # Asked before reading, so that the last read comes after the last write.
@@ -41,14 +51,20 @@ def read_logs(
             ask = patiently
         for chunk in reply["chunks"]:
             log = chunk["log"]
-            offsets[log] = chunk["offset"]
-            lines = (unfinished.pop(log, b"") + chunk["data"].encode("latin-1")).splitlines(keepends=True)
-            if lines and not lines[-1].endswith(b"\n") and len(lines[-1]) < MAX_LINE_BYTES:
-                unfinished[log] = lines.pop()
+            offsets[log], cut[log] = chunk["offset"], chunk.get("cut", False)
+            *lines, rest = (unfinished.pop(log, b"") + chunk["data"].encode("latin-1")).split(b"\n")
             yield from (_line(log, line) for line in lines)
+            drawn, is_bar, drawing = rest.rpartition(b"\r")
+            if len(drawing) >= MAX_LINE_BYTES:
+                yield _line(log, rest)
+            elif rest:
+                unfinished[log] = _last_state(drawn) + is_bar + drawing
+                if redraws and is_bar and chunk["data"]:
+                    yield _line(log, rest, Redraw)
         if not reply["more"]:
             if not following:
                 break
             tail = None
             time.sleep(POLL_SECONDS)
     yield from (_line(log, line) for log, line in unfinished.items())
+    yield from (_line(log, CUT_SHORT) for log in cut if cut[log])

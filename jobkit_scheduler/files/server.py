@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 from jobkit.model import TOKEN_HEADER
+from jobkit_scheduler.files.logs import read_logs
 from jobkit_scheduler.files.volume import Volume
 
 CHUNK_BYTES = 1 << 20
@@ -66,6 +67,8 @@ class Handler(BaseHTTPRequestHandler):
                 while self._unread:
                     checksum = self._read_all(CHECKSUM_DIGITS).decode()
                     volume.store_blob(checksum, self._read(int(self._read_all(SIZE_DIGITS), 16)))
+            case "GET /blobs/listing":
+                result = volume.read_listing(query["checksum"])
             case "POST /memos":
                 volume.remember(**json.loads(self._read_all(self._unread)))
             case "POST /memos/recall":
@@ -81,7 +84,7 @@ class Handler(BaseHTTPRequestHandler):
             case "DELETE /file":
                 volume.delete(query["path"])
             case "POST /logs":
-                result = volume.read_logs(**json.loads(self._read_all(self._unread)))
+                result = read_logs(volume, **json.loads(self._read_all(self._unread)))
             case "POST /retention":
                 result = {"deleted": volume.apply_retention(json.loads(self._read_all(self._unread)))}
             case _:

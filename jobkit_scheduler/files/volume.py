@@ -14,7 +14,6 @@ from typing import Any
 from jobkit_scheduler.files import retention
 from jobkit_scheduler.supervisor.code import blob_path
 
-MAX_LOG_BYTES = 4 << 20
 INTERNAL = ".jobkit"
 
 
@@ -101,6 +100,9 @@ class Volume:
     def _blob(self, checksum: str) -> Path:
         return blob_path(self._root, _checked(checksum))
 
+    def read_listing(self, checksum: str) -> object:
+        return json.loads(self._blob(checksum).read_bytes())
+
     def remember(self, key: str, memo: dict[str, Any]) -> None:
         with _replacing(self._root / retention.MEMOS / _checked(key)) as scratch:
             _write(scratch, [json.dumps(memo).encode()])
@@ -148,30 +150,3 @@ class Volume:
                     }
                 )
         return entries
-
-    def read_logs(self, folder: str, offsets: dict[str, int], pattern: str, tail: int | None) -> dict[str, Any]:
-        """What was added to each log, oldest attempt first. `tail` applies to logs with no offset yet."""
-        logs = self.path(f"{folder}/logs")
-        files = [path for path in logs.glob(pattern) if path.parent.name.isdigit()]
-        chunks, budget = [], MAX_LOG_BYTES
-        for path in sorted(files, key=lambda path: (int(path.parent.name), len(path.name), path.name)):
-            key = str(path.relative_to(logs))
-            with self.path(f"{folder}/logs/{key}").open("rb") as file:
-                start = offsets[key] if key in offsets else _start_of_tail(file, tail)
-                file.seek(start)
-                data = file.read(budget)
-            # Latin-1 carries any bytes through JSON unchanged.
-            chunks.append({"log": key, "offset": start + len(data), "data": data.decode("latin-1")})
-            budget -= len(data)
-            if not budget:
-                break
-        return {"chunks": chunks, "more": not budget}
-
-
-def _start_of_tail(file: Any, lines: int | None) -> int:
-    if lines is None:
-        return 0
-    size: int = file.seek(0, os.SEEK_END)
-    file.seek(max(0, size - MAX_LOG_BYTES))
-    kept = file.read(min(size, MAX_LOG_BYTES)).splitlines(keepends=True)[-lines:] if lines else []
-    return size - sum(map(len, kept))

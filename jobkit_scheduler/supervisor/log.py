@@ -9,14 +9,23 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from .bars import REDRAW, last_states
+
 TAIL_BYTES = 1 << 15
-LAST_BYTES, LAST_LINES = 1500, 12
+LAST_CHARACTERS, LAST_LINES = 1500, 12
 # Other hosts see a file on NFS only once it is flushed.
 FLUSH_SECONDS = 1
 # Anything shorter is no secret, and hiding it would garble the log.
 MIN_SECRET_BYTES = 4
 MAX_HELD_BYTES = 1 << 20
 SAMPLE_BYTES, SAMPLE_SECONDS = 8192, 5
+REDRAW_SECONDS = 0.5
+# Past the limit, this much is still kept from the start of each of the first few errors.
+ERROR = re.compile(rb"Traceback \(most recent call last\)|Fatal Python error|terminate called|Exception in thread")
+ERROR_BYTES, ERRORS_KEPT = 1 << 16, 16
+LOST = b"\njobkit: lines are missing here, because the volume was full\n"
+# Of an empty file beside a log whose last lines could not be written.
+CUT_SUFFIX = ".cut"
 
 
 class Mask:
@@ -44,20 +53,40 @@ class Ration:
     """Past its limit, a log gets only the newest lines now and then, so that no task fills the volume by printing."""
 
     def __init__(self, limit: int) -> None:
-        self.left = limit or math.inf
+        self.left = self._left_for_redraws = limit or math.inf
         self.held = b""
         self._held_since = 0.0
-        self._received = 0
+        self._received = self._left_of_error = 0
+        self._errors_left = ERRORS_KEPT
 
     def apply(self, data: bytes, last: bool = False) -> bytes:
+        """A bar's unfinished states have a limit of their own, so they never cost the log a line."""
+        lines, newline, end = data.rpartition(b"\n")
+        if last or not REDRAW.search(end):
+            return self._ration(data, last)
+        kept = self._ration(lines + newline, last)
+        self._left_for_redraws -= len(end)
+        return kept + (end if self._left_for_redraws >= 0 and not self.held else self._ration(end, last))
+
+    def _ration(self, data: bytes, last: bool) -> bytes:
         if len(data) <= self.left:
             self.left -= len(data)
+            if len(data) > self.left - ERROR_BYTES and ERROR.search(data):  # the limit must not cut it in two
+                self._left_of_error = ERROR_BYTES
             return data
         self.left = -1
+        kept, data = data[: self._left_of_error], data[self._left_of_error :]
+        self._left_of_error -= len(kept)
         if not self.held:
             self._held_since = time.monotonic()
-        self.held, self._received = (self.held + data)[-SAMPLE_BYTES:], self._received + len(data)
-        return self.due(last)
+        text = self.held + data
+        if self._errors_left and (error := ERROR.search(text)):
+            self._errors_left, self._left_of_error = self._errors_left - 1, ERROR_BYTES
+            start = text.rfind(b"\n", max(0, error.start() - 200), error.start()) + 1 or error.start()
+            self.held, self._received = text[:start][-SAMPLE_BYTES:], self._received + start - len(self.held)
+            return kept + self.due(last=True) + self._ration(text[start:], last)
+        self.held, self._received = text[-SAMPLE_BYTES:], self._received + len(data)
+        return kept + self.due(last)
 
     def due(self, last: bool = False) -> bytes:
         if not last and time.monotonic() < self._held_since + SAMPLE_SECONDS:
@@ -69,62 +98,110 @@ class Ration:
         return b"\njobkit: this log is over its limit, so %d bytes are left out\n" % (received - len(sample)) + sample
 
 
+class LogFile:
+    """A full volume must not stop the task. What it refuses waits in memory, and what is lost after all is marked."""
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        self._cut = path.with_suffix(CUT_SUFFIX)
+        self.size = os.fstat(self._file).st_size
+        self.waiting = b""
+        with suppress(FileNotFoundError):  # from before a restart in place
+            self._cut.unlink()
+            self.waiting = LOST
+
+    def write(self, data: bytes) -> None:
+        self.waiting += data
+        with suppress(OSError):
+            while self.waiting:
+                self.waiting = self.waiting[os.write(self._file, self.waiting) :]
+        if len(self.waiting) > MAX_HELD_BYTES:
+            self.waiting = LOST + self.waiting[-MAX_HELD_BYTES // 2 :].partition(b"\n")[2]
+
+    def flush(self) -> None:
+        self.write(b"")
+        try:
+            os.fdatasync(self._file)
+        except OSError:  # NFS tells only now that it could not keep what it was given
+            self.waiting = LOST + self.waiting.removeprefix(LOST)
+
+    def close(self) -> None:
+        self.flush()
+        if self.waiting:
+            with suppress(OSError):  # an empty file needs no room
+                self._cut.touch()
+
+
 class Log:
     def __init__(self, secrets: list[str], limit: int = 0) -> None:
         self._mask, self._ration = Mask(secrets), Ration(limit)
         self._reader, self.writer = os.pipe()
         # So that a program which drops root can still open /dev/stdout.
         os.fchmod(self.writer, 0o666)
-        self._file: int | None = None
+        self._file: LogFile | None = None
         self._tail = b""
         self._copier = threading.Thread(target=self._copy, daemon=True)
         self._copier.start()
 
     def keep_in(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-        self._ration.left -= os.fstat(self._file).st_size  # from before a restart in place
+        self._file = LogFile(path)
+        self._ration.left -= self._file.size  # from before a restart in place
 
     def note(self, message: str) -> None:
         # Never waits: the pipe is full if the volume hangs, and the task must still be fenced.
         if select.select([], [self.writer], [], 0)[1]:
-            os.write(self.writer, f"jobkit: {message}\n".encode(errors="replace"))
+            start = "" if self._tail[-1:] in (b"", b"\n") else "\n"
+            os.write(self.writer, f"{start}jobkit: {message}\n".encode(errors="replace"))
 
     def close(self, seconds: float) -> str:
         """Returns the last lines."""
         os.close(self.writer)
         self._copier.join(seconds)
-        return "\n".join(self._tail[-LAST_BYTES:].decode(errors="replace").splitlines()[-LAST_LINES:])
+        return self.last_lines
 
     @property
     def tail(self) -> str:
-        return self._tail.decode(errors="replace")
+        return self._tail.replace(b"\r", b"").decode(errors="replace")
+
+    @property
+    def last_lines(self) -> str:
+        return "\n".join(self.tail[-LAST_CHARACTERS:].splitlines()[-LAST_LINES:])
 
     def _copy(self) -> None:
         flush_at: float | None = None
         while True:
             if flush_at and time.monotonic() >= flush_at:
                 self._write(self._ration.due())
-                self._flush()
-                flush_at = time.monotonic() + FLUSH_SECONDS if self._ration.held else None
+                if self._file:
+                    self._file.flush()
+                is_left = self._ration.held or (self._file and self._file.waiting)
+                flush_at = time.monotonic() + FLUSH_SECONDS if is_left else None
             if not select.select([self._reader], [], [], FLUSH_SECONDS if flush_at else None)[0]:
                 continue
-            data = os.read(self._reader, 1 << 16)
-            shown = self._mask.apply(data)
-            self._tail = (self._tail + shown)[-TAIL_BYTES:]
-            self._write(self._ration.apply(shown, last=not data))
-            if not data:
-                return self._flush()
+            shown, ended = self._read()
+            tail = self._tail + shown
+            self._tail = (last_states(tail) if REDRAW.search(tail) else tail)[-TAIL_BYTES:]
+            self._write(self._ration.apply(shown, last=ended))
+            if ended:
+                return self._file.close() if self._file else None
             flush_at = flush_at or time.monotonic() + FLUSH_SECONDS
 
-    def _write(self, data: bytes) -> None:
-        for target in filter(None, (1, self._file)):
-            rest = data
-            with suppress(OSError):  # a full volume must not stop the task
-                while rest:
-                    rest = rest[os.write(target, rest) :]
+    def _read(self) -> tuple[bytes, bool]:
+        """Returns what to show, and whether that is the end. A bar's redraws are gathered, and only the last is kept."""
+        shown = self._mask.apply(data := os.read(self._reader, 1 << 16))
+        if not REDRAW.search(shown):
+            return shown, not data
+        gathered, until = bytearray(shown), time.monotonic() + REDRAW_SECONDS
+        while data and len(gathered) < MAX_HELD_BYTES and (left := until - time.monotonic()) > 0:
+            if select.select([self._reader], [], [], left)[0]:
+                gathered += self._mask.apply(data := os.read(self._reader, 1 << 16))
+        return last_states(bytes(gathered)), not data
 
-    def _flush(self) -> None:
+    def _write(self, data: bytes) -> None:
+        rest = data
+        with suppress(OSError):
+            while rest:
+                rest = rest[os.write(1, rest) :]
         if self._file:
-            with suppress(OSError):
-                os.fdatasync(self._file)
+            self._file.write(data)

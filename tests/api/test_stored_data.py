@@ -15,6 +15,7 @@ from jobkit.model.reports import Ledger, from_config_map
 from jobkit_ops.maintenance import backups
 from jobkit_ops.maintenance.host import Host
 from jobkit_ops.users import grants
+from jobkit_scheduler.files.logs import read_logs
 from jobkit_scheduler.files.volume import Volume
 from jobkit_scheduler.supervisor.code import unpack_once
 from tests.api.control_plane import USERS
@@ -45,7 +46,7 @@ def test_a_halted_job_resumes_from_its_folder(plane, client, reaches, tmp_path, 
     assert job.spec.items() <= reaches(job.name, "Halted").spec.items()
     shown = run(PROGRAMS / "jobkit", "--kubeconfig", plane.user_kubeconfig, "status", job.name).stdout
     assert "The newest checkpoint was written" in shown
-    (log,) = Volume(tmp_path).read_logs(job.folder, {}, "*/*.log", None)["chunks"]
+    (log,) = read_logs(Volume(tmp_path), job.folder, {}, "*/*.log", None)["chunks"]
     assert log["data"].startswith("starting after 0\n")
     unpack_once(tmp_path, job.spec["code"], tmp_path / "code")
     assert (tmp_path / "code/count.sh").read_text() == (tmp_path / job.folder / "code/count.sh").read_text()

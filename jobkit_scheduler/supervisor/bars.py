@@ -1,0 +1,18 @@
+"""Progress bars, which redraw one line by starting it anew with a carriage return."""
+
+import re
+
+REDRAW = re.compile(rb"\r(?!\n)")
+# tqdm draws an inner bar on a line below, and then moves back up.
+_INNER_BAR = re.compile(rb"\n{1,9}(\r[^\n\r\x1b]*(?:\x1b\[[\d;]*m[^\n\r\x1b]*)*\r?)(?:\x1b\[A){1,9}")
+
+
+def last_states(data: bytes) -> bytes:
+    """Each line keeps the last thing that was drawn on it, after a carriage return if that replaces something."""
+    return b"\n".join(map(_last_state, _INNER_BAR.sub(rb"\1", data).split(b"\n")))
+
+
+def _last_state(line: bytes) -> bytes:
+    states = line.split(b"\r")
+    last = max((place for place, state in enumerate(states) if state.strip()), default=0)
+    return b"\r" * bool(last) + states[last] + b"\r" * (last < len(states) - 1)
