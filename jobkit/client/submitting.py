@@ -85,7 +85,7 @@ class Submitter:
         if submission.models and not isinstance(job, ElasticJob):
             from jobkit.client.supplies.weights import send_weights
 
-            spec["weights"] = send_weights(volume, self._progress, submission.models)
+            spec["weights"] = send_weights(volume, self._progress, submission.models, spec.get("weights"))
         if submission.has_uploads:
             job.set_code(volume.upload_code(submission.code, submission.files, submission.archives))
 

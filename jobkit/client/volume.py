@@ -98,6 +98,10 @@ class Volume:
         )
         return snapshot.checksum
 
+    def read_listing(self, checksum: str) -> Json:
+        listing: Json = self._call("GET /blobs/listing", {"checksum": checksum})
+        return listing
+
     def missing_blobs(self, checksums: Iterable[str]) -> list[str]:
         missing: list[str] = self.ask("POST /blobs/missing", list(checksums))
         return missing

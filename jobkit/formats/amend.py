@@ -61,6 +61,8 @@ def like(job: Job, flags: NativeJob, code: Path | None) -> Submission:
         raise InvalidJob(f"{job.name} is a {job.labels[SERVICE_LABEL]}. Start another as you started it, with --name.")
     if flags.archives:
         raise InvalidJob("--archive cannot be added to another job's code. Submit the folder, without --from.")
+    if flags.image and "packages" in job.spec and not (code or flags.requirements):
+        raise InvalidJob(f"{job.name}'s packages are for its own image. With --image, also name the project's folder.")
     submission = changed(job, flags, code)
     spec: Json = submission.resource["spec"]
     for key in REQUESTS:

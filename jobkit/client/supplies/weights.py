@@ -22,7 +22,8 @@ HEIRS_OF_SHORT_NAMES = {
 }
 
 
-def send_weights(volume: Volume, progress: Progress, models: Iterable[str]) -> str:
+def send_weights(volume: Volume, progress: Progress, models: Iterable[str], beside: str | None = None) -> str:
+    """`beside` is the checksum of the models that a stored job has already."""
     files: Json = {}
     refs: dict[str, str] = {}
     aliases: dict[str, str] = {}
@@ -37,7 +38,10 @@ def send_weights(volume: Volume, progress: Progress, models: Iterable[str]) -> s
         owner, _, short_name = model["id"].rpartition("/")
         for other in {name, *([short_name] if owner in HEIRS_OF_SHORT_NAMES else [])} - {model["id"]}:
             aliases[_folder(other)] = folder
-    listing = {"format": FORMAT, "files": files, "refs": refs, "aliases": aliases}
+    listing: Json = {"format": FORMAT, "files": files, "refs": refs, "aliases": aliases}
+    if beside:
+        earlier = volume.read_listing(beside)
+        listing |= {part: earlier[part] | listing[part] for part in ("files", "refs", "aliases")}
     return volume.upload_snapshot(project.Snapshot(json.dumps(listing, sort_keys=True).encode(), {}))
 
 

@@ -159,3 +159,10 @@ def test_a_model_that_cannot_be_had_is_refused_with_the_reason(send, model, kind
 )
 def test_other_formats_are_left_out_unless_they_are_all_there_is(kept, left_out):
     assert worth_sending([*kept.split(), *left_out.split()]) == kept.split()
+
+
+def test_a_model_that_is_added_later_joins_those_that_the_job_has(cluster, hub):
+    first = send_weights(cluster.volume, cluster.notes, [f"{MODEL}@v1"])
+    both = cluster.volume.read_listing(send_weights(cluster.volume, cluster.notes, [MODEL], beside=first))
+    assert {name.rpartition("/")[2]: commit for name, commit in both["refs"].items()} == {"v1": FIRST, "main": SECOND}
+    assert {name.split("/")[2] for name in both["files"]} == {FIRST, SECOND}
