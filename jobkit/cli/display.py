@@ -78,7 +78,10 @@ def headline(job: Job) -> str:
 
 
 def checkpoint(job: Job) -> str | None:
-    saved = max((attempt.get("checkpointTime", "") for attempt in job.status.get("attempts", [])), default="")
+    attempts = job.status.get("attempts", [])
+    if attempts and "unfinished" in attempts[-1]:  # the warning says what there is
+        return None
+    saved = max((attempt.get("checkpointTime", "") for attempt in attempts), default="")
     return f"The newest checkpoint was written {age(saved)} ago." if saved else None
 
 

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from jobkit.cli import display, pipelines
 from jobkit.cli.common import Format, JobName, Output, connect, print_data, say
+from jobkit.cli.screen import Screen
 from jobkit.errors import InvalidJob
 from jobkit.model.job import Phase
 
@@ -55,13 +56,16 @@ def logs(
     output: Output = Format.TEXT,
 ) -> None:
     """Print every task's output, from every attempt."""
+    from jobkit.client.logs import Redraw
+
     client, following = connect(context), sys.stdout.isatty() if follow is None else follow
     found = pipelines.either(client, job, client.get, client.pipelines.steps)
     if isinstance(found, list) and (task or attempt):
         raise InvalidJob(f"--task and --attempt are for one step. Name its job, such as {found[0].name}.")
+    live, screen = following and output == Format.TEXT and sys.stdout.isatty(), Screen()
     for name in [step.name for step in found] if isinstance(found, list) else [job]:
         last_attempt, prefix = 1, "" if name == job else f"{name.removeprefix(f'{job}-')}/"
-        for line in client.logs(name, task, attempt, tail, following):
+        for line in client.logs(name, task, attempt, tail, following, redraws=live):
             if output != Format.TEXT:
                 fields = asdict(line) | {"task": prefix + line.task}
                 if output == Format.YAML:
@@ -71,8 +75,9 @@ def logs(
                 sys.stdout.flush()
                 continue
             if line.attempt != last_attempt:
+                screen.keep_bars()
                 say(f"--- attempt {(last_attempt := line.attempt)} ---")
-            print(f"[{prefix}{line.task}] {line.text}", flush=True)
+            screen.show(f"[{prefix}{line.task}]", line.text, isinstance(line, Redraw))
 
 
 def execute(

@@ -30,8 +30,9 @@ BY_CAUSE = {
 
 
 def blamed_task(job: Job) -> Json:
-    """The task that made the job fail, or nothing."""
-    name = job.status["attempts"][-1].get("task") if job.phase == Phase.FAILED and "attempts" in job.status else None
+    """The task that made the job fail or that crashed in its halt, or nothing."""
+    last = job.status.get("attempts", [{}])[-1]
+    name = last.get("task") if job.phase == Phase.FAILED else last.get("crashed", {}).get("task")
     return next((task for task in job.status.get("tasks", []) if task_name(task) == name), {})
 
 

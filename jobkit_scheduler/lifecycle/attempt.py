@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from jobkit.model import SERVICE_LABEL, Json
+from jobkit.model import Json
 from jobkit.model.advice import BY_CAUSE
 from jobkit.model.job import Job, Phase, gpus_per_task, task_name
 from jobkit.model.quantities import seconds, timestamp
-from jobkit_scheduler.lifecycle import limits, verdict
+from jobkit_scheduler.lifecycle import limits, saves, verdict
 from jobkit_scheduler.lifecycle.rollout import Rollout
 from jobkit_scheduler.lifecycle.tasks import (
     INITIALIZING,
@@ -197,9 +197,7 @@ class Attempt:
         if sighting.state == State.LOST and self._status["attempt"] not in self._status.get("lostAttempts", []):
             self._status.setdefault("lostAttempts", []).append(self._status["attempt"])
         self.record.update({flag: True for flag in ("ran", "graceExpired") if report.get(flag)})
-        if 0 < report.get("checkpointTime", 0) < 2 * self._facts.now:
-            saved = timestamp(report["checkpointTime"])
-            self.record["checkpointTime"] = max(saved, self.record.get("checkpointTime", ""))
+        saves.note(self.record, task, report, self._facts.now)
 
     def _restart_if_due(self, task: Json) -> None:
         role, now = self._roles[task["role"]], self._facts.now
@@ -318,27 +316,8 @@ class Attempt:
                 task["state"] = State.STOPPED
         self.record.update(stopping, endedAt=timestamp(self._facts.now))
         self._status["runSeconds"] += max(0, int(self._facts.now - seconds(self.record["startedAt"])))
-        if stopping["outcome"] in (Phase.HALTED, Phase.QUEUED) and (warnings := self._warnings()):
+        if stopping["outcome"] in (Phase.HALTED, Phase.QUEUED) and (warnings := saves.warnings(self._job, self.record)):
             self._status["warnings"] = warnings
-
-    def _warnings(self) -> list[Json]:
-        warnings = []
-        if self.record.get("graceExpired"):
-            grace = verdict.halt_grace(self._job.spec, self.record)
-            capped = grace < self._job.spec["haltGraceSeconds"]
-            advice = "The cluster could allow no longer, for other jobs." if capped else "Allow longer with --grace."
-            message = (
-                f"The grace time of {grace} s ran out, and tasks were killed before they had stopped. "
-                f"Work since the last checkpoint is lost. {advice}"
-            )
-            warnings.append({"reason": "GraceExpired", "message": message})
-        if self.record.get("ran") and "checkpointTime" not in self.record and SERVICE_LABEL not in self._job.labels:
-            message = (
-                "There is no checkpoint in JOBKIT_CHECKPOINT_DIR. Unless the program saved elsewhere on "
-                "the volume, it will start from the beginning."
-            )
-            warnings.append({"reason": "NoCheckpoint", "message": message})
-        return warnings
 
 
 KILLED = verdict.stop(Phase.KILLED, "Killed", "Killed on request.")

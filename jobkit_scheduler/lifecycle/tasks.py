@@ -97,6 +97,8 @@ def _sight_ended(end: Json, removed: bool) -> Sighting:
     if end.get("reason") == "Unknown" or (end.get("reason") == "ContainerStatusUnknown" and not removed):
         return Sighting(State.STOPPED, NODE_RESTARTED, "its host restarted", code, report)
     if report.get("stopped") or (removed and not report.get("ran")):
+        if end.get("reason") == "OOMKilled" and report.pop("graceExpired", None):  # it killed the supervisor too
+            report["crash"] = "ran out of memory"
         reason = report["setback"] if report.get("setback") in SETBACKS else ""
         if report.get("signalled") and not removed and not reason:
             message = "it got SIGTERM from its host or from within, as it does when a probe fails"
@@ -118,6 +120,9 @@ def _read_report(message: str) -> Json:
         "graceExpired": bool,
         "outOfMemory": bool,
         "cause": str,
+        "crash": str,
+        "checkpoint": str,
+        "unfinished": str,
         "fenced": str,
         "setback": str,
         "lastLines": str,

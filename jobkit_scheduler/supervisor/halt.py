@@ -9,8 +9,9 @@ import select
 import signal
 import time
 from contextlib import suppress
+from pathlib import Path
 
-from . import processes
+from . import processes, saves
 from .processes import Process
 
 SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish", "busybox"}
@@ -81,6 +82,10 @@ class Halt:
         # Launcher -> its ranks.
         self._launchers: dict[int, set[int]] = {}
         self._filters: set[int] = set()
+        # How each training process ended, where that could be seen.
+        self.endings: dict[int, int | None] = {}
+        # The files that were being written by processes which the signal simply killed.
+        self.cut: set[Path] = set()
 
     def begin(self) -> None:
         # Shells and wrappers are frozen until the tree stands still, so that none starts a command unseen.
@@ -91,6 +96,8 @@ class Halt:
             for process in processes.own_tree().children:
                 self._classify(process)
             processes.send((self._shells | self._wrappers) - frozen, signal.SIGSTOP)
+        deaf = (pid for pid in self._trainers if (process := processes.find(pid)) and not process.catches_sigterm)
+        self.cut = saves.being_written(deaf)
         # A shell is signalled too, so that it does not go on to its next command. It stays frozen for now.
         processes.send(self._shells | self._trainers, signal.SIGTERM)
 
@@ -117,6 +124,7 @@ class Halt:
         _wait_for_any(self._trainers or self._shells, POLL_SECONDS)
         ended = self._trainers - _still_running(self._trainers)
         self._trainers -= ended
+        self.endings |= {pid: processes.ending(pid) for pid in ended}
         # A launcher answers one rank's exit by killing the others, which may still be saving. It had to run
         # until now, because it can host the store that the ranks' collectives use.
         processes.send({launcher for launcher, ranks in self._launchers.items() if ranks & ended}, signal.SIGSTOP)

@@ -188,7 +188,7 @@ class Log:
             flush_at = flush_at or time.monotonic() + FLUSH_SECONDS
 
     def _read(self) -> tuple[bytes, bool]:
-        """Returns what to show, and whether that is the end. A bar's redraws are gathered, and only the last is kept."""
+        """Returns what to show, and whether that is the end. Of a bar's quick redraws, only the last is kept."""
         shown = self._mask.apply(data := os.read(self._reader, 1 << 16))
         if not REDRAW.search(shown):
             return shown, not data

@@ -68,6 +68,13 @@ def find(pid: int) -> Process | None:
     return None
 
 
+def ending(pid: int) -> int | None:
+    """The exit code, or minus the signal, of a process that its parent has not collected yet."""
+    with suppress(OSError, ValueError):
+        return os.waitstatus_to_exitcode(int(Path(f"/proc/{pid}/stat").read_bytes().split()[-1]))
+    return None
+
+
 def own_tree() -> Process:
     found = {int(name): process for name in os.listdir("/proc") if name.isdigit() and (process := find(int(name)))}
     for process in found.values():

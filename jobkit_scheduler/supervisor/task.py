@@ -5,11 +5,13 @@ import os
 import select
 import signal
 import subprocess
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from . import aliases, causes, code, memory, mending, peers, processes, shell, ssh, supplies, volume
+from . import aliases, causes, code, memory, mending, peers, processes, saves, shell, ssh, supplies, volume
 from .environment import task_environment
 from .halt import Halt
 from .lease import Lease
@@ -19,6 +21,7 @@ from .settings import Settings
 STOPPED_EXIT_CODE = 128 + signal.SIGTERM
 # Kubernetes cuts a termination message at 4,096 bytes.
 MAX_REPORT_BYTES = 4000
+REPORT_SECONDS = 1
 
 
 class StoppedWhileWaiting(Exception):
@@ -32,6 +35,11 @@ class Task:
         self._log = Log([container.get(name, "") for name in settings.secrets], settings.log_limit)
         self._report: dict[str, Any] = {}
         self._earlier_memory_kills = memory.kills()
+        self._checkpoints: dict[str, Any] = {}
+        # In a halt: the checkpoints as it found them, the files that it cut short, and how our children ended.
+        self._before_halt: dict[Path, float] | None = None
+        self._cut: set[Path] = set()
+        self._reaped: dict[int, int] = {}
         self._waiting = True
         self._signalled = False
         self._child: subprocess.Popen[bytes] | None = None
@@ -151,17 +159,27 @@ class Task:
     def _halt(self) -> int:
         if self._settings.peers:
             volume.attempt(self._lease.announce_halt)
-        halt = Halt()
+        halt, memory_kills = Halt(), memory.kills()
+        volume.attempt(self._note_checkpoints, volume.BRIEF_SECONDS)
         halt.begin()
+        self._cut = halt.cut
         self._log.note("asked the task to stop (SIGTERM)")
         # kubelet enforces the grace time. If it kills this process, this report is the one that stands.
         self._report.update(stopped=True, graceExpired=True)
         volume.attempt(self._find_checkpoint)
         self._write_report()
+        next_report = time.monotonic() + REPORT_SECONDS
         while not halt.wait() and not self._fenced():
             self._reap()
+            if time.monotonic() > next_report:  # the kubelet or the kernel may end this process at any moment
+                volume.attempt(self._find_checkpoint, volume.BRIEF_SECONDS)
+                self._report["lastLines"], next_report = self._log.last_lines, time.monotonic() + REPORT_SECONDS
+                self._write_report()
         halt.let_filters_finish()
         del self._report["graceExpired"]
+        endings = (self._reaped.get(pid, seen) or 0 for pid, seen in halt.endings.items())
+        if crash := "ran out of memory" if memory.kills() > memory_kills else saves.crash(endings):
+            self._report["crash"] = crash
         exit_code = self._reap()
         return STOPPED_EXIT_CODE if exit_code is None else exit_code
 
@@ -178,17 +196,22 @@ class Task:
         assert self._child
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                status = os.waitstatus_to_exitcode(ended[1])
+                if self._signalled:
+                    self._reaped[ended[0]] = status
                 if ended[0] == self._child.pid:
-                    status = os.waitstatus_to_exitcode(ended[1])
                     self._child.returncode = status if status >= 0 else 128 - status
         return self._child.returncode
 
     def _kill_all(self) -> None:
         processes.send({process.pid for process in processes.own_tree().descendants()}, signal.SIGKILL)
 
+    def _note_checkpoints(self) -> None:
+        self._before_halt = volume.checkpoint_times(self._settings)
+
     def _find_checkpoint(self) -> None:
-        if saved := volume.newest_checkpoint(self._settings):
-            self._report["checkpointTime"] = saved
+        in_doubt = "crash" in self._report or "graceExpired" in self._report
+        self._checkpoints = saves.describe(self._settings, self._before_halt if in_doubt else None, self._cut)
 
     def _finish(self, exit_code: int) -> None:
         self._kill_all()
@@ -205,7 +228,8 @@ class Task:
         self._write_report()
 
     def _write_report(self) -> None:
-        report: dict[str, Any] = self._report | ({"signalled": True} if self._signalled else {})
+        report: dict[str, Any] = self._report | self._checkpoints | ({"signalled": True} if self._signalled else {})
         while len(text := json.dumps(report)) > MAX_REPORT_BYTES:
-            report["lastLines"] = report["lastLines"][200:]
+            longest = max(("lastLines", "unfinished", "checkpoint"), key=lambda key: len(report.get(key, "")))
+            report[longest] = report[longest][50:]
         self._settings.report_file.write_text(text)

@@ -12,11 +12,13 @@ from pathlib import Path
 
 from .settings import Settings
 
-PATIENCE_SECONDS = 5
+PATIENCE_SECONDS, BRIEF_SECONDS = 5, 1
 MAX_CHECKPOINT_FILES = 2000
 NEARLY_FULL = 0.02
 # As jobkit_task names a file or a folder that it is still writing.
 UNFINISHED_SAVE = re.compile(r"\.partial-attempt(\d+)-")
+# What jobkit_task has not finished, and its notes beside its saves.
+UNLISTED = re.compile(r"/\.partial-|/autosave/.*/\.")
 FULL, GONE = (errno.ENOSPC, errno.EDQUOT), (errno.ESTALE, errno.EIO, errno.ENOTCONN)
 
 
@@ -69,13 +71,13 @@ def _checkpoint_paths(settings: Settings) -> Iterator[Path]:
         yield from islice(folder.rglob("*"), MAX_CHECKPOINT_FILES)
 
 
-def newest_checkpoint(settings: Settings) -> float | None:
-    times = []
+def checkpoint_times(settings: Settings) -> dict[Path, float]:
+    times = {}
     for path in _checkpoint_paths(settings):
         with suppress(FileNotFoundError):
-            if path.is_file() and not path.is_symlink() and "/.partial-" not in str(path):
-                times.append(path.stat().st_mtime)
-    return max(times, default=None)
+            if path.is_file() and not path.is_symlink() and not UNLISTED.search(str(path)):
+                times[path] = path.stat().st_mtime
+    return times
 
 
 def remove_unfinished_saves(settings: Settings) -> None:

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from jobkit.cli import display
 from jobkit.model.job import Job
 from jobkit_scheduler.lifecycle.attempt import Facts
 from jobkit_scheduler.lifecycle.demands import longest_stay
@@ -444,3 +445,29 @@ def test_the_largest_job_fits_in_etcd_when_all_its_tasks_fail_at_length():
     assert (life.remove_pods(), why_too_big(life.job)) == ("Failed", None)
     assert len(json.dumps(life.job.resource, separators=(",", ":"))) < MAX_JOB_BYTES
     assert "could not start: xxx" in life.status["message"]
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_a_crash_in_a_halt_is_told_and_a_peer_cannot_pass_its_file_off_as_a_checkpoint(life, order):
+    life.turn(suspend=True)
+    crashed = {"crash": "exited with code 1", "unfinished": "checkpoints/2.pt", "lastLines": "OSError: too large"}
+    reports = [
+        {"checkpoint": "checkpoints/2.pt", "checkpointTime": float(life.now)},
+        {"checkpoint": "checkpoints/1.pt", "checkpointTime": life.now - 600.0, **crashed},
+    ]
+    for place in order:
+        life.end(place, place, stopped=True, **reports[place])
+    assert life.remove_pods() == "Halted"
+    failed, unfinished = (warning["message"] for warning in life.status["warnings"])
+    assert failed.startswith("Task worker-1 exited with code 1 while it was stopping")
+    assert "writing checkpoints/2.pt" in unfinished and "newest checkpoint is checkpoints/1.pt" in unfinished
+    assert display.checkpoint(life.job) is None
+    assert display.last_lines(life.job) == "Last lines of worker-1:\n  OSError: too large"
+
+
+def test_a_whole_container_that_runs_out_of_memory_in_a_halt_did_not_run_out_of_time(life):
+    life.turn(suspend=True)
+    life.end(0, 137, "OOMKilled", stopped=True, graceExpired=True, checkpointTime=float(life.now))
+    life.end(1, 0, stopped=True)
+    life.remove_pods()
+    assert ["ran out of memory" in warning["message"] for warning in life.status["warnings"]] == [True]

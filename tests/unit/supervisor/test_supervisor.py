@@ -76,7 +76,7 @@ def test_a_halt_reaches_the_trainer_and_spares_its_worker(start, command):
     task.exit_code()
     assert "saved" in task.log
     assert "second command" not in task.log
-    assert task.report.keys() == {"ran", "stopped", "signalled", "checkpointTime", "lastLines"}
+    assert task.report.keys() == {"ran", "stopped", "signalled", "checkpoint", "checkpointTime", "lastLines"}
 
 
 def test_a_launcher_cannot_kill_a_rank_that_is_still_saving(start, tmp_path):
