@@ -14,7 +14,7 @@ from jobkit.formats.schema import suggestion
 
 CHILDREN = {
     "": ("configuration",),
-    "configuration": ("property",),
+    "configuration": ("property", "configuration"),
     "property": ("name", "value", "description", "final", "source", "tag"),
 }
 
@@ -44,7 +44,7 @@ class _Reader:
             raise self.error(f"<{parent}> holds only text. Write < as &lt;.")
         if tag not in CHILDREN[parent]:
             raise self.error(f"<{tag[:60]}> does not belong here. {suggestion(tag, CHILDREN[parent], 'elements')}")
-        if tag in self._parts:
+        if tag in self._parts and tag in ("name", "value"):
             raise self.error(f"this property already has a <{tag}>. Give each setting a <property> of its own.")
         if tag in ("property", "name"):
             self._name_line = self._expat.CurrentLineNumber
@@ -62,10 +62,12 @@ class _Reader:
         if self._open.pop() != "property":
             return
         name, value = ("".join(self._parts.get(part, [])).strip() for part in ("name", "value"))
-        name, line, complete = name.lower(), self._name_line, "value" in self._parts
+        name, line, is_set = name.lower(), self._name_line, "value" in self._parts
         self._parts = {}
-        if not name or not complete:
-            raise self.error("a property needs a <name> and a <value>.", line)
+        if not name:
+            raise self.error("a property needs a <name>.", line)
+        if not is_set:  # Hadoop's own files list properties in this way, to describe them
+            return
         if UNREADABLE in name + value:
             raise self.error(NOT_UTF8, line)
         if name in self.properties:

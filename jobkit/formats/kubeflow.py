@@ -33,6 +33,13 @@ TENSORFLOW = Framework(
     "tfReplicaSpecs", ("Chief", "Master", "PS", "Worker", "Evaluator"), "tensorflow", "tfjob-port", 2222, "Never"
 )
 PYTORCH = Framework("pytorchReplicaSpecs", ("Master", "Worker"), "pytorch", "pytorchjob-port", 23456, "OnFailure")
+# Kubernetes drops a key that it does not know. Where one of these was meant, that would be another job.
+WEIGHTY_KEYS = (
+    *("replicas", "minReplicas", "maxReplicas", "nprocPerNode", "resources", "limits", "requests", "cpu", "memory"),
+    *("gpu", GPU, "template", "containers", "initContainers", "image", "command", "args", "workingDir"),
+    *("env", "envFrom", "value", "valueFrom", "volumes", "volumeMounts", "mountPath", "subPath", "readOnly"),
+    *("claimName", "path", "activeDeadlineSeconds", "suspend"),
+)
 CleanUp = Annotated[str, one_of("All", "Running", "None")]
 
 
@@ -155,6 +162,7 @@ class Manifest(Section):
 
 
 def translate(source: Source, request: Request) -> NativeJob:
+    source.weighty_keys = WEIGHTY_KEYS
     manifest = source.parse(Manifest)
     framework = TENSORFLOW if manifest.kind == "TFJob" else PYTORCH
     spec = source.parse(TensorFlowSpec, ("spec",)) if framework is TENSORFLOW else source.parse(PyTorchSpec, ("spec",))

@@ -18,7 +18,7 @@ from jobkit.model.quantities import parse_quantity
 
 NO_RIGHTS = "tasks have no rights in the cluster"
 PLACED_FOR_YOU = "jobkit places a job's tasks itself, as close together as it can"
-OTHER_STORAGE = ("hostPath", "nfs", "csi", "cephfs", "glusterfs", "rbd", "iscsi", "flexVolume", "ephemeral", "gitRepo")
+OTHER_STORAGE = ("nfs", "csi", "cephfs", "glusterfs", "rbd", "iscsi", "flexVolume", "ephemeral", "gitRepo")
 CLOUD_STORAGE = ("awsElasticBlockStore", "gcePersistentDisk", "azureDisk", "azureFile")
 RESERVED_KEY = re.compile(
     r"(?!((app|kubectl|cluster-autoscaler)\.kubernetes\.io|scheduling\.k8s\.io)/)"
@@ -31,6 +31,8 @@ RESOURCES = ("cpu", "memory", "ephemeral-storage", GPU)
 def _amounts(given: dict[str, str]) -> dict[str, str]:
     amounts = {}
     for name, text in given.items():
+        if not text:  # as a template leaves it where nothing was filled in
+            continue
         name = GPU if name == "alpha.kubernetes.io/nvidia-gpu" else name
         if name not in RESOURCES and (name.lower().startswith(GPU) or not re.search("/|^hugepages-", name)):
             raise ValueError(f"{name!r} is not a resource. {suggestion(name, RESOURCES, 'resources')}")
@@ -43,7 +45,7 @@ def _amounts(given: dict[str, str]) -> dict[str, str]:
     return amounts
 
 
-Amounts = Annotated[dict[str, str], AfterValidator(_amounts)]
+Amounts = Annotated[dict[str, Text], AfterValidator(_amounts)]
 Id = Annotated[int, Field(ge=0, lt=2**31)]
 # YAML 1.1, which Kubernetes reads, takes 0644 as octal.
 Mode = Annotated[
@@ -259,6 +261,12 @@ class Scratch(Section):
     size_limit: Annotated[str, BeforeValidator(units.size)] | None = None
 
 
+class HostFolder(Section):
+    remarks_only: ClassVar = ("type",)
+
+    path: Annotated[str, Field(pattern="^/")]
+
+
 class Volume(Projection):
     refused: ClassVar = dict.fromkeys(
         (*OTHER_STORAGE, *CLOUD_STORAGE),
@@ -270,6 +278,8 @@ class Volume(Projection):
     persistent_volume_claim: Claim | None = None
     empty_dir: Scratch | None = None
     projected: Projected | None = None
+    host_path: HostFolder | None = None
+    """`/dev/shm` is the task's own. Any other must lie in a shared data volume of yours, which takes its place."""
 
 
 class Toleration(Section):
@@ -388,6 +398,20 @@ def read(source: Source, location: Location, main: str = "") -> Json:
         if toleration["key"] in ("", "node-role.kubernetes.io/control-plane"):
             source.warn((*at, "tolerations", place), "this toleration is ignored: it covers the control host's taint.")
             del pod["tolerations"][place]
+    for place, volume in enumerate(pod.get("volumes", [])):
+        if (path := volume.get("hostPath", {}).get("path", "")).rstrip("/") == "/dev/shm":
+            pod["volumes"][place] = {"name": volume["name"], "emptyDir": {"medium": "Memory"}}
+        elif path and (note := _host_folder_note(pod, volume["name"], path)) not in source.remarks.notes:
+            source.remarks.notes.append(note)
     pod_checks.check(source, location, template, main)
     template["spec"] = {key: value for key, value in pod.items() if value not in ({}, [])}
     return {key: value for key, value in template.items() if value}
+
+
+def _host_folder_note(pod: Json, volume: str, path: str) -> str:
+    mounts = (mount for container in pod["containers"] for mount in container.get("volumeMounts", []))
+    place = next((mount["mountPath"] for mount in mounts if mount["name"] == volume), "/PATH")
+    return (
+        f"The host's {path} must lie in a shared data volume that you are granted, unless a folder of your own takes "
+        f"its place: --volume :{path.rstrip('/').rpartition('/')[2] or 'FOLDER'}:{place}"
+    )

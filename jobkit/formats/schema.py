@@ -97,10 +97,21 @@ class Section(BaseModel):
             screening.problems.append(source.describe(location, f"put a space after `{name}:`."))
         elif cls.open_ended and not closest(key, known, SLIP):
             source.ignore(location, "jobkit does not know it")
+        elif source.weighty_keys and not _has_weight({key: value}, source.weighty_keys):
+            hint = f"; did you mean {close!r}" if (close := closest(key, known, SLIP)) else ""
+            source.ignore(location, f"there is no such setting in this place{hint}")
         else:
             screening.misspelt.add((*location[:-1], closest(key, known) or ""))
             advice = suggestion(key, [*known, *cls.remarks_only, *cls.ignored], "settings")
             screening.problems.append(source.describe(location, f"{key[:60]!r} is not a setting. {advice}"))
+
+
+def _has_weight(content: object, weighty: tuple[str, ...]) -> bool:
+    """Whether any key in it, however deep, is one of these keys or a slip for one."""
+    if isinstance(content, list):
+        return any(_has_weight(item, weighty) for item in content)
+    items = content.items() if isinstance(content, dict) else ()
+    return any(closest(str(key), weighty, SLIP) or _has_weight(value, weighty) for key, value in items)
 
 
 Model = TypeVar("Model", bound=Section)
@@ -115,6 +126,8 @@ class Source:
     """Says where something is: on a file's line, or in a flag."""
     remarks: Remarks = field(default_factory=Remarks)
     quoted: Callable[[Location], bool] = lambda _: True
+    weighty_keys: tuple[str, ...] = ()
+    """For a system that drops the keys that it does not know. Any but these then gets only a warning."""
 
     def warn(self, location: Location, message: str) -> None:
         self.keep_warning(self.describe(location, message))

@@ -162,7 +162,7 @@ def test_a_setting_that_cannot_be_honoured_is_named_and_left_out(loaded, setting
         ("ExitCode", "ExitKode", "Did you mean 'ExitCode'?"),
         ("volumeMounts:", "volumeMount:", "file:50: 'volumeMount' is not a setting. Did you mean 'volumeMounts'?"),
         ("nvidia.com/gpu", "nvidia.com/gpus", "Did you mean 'nvidia.com/gpu'?"),
-        ("persistentVolumeClaim: {claimName: datasets}", "hostPath: {path: /}", "hostPath cannot be honoured"),
+        ("persistentVolumeClaim: {claimName: datasets}", "nfs: {server: a, path: /}", "nfs cannot be honoured"),
         ("{name: data, mountPath", "{name: date, mountPath", "there is no volume 'date'. Did you mean 'data'?"),
         ("cleanPodPolicy: Running", "backoffLimit: 5", "another value under runPolicy"),
         ("kind: TFJob", "kind: MPIJob", "does not run the kind 'MPIJob'"),
@@ -177,6 +177,7 @@ def test_a_template_holds_nothing_that_the_cluster_would_refuse():
     checked = {"podFields": pod.Pod, "containerFields": pod.Container, "volumeTypes": pod.Volume}
     for rule, model in (checked | {"securityFields": pod.Security}).items():
         kept = {field.alias for field in model.model_fields.values()} - {"nodeName"}
+        kept -= {"hostPath"}  # the client puts a granted volume in its place
         assert kept <= set(rules[rule]["allow"])
 
 
@@ -195,3 +196,37 @@ def test_a_volume_flag_takes_no_name_that_the_template_has(loaded):
 def test_a_worker_that_would_never_end_gets_a_note(loaded):
     (note,) = loaded(edited("tfjob.yaml", "OnFailure", "Always", "ExitCode", "Always")).remarks.notes
     assert "a worker that succeeds runs again" in note
+
+
+def test_an_amount_that_was_left_empty_is_not_asked_for(loaded):
+    text = edited("pytorchjob.yaml").replace("nvidia.com/gpu: 4", "nvidia.com/gpu: ")
+    assert text != edited("pytorchjob.yaml")
+    assert "nvidia.com/gpu" not in str(loaded(text).resource)
+
+
+@pytest.mark.parametrize("line", ["imagePullPolicy: Always", "labels: {team: a}", "restartPolicyy: Never"])
+def test_a_key_in_the_wrong_place_is_dropped_with_a_warning(loaded, line):
+    submission = loaded(edited("pytorchjob.yaml", "    Master:\n", f"    Master:\n      {line}\n"))
+    assert submission.resource == loaded(edited("pytorchjob.yaml")).resource
+    assert [f"{line.partition(':')[0]} is ignored" in it for it in submission.remarks.warnings] == [True]
+
+
+@pytest.mark.parametrize("line", ["command: [a]", "Replicas: 2", "gpus: 2", "extra: [{resources: {}}]", "arg: [a]"])
+def test_a_slip_that_would_change_the_size_or_the_command_is_an_error(refused, line):
+    assert "is not a setting" in refused(edited("pytorchjob.yaml", "    Master:\n", f"    Master:\n      {line}\n"))
+
+
+def test_the_hosts_shared_memory_becomes_the_tasks_own(loaded):
+    submission = loaded(
+        edited("tfjob.yaml", "persistentVolumeClaim: {claimName: datasets}", "hostPath: {path: /dev/shm/}")
+    )
+    assert "hostPath" not in str(submission.resource)
+    assert {"medium": "Memory"} in [
+        it.get("emptyDir") for it in roles_of(submission)["worker"]["template"]["spec"]["volumes"]
+    ]
+
+
+def test_a_folder_of_the_host_names_the_flag_that_takes_its_place(loaded):
+    text = edited("tfjob.yaml", "persistentVolumeClaim: {claimName: datasets}", "hostPath: {path: /srv/birds}")
+    (note,) = (note for note in loaded(text).remarks.notes if "/srv/birds" in note)
+    assert "hostPath" not in str(loaded(text, volumes=[note.rpartition("--volume ")[2]]).resource)

@@ -210,3 +210,16 @@ def test_an_unused_interpreter_and_a_reference_to_no_property_are_named(loaded):
     reference, interpreter = loaded(text, python_binary_path="python").remarks.warnings
     assert "${user.name} in tony.execution.envs is left as it is" in reference
     assert interpreter.startswith("--python_binary_path is ignored")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("</configuration>", "<property><name>tony.worker.instances</name></property></configuration>"),
+        ("</value>", "</value><source>tony.xml</source><source>tony-final.xml</source>"),
+        ("</configuration>", "<configuration></configuration></configuration>"),
+    ],
+    ids=["no value", "two sources", "nested"],
+)
+def test_what_hadoop_accepts_gives_the_same_job(loaded, old, new):
+    assert loaded(edited("tony.xml", old, new)).resource == loaded(edited("tony.xml")).resource
