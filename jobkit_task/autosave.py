@@ -97,15 +97,17 @@ class Autosave:
     def announce_resume(self, exact: bool = True) -> None:
         assert self.newest
         step, earlier_size = self.newest.step, self.newest.world_size
-        if self.newest.finished:
-            self.ranks.say(f"this training had already finished at step {step}; its result is restored.")
-        elif earlier_size != self.ranks.size:
+        if earlier_size != self.ranks.size:
             change = f"The number of ranks went from {earlier_size} to {self.ranks.size}"
             self.ranks.say(f"resuming from step {step}. {change}, so the data order cannot be exact.")
         elif not exact:
             self.ranks.say(f"resuming from step {step}. The batches have changed, so the data order cannot be exact.")
         else:
             self.ranks.say(f"resuming from step {step}.")
+
+    def announce_result(self) -> None:
+        assert self.newest
+        self.ranks.say(f"this training had already finished at step {self.newest.step}; its result is restored.")
 
     def require_same_size(self, library: str) -> None:
         assert self.newest

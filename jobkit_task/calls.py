@@ -33,6 +33,7 @@ _THIS_RUN = uuid.uuid4().hex[:8]
 class Recorded(NamedTuple):
     folder: Path
     description: dict[str, Any]
+    claimed: bool
     newest: Save | None
 
     @property
@@ -46,7 +47,9 @@ def claim_folder(model: object, settings: dict[str, object], world_size: int) ->
     root = checkpoint_dir().absolute() / "autosave" / task
     root.mkdir(parents=True, exist_ok=True)
     call = _describe(model, settings, world_size)
-    unclaimed = [it for it in _recorded_calls(root) if it.description["program"] == call["program"]]
+    recorded = [it for it in _recorded_calls(root) if it.description["program"] == call["program"]]
+    call["telling_variables"] = _telling_variables(recorded)
+    unclaimed = [it for it in recorded if not it.claimed]
     folder = next((it.folder for it in _matches(call, unclaimed) if _claim(it.folder)), None)
     if folder is None:
         folder = _new_folder(root)
@@ -62,6 +65,7 @@ def _describe(model: object, settings: dict[str, object], world_size: int) -> di
     # Arguments and variables can hold secrets, so only digests are kept.
     return {
         "program": _program(),
+        "attempt": _claim_name(),
         "arguments": _digest(arguments),
         "model": _digest(model),
         "world_size": world_size,
@@ -83,29 +87,44 @@ def _digest(value: object) -> str:
 
 
 def _recorded_calls(root: Path) -> Iterator[Recorded]:
-    """The calls that nothing has claimed in this attempt, in the order in which they first began."""
+    """The calls come in the order in which they first began."""
     for number in sorted(int(name[5:]) for name in os.listdir(root) if re.fullmatch(r"call-\d+", name)):
         folder = root / f"call-{number}"
         names = os.listdir(folder)
-        if DESCRIPTION in names and _claim_name() not in names:
-            saves = saves_in(folder)
-            yield Recorded(folder, json.loads((folder / DESCRIPTION).read_text()), saves[-1] if saves else None)
+        if DESCRIPTION in names:
+            description, saves = json.loads((folder / DESCRIPTION).read_text()), saves_in(folder)
+            yield Recorded(folder, description, _claim_name() in names, saves[-1] if saves else None)
+
+
+def _differing(one: dict[str, str], other: dict[str, str]) -> set[str]:
+    return {name for name, _ in one.items() ^ other.items()}
+
+
+def _telling_variables(recorded: list[Recorded]) -> list[str]:
+    """Only variables that differed between two calls of one attempt, such as SEED, can tell calls apart."""
+    names: set[str] = set()
+    first_in_attempt: dict[str, dict[str, str]] = {}
+    for call in (it.description for it in recorded):
+        first = first_in_attempt.setdefault(call["attempt"], call["variables"])
+        names.update(call["telling_variables"], _differing(first, call["variables"]))
+    return sorted(names)
 
 
 def _matches(call: dict[str, Any], recorded: list[Recorded]) -> list[Recorded]:
     """The recorded calls that this one may be, best first."""
 
-    def differences(other: Recorded, kind: str) -> int:
-        return len({name for name, _ in call[kind].items() ^ other.description[kind].items()})
+    def differences(other: Recorded, kind: str) -> set[str]:
+        return _differing(call[kind], other.description[kind])
 
     def same_command(other: Recorded) -> bool:
         # Arguments such as --nodes change with the job's size.
         resized = other.description["world_size"] != call["world_size"]
-        return resized or other.description["arguments"] == call["arguments"]
+        return bool(resized or other.description["arguments"] == call["arguments"])
 
     def distance(other: Recorded) -> tuple[bool, int, int]:
         other_arguments = other.description["arguments"] != call["arguments"]
-        return other_arguments, differences(other, "settings"), differences(other, "variables")
+        variables = differences(other, "variables").intersection(call["telling_variables"])
+        return other_arguments, len(differences(other, "settings")), len(variables)
 
     commands = list(filter(same_command, recorded))
     # With nothing left unfinished, a call that looks different is a new one, after calls that the script skipped.

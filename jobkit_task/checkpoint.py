@@ -17,17 +17,19 @@ OBJECTS = "objects.pt"
 class Checkpoint:
     """Restores the named objects from the newest save, if there is one, and saves them while `steps` runs.
 
-    An object is a dict, or has `state_dict` and `load_state_dict`. Rank 0 saves for all ranks, so objects that
-    differ between ranks belong in `per_rank`. Every rank makes its Checkpoint, after `init_process_group`.
+    An object has `state_dict` and `load_state_dict`, and rank 0 saves it for all ranks. Each rank saves its own copy
+    of a dict, and of the objects in `per_rank`. Every rank makes its Checkpoint, after `init_process_group`.
     """
 
     def __init__(self, *, per_rank: Mapping[str, Any] | None = None, **objects: Any) -> None:
-        self._objects, self._per_rank = objects, dict(per_rank or {})
-        for name, value in (*objects.items(), *self._per_rank.items()):
+        self._objects = {name: value for name, value in objects.items() if not isinstance(value, dict)}
+        self._per_rank = {name: value for name, value in objects.items() if isinstance(value, dict)}
+        self._per_rank.update(per_rank or {})
+        for name, value in (*self._objects.items(), *self._per_rank.items()):
             if not isinstance(value, dict) and not hasattr(value, "load_state_dict"):
                 raise TypeError(f"{name} cannot be restored: it has no load_state_dict. Put plain values in a dict.")
         self._ranks = Ranks()
-        self._autosave = Autosave(self._ranks, (sorted(objects), sorted(self._per_rank)), {})
+        self._autosave = Autosave(self._ranks, (sorted(self._objects), sorted(self._per_rank)), {})
         self._random: dict[str, Any] | None = None
         #: The number of steps that are done.
         self.step = 0
@@ -35,7 +37,7 @@ class Checkpoint:
         if save:
             self._autosave.announce_resume()
             own = save.state_of(self._ranks.rank)
-            _restore(objects, load(save.folder / OBJECTS))
+            _restore(self._objects, load(save.folder / OBJECTS))
             _restore(self._per_rank, own["objects"])
             self.step, self._random = save.step, own["random"]
 

@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from contextlib import suppress
 from types import FrameType
 from typing import Any, NoReturn
@@ -88,9 +89,12 @@ class HeldSignal:
 
     def release(self) -> None:
         """Give the signal back. One that came too late for the ranks' last vote now has its usual effect."""
-        if signal.getsignal(signal.SIGTERM) is self:
+        current: object = signal.getsignal(signal.SIGTERM)
+        if current == self:
             signal.signal(signal.SIGTERM, self._script_handler)
             if self.heard:
+                if isinstance(sys.exc_info()[1], Exception):
+                    traceback.print_exc()  # The signal would end the process before Python shows why training failed.
                 os.kill(os.getpid(), signal.SIGTERM)
 
 

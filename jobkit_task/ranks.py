@@ -20,8 +20,9 @@ class Ranks:
     """All processes of PyTorch's default group, or this process alone."""
 
     def __init__(self, alone: bool = False) -> None:
-        self._dist: Any = sys.modules.get("torch.distributed")
-        together = not alone and self._dist and self._dist.is_available() and self._dist.is_initialized()
+        dist: Any = sys.modules.get("torch.distributed")
+        together = not alone and dist and dist.is_available() and dist.is_initialized()
+        self._dist = dist
         self.rank: int = self._dist.get_rank() if together else 0
         self.size: int = self._dist.get_world_size() if together else 1
 

@@ -50,11 +50,9 @@ def saves_in(folder: Path) -> list[Save]:
 
 def write_save(folder: Path, ranks: Ranks, step: int, finished: bool, write: Callable[[Path], dict[str, Any]]) -> Path:
     """Every rank calls this. `write` fills the folder that it is given, and returns this rank's own state."""
-    # The name is new, so no host can have cached that it is missing.
-    scratch = ranks.from_first(lambda: scratch_beside(folder / "save"))
+    scratch = ranks.from_first(lambda: _make_scratch(folder))
     failure = None
     try:
-        scratch.mkdir(exist_ok=True)
         own_file = scratch / f"rank-{ranks.rank}.pt"
         dump(write(scratch), own_file)
         flush(own_file)
@@ -73,6 +71,16 @@ def write_save(folder: Path, ranks: Ranks, step: int, finished: bool, write: Cal
             shutil.rmtree(scratch, ignore_errors=True)
 
     return ranks.from_first(publish)
+
+
+def _make_scratch(folder: Path) -> Path:
+    """The other ranks hear its name only once it exists, so no host can have cached that it is missing."""
+    scratch = scratch_beside(folder / "save")
+    try:
+        scratch.mkdir()
+    except OSError as error:
+        raise SaveFailed(str(error)) from None
+    return scratch
 
 
 def _publish(scratch: Path, step: int, finished: bool) -> Path:

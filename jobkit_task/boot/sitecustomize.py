@@ -66,7 +66,7 @@ def run_the_next_sitecustomize():
 
 
 # Python 2 has another protocol for finders, and no trainer that could be hooked.
-if os.environ.get("JOBKIT_AUTOSAVE_SECONDS", "").strip("0.") and sys.version_info[0] > 2:  # noqa: UP036
+if os.environ.get("JOBKIT_AUTOSAVE_SECONDS", "").strip("0.") and sys.version_info[0] > 2:
     sys.meta_path.insert(0, TrainerFinder())
 if __name__ == "sitecustomize":
     run_the_next_sitecustomize()

@@ -6,6 +6,7 @@ The hooks lean on private methods, so they go only into versions whose training 
 from __future__ import annotations
 
 import functools
+import importlib
 import os
 import re
 import sys
@@ -31,15 +32,12 @@ def hook(module: ModuleType) -> None:
         handled = f"{oldest[0]}.{oldest[1]} to {unknown[0] - 1}.x"
         _stay_out(module.Trainer, method, f"it works with {library} {handled}, and this is {version}")
         return
-    if library == "transformers":
-        from .huggingface import NEEDED, install
-    else:
-        from .lightning import NEEDED, install
-    missing = [name for name in NEEDED if not hasattr(module.Trainer, name)]
+    hooks = importlib.import_module(".huggingface" if library == "transformers" else ".lightning", __name__)
+    missing = [name for name in hooks.NEEDED if not hasattr(module.Trainer, name)]
     if missing:
         _stay_out(module.Trainer, method, f"the Trainer of {library} {version} has no {missing[0]}")
     else:
-        install(module)
+        hooks.install(module)
 
 
 def say_autosave_is_off(reason: str) -> None:

@@ -74,10 +74,10 @@ class Epoch:
 
     def seek(self, position: Position, make_iterator: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         """Return an iterator whose next batch is the one after `position`."""
-        if position.workers_were_running:
-            # Starting persistent workers draws a number, which this epoch did not draw the first time.
-            for loader in self._loaders:
-                iter(getattr(loader, "base_dataloader", loader))
+        # Starting persistent workers draws a number, so they must start now only if they did the first time.
+        for loader in (getattr(it, "base_dataloader", it) for it in self._loaders):
+            if getattr(loader, "persistent_workers", False):
+                loader._iterator = iter(loader) if position.workers_were_running else None
         self.restore(position.at_creation)
         iterator = make_iterator()
         self.restore(position.at_first_batch)
@@ -92,7 +92,8 @@ class Epoch:
 
     def _discard(self, iterator: Iterator[Any], batches: int) -> None:
         """Drop batches by their indices where that is possible, since loading them can take as long as training."""
-        loader, inner = self._loaders[0], []
+        loader = self._loaders[0]
+        inner: list[Any] = []
         by_index = (
             len(self._loaders) == 1
             and isinstance(loader, DataLoader)
@@ -117,7 +118,8 @@ class Epoch:
             if batches > in_flight:
                 if loader.num_workers:
                     say("skipping ahead in the data. Its order is exact, but random augmentations will differ.")
-                batches -= sum(1 for _ in islice(inner[0]._sampler_iter, batches - in_flight))
+                for _ in islice(inner[0]._sampler_iter, batches - in_flight):
+                    batches -= 1
         for _ in range(batches):
             next(iterator)
 

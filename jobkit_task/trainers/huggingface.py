@@ -12,9 +12,10 @@ import functools
 import json
 import math
 import os
+import sys
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, NamedTuple
 
 import torch
 
@@ -26,7 +27,7 @@ from ..saves import Save
 from . import huggingface_files as files
 from . import say_autosave_is_off
 from .data_position import Epoch, Position
-from .layers import layers_of
+from .layers import checksums_of, layers_of
 from .patches import Patches
 
 NEEDED = (
@@ -74,24 +75,36 @@ def install(module: ModuleType) -> None:
 
 
 def _drop_optimizers() -> None:
-    while _finished_saves:
+    # A script that has crashed may be resumed, and may then need them.
+    while _finished_saves and not hasattr(sys, "last_value"):
         files.drop_optimizer(_finished_saves.pop())
+
+
+class Batching(NamedTuple):
+    ranks: int
+    size: int
+    accumulation: int
+    examples: int | None
+
+    @property
+    def examples_per_step(self) -> int:
+        return self.ranks * self.size * self.accumulation
 
 
 class _AlreadyFinished(Exception):
     """Leaves train() once it has prepared the model and loaded the weights."""
 
 
-class _StepAtEpochStart(int):
-    """The Trainer divides the step to find its epoch, which is wrong if epochs differ in length or have none."""
+class _LocatedStep(int):
+    """The Trainer divides the step to find its epoch and its place there. This sees the answers, or changes them."""
 
-    choose_epoch: Callable[[int], int]
+    locate: Callable[[int], tuple[int, int]]
 
-    def __floordiv__(self, steps_per_epoch: int) -> int:  # type: ignore[override]
-        return self.choose_epoch(steps_per_epoch)
+    def __floordiv__(self, steps_per_epoch: int) -> int:
+        return self.locate(steps_per_epoch)[0]
 
-    def __mod__(self, steps_per_epoch: int) -> int:  # type: ignore[override]
-        return 0
+    def __mod__(self, steps_per_epoch: int) -> int:
+        return self.locate(steps_per_epoch)[1]
 
 
 class _TrainCall:
@@ -101,14 +114,16 @@ class _TrainCall:
         settings: dict[str, object] = {name: getattr(self._args, name) for name in SETTINGS}
         settings["examples"] = _length(trainer.train_dataset)
         self._autosave = Autosave(self._ranks, layers_of(trainer.model), settings)
-        self._epoch_number = -1
+        self._first_epoch = self._epoch_number = self._skipped_batches = 0
         self._epoch = Epoch([])
         self._last_event = ""
         self._gradients_pending = False
         self._loss: Any = None
         self._before_evaluation: dict[str, Any] | None = None
+        self._checksums: list[float] = []
         self._stretched = False
         # These serve a resume.
+        self._resuming_from: Save | None = None
         self._saved: dict[str, Any] = {}
         self._idling: Patches | None = None
         self._idle_batches = 0
@@ -123,7 +138,7 @@ class _TrainCall:
                 patches.wrap(trainer, "get_batch_samples", self._get_batches)
                 patches.wrap(trainer, "_maybe_log_save_evaluate", self._after_step_or_epoch)
                 patches.wrap(trainer, "_evaluate", self._evaluate)
-                patches.wrap(self._module, "skip_first_batches", self._note_skipped_batches)
+                patches.wrap(trainer, "_load_callback_state", self._load_state)
                 patches.callback(self._stop_idling)
                 if save:
                     theirs = self._ranks.from_first(lambda: self._newer_checkpoint(checkpoint, save))
@@ -153,31 +168,29 @@ class _TrainCall:
         elif event in ("on_step_end", "on_substep_end"):
             self._gradients_pending = event == "on_substep_end"
         elif event == "on_prediction_step" and self._before_evaluation and self._autosave.halt_is_due():
-            self._save(self._before_evaluation)
+            snapshot, self._before_evaluation = self._before_evaluation, None
+            if not any(self._ranks.gather(checksums_of(self._trainer.model) != self._checksums)):
+                self._save(snapshot)
         return control
 
     def _begin(self) -> None:
-        state = self._trainer.state
-        if self._saved:
-            state.global_step = int(state.global_step)
-            if "output" in self._saved:
-                raise _AlreadyFinished
-        else:
-            self._epoch_number = int(state.epoch or 0) - 1
+        """With auto_find_batch_size, one call may begin several times."""
+        for values in (vars(self._trainer), vars(self._trainer.state)):
+            values.update({name: int(value) for name, value in values.items() if isinstance(value, _LocatedStep)})
+        if "output" in self._saved:
+            raise _AlreadyFinished
+        self._epoch_number, self._loss, self._gradients_pending = self._first_epoch - 1, None, False
 
     def _begin_epoch(self) -> None:
         self._epoch_number += 1
         self._epoch = Epoch([self._trainer.callback_handler.train_dataloader])
         self._resumed_iterator = None
+        if self._epoch_number == self._first_epoch:
+            self._epoch.count(self._skipped_batches)
         if self._saved:
             self._idle_batches = self._saved["position"].batches
             if self._idle_batches:
                 self._start_idling()
-
-    def _note_skipped_batches(self, skip: Any, loader: Any, num_batches: int = 0) -> Any:
-        """The Trainer skips batches by itself when it resumes from the script's own checkpoint."""
-        self._epoch.count(num_batches)
-        return skip(loader, num_batches)
 
     def _get_batches(self, get_batches: Any, iterator: Any, count: int, *args: Any, **kwargs: Any) -> Any:
         """Between two steps nothing is half done, so this is where saves are made."""
@@ -221,7 +234,8 @@ class _TrainCall:
     def _evaluate(self, evaluate: Any, *args: Any, **kwargs: Any) -> Any:
         if self._saved:
             return None  # The evaluation that eval_on_start asks for was made in the first attempt.
-        if self._autosave.started and not self._gradients_pending:
+        if self._autosave.started and not self._gradients_pending and not files.is_sharded(self._trainer):
+            self._checksums = checksums_of(self._trainer.model)
             self._before_evaluation = self._snapshot(evaluating_after=self._last_event)
         try:
             return evaluate(*args, **kwargs)
@@ -247,10 +261,10 @@ class _TrainCall:
             "scaler": scaler.state_dict() if scaler else None,
         }
 
-    def _batching(self) -> tuple[int, int, int, int | None]:
+    def _batching(self) -> Batching:
         args, trainer = self._args, self._trainer
         size = trainer._train_batch_size if args.auto_find_batch_size else args.train_batch_size
-        return self._ranks.size, size, args.gradient_accumulation_steps, _length(trainer.train_dataset)
+        return Batching(self._ranks.size, size, args.gradient_accumulation_steps, _length(trainer.train_dataset))
 
     def _stateful_callbacks(self) -> Iterator[tuple[tuple[str, int], Any]]:
         names = []
@@ -301,19 +315,21 @@ class _TrainCall:
         trainer, args = self._trainer, self._args
         if trainer.is_deepspeed_enabled:
             self._autosave.require_same_size("DeepSpeed")
-        self._saved = save.state_of(self._ranks.rank)
+        self._resuming_from, saved = save, save.state_of(self._ranks.rank)
         if args.auto_find_batch_size:
-            trainer._train_batch_size = self._saved["batching"][1]
-        before, now = self._saved["batching"], self._batching()
-        self._autosave.announce_resume(exact=before == now)
+            trainer._train_batch_size = saved["batching"].size
+        before, now = saved["batching"], self._batching()
+        if save.finished:
+            self._autosave.announce_result()
+        else:
+            self._autosave.announce_resume(exact=before == now)
         files.read_when_asked(trainer, save.folder, patches)
-        patches.set(trainer, "_load_callback_state", self._load_state)
         if not args.auto_find_batch_size:
             patches.wrap(trainer, "get_train_dataloader", self._get_loader)
 
         # With larger or smaller steps, the epochs that remain take another number of steps.
-        epochs, max_steps, stretched = self._saved["planned"]
-        growth = (now[0] * now[1] * now[2]) / (before[0] * before[1] * before[2])
+        epochs, max_steps, stretched = saved["planned"]
+        growth = now.examples_per_step / before.examples_per_step
         if args.max_steps <= 0 and epochs == args.num_train_epochs and (stretched or growth != 1):
             self._stretched = True
             patches.set(args, "max_steps", save.step + max(1, math.ceil((max_steps - save.step) / growth)))
@@ -323,27 +339,37 @@ class _TrainCall:
         self._trainer._train_batch_size = self._args.train_batch_size
         return get_loader()
 
-    def _load_state(self) -> None:
+    def _load_state(self, load_callback_state: Any) -> None:
         """The Trainer calls this after it has read its state, and before it works out where to go on."""
         state = self._trainer.state
-        vars(state).update(self._saved["progress"], log_history=list(self._saved["log_history"]))
-        state.train_batch_size = self._trainer._train_batch_size
-        stateful = [callback for _, callback in self._stateful_callbacks()] + [self._trainer.control]
-        state.stateful_callbacks = type(state)(stateful_callbacks=stateful).stateful_callbacks
-        state.global_step = _StepAtEpochStart(state.global_step)
-        state.global_step.choose_epoch = self._choose_epoch
+        if self._resuming_from:
+            self._saved = self._resuming_from.state_of(self._ranks.rank)
+            vars(state).update(self._saved["progress"], log_history=self._saved["log_history"])
+            state.train_batch_size = self._trainer._train_batch_size
+            stateful = [callback for _, callback in self._stateful_callbacks()] + [self._trainer.control]
+            state.stateful_callbacks = type(state)(stateful_callbacks=stateful).stateful_callbacks
+        else:
+            load_callback_state()
+        state.global_step = _LocatedStep(state.global_step)
+        state.global_step.locate = self._locate_save if self._saved else self._locate_script_checkpoint
 
-    def _choose_epoch(self, steps_per_epoch: int) -> int:
+    def _locate_script_checkpoint(self, steps_per_epoch: int) -> tuple[int, int]:
+        self._first_epoch, steps = divmod(int(self._trainer.state.global_step), steps_per_epoch)
+        self._skipped_batches = 0 if self._args.ignore_data_skip else steps * self._args.gradient_accumulation_steps
+        return self._first_epoch, steps
+
+    def _locate_save(self, steps_per_epoch: int) -> tuple[int, int]:
+        """Start at the saved epoch's first step. Division would be wrong where epochs have no known length."""
         saved, now = self._saved, self._batching()
         before = saved["batching"]
         if before != now:
-            if now[3] is None:
-                steps = saved["position"].batches * before[0] * before[1] // (now[0] * now[1] * now[2])
+            if now.examples is None:
+                steps = saved["position"].batches * before.ranks * before.size // now.examples_per_step
             else:
                 saved["epoch"], steps = divmod(saved["progress"]["global_step"], steps_per_epoch)
-            saved.update(position=Position(batches=steps * now[2]), evaluating_after=None, control={}, batching=now)
-        self._epoch_number = saved["epoch"] - 1
-        return int(saved["epoch"])
+            saved.update(position=Position(steps * now.accumulation), evaluating_after=None, control={}, batching=now)
+        self._first_epoch = saved["epoch"]
+        return self._first_epoch, 0
 
     def _start_idling(self) -> None:
         trainer, zero = self._trainer, torch.zeros((), device=self._args.device)

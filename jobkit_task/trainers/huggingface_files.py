@@ -51,7 +51,8 @@ def read_when_asked(trainer: Any, folder: Path, patches: Patches) -> None:
 
     def load_optimizer(*args: Any, **kwargs: Any) -> None:
         if (folder / OPTIMIZER).exists():
-            optimizer, schedule = load(folder / OPTIMIZER)
+            # Several ranks' copies might not fit in one host's memory.
+            optimizer, schedule = load(folder / OPTIMIZER, onto_own_gpu=trainer.args.world_size > 1)
             trainer.optimizer.load_state_dict(optimizer)
             trainer.lr_scheduler.load_state_dict(schedule)
 

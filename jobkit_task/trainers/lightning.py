@@ -25,7 +25,7 @@ from ..ranks import Ranks
 from ..saves import Save, dump, load
 from . import say_autosave_is_off
 from .data_position import Epoch
-from .layers import layers_of
+from .layers import checksums_of, layers_of
 from .lightning_metrics import EpochMetrics
 from .patches import Patches
 
@@ -118,6 +118,7 @@ class _FitCall:
         self._settings = _settings(trainer, model)
         self._epoch = Epoch([])
         self._before_validation: dict[str, Any] | None = None
+        self._checksums: list[float] = []
         self._saved: dict[str, Any] = {}
         patches.wrap(trainer._checkpoint_connector, "_restore_modules_and_callbacks", self._choose_checkpoint)
         patches.wrap(trainer._signal_connector, "register_signal_handlers", self._keep_sigterm)
@@ -144,11 +145,14 @@ class _FitCall:
     def _choose_checkpoint(self, restore: Any, theirs: Any = None, *args: Any, **kwargs: Any) -> None:
         """This is the first moment at which the ranks can talk."""
         trainer = self._trainer
+        if trainer.state.fn != "fit":  # A callback is running test() or validate().
+            restore(theirs, *args, **kwargs)
+            return
         self._ranks = Ranks(alone=trainer.world_size == 1)
         self._autosave = Autosave(self._ranks, self._model, self._settings)
         self._patches.callback(self._autosave.close)
         save = self._autosave.newest
-        if save and self._ranks.from_first(lambda: _is_newer(theirs, save)):
+        if save and self._ranks.from_first(functools.partial(_is_newer, theirs, save)):
             self._ranks.say(f"resuming from {theirs}, which is newer than the save at step {save.step}.")
             save = None
         if not save:
@@ -184,7 +188,7 @@ class _FitCall:
         if self._saved:
             self._forget_restart()
             if self._saved["finished"]:
-                self._autosave.announce_resume()
+                self._autosave.announce_result()
                 self._restore_state(self._saved)
                 return
             self._rewind_to_epoch_start()
@@ -279,11 +283,12 @@ class _FitCall:
         return not loop.restarting and (loop._accumulated_batches_reached() or loop._num_ready_batches_reached())
 
     def _validate(self, validate: Any) -> Any:
-        if self._autosave.started and self._is_between_steps():
+        if self._autosave.started and self._is_between_steps() and not self._sharded:
             # Ranks can vote after each batch only if they all have the same number of batches.
             lengths = self._ranks.gather(sum(self._epoch_loop.val_loop.max_batches))
             if len(lengths) == 1 or 0 < min(lengths) == max(lengths) < float("inf"):
                 self._before_validation = self._snapshot(validating=True)
+                self._checksums = checksums_of(self._trainer.lightning_module)
         try:
             return validate()
         finally:
@@ -291,7 +296,9 @@ class _FitCall:
 
     def _validation_step(self, step: Any, *args: Any, **kwargs: Any) -> Any:
         if self._before_validation and self._autosave.halt_is_due():
-            self._save(self._before_validation)
+            snapshot, self._before_validation = self._before_validation, None
+            if not any(self._ranks.gather(checksums_of(self._trainer.lightning_module) != self._checksums)):
+                self._save(snapshot)
         return step(*args, **kwargs)
 
     def _batching(self) -> tuple[int, float, int]:

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import io
 import pickle
+import sys
 from typing import Any
 
 import torch
-from torchmetrics import Metric
 
 CONNECTOR_METRICS = ("_callback_metrics", "_logged_metrics", "_progress_bar_metrics")
+# By these Lightning knows an epoch's first batch, at which it resets the sums.
+CONNECTOR_PLACE = ("_first_loop_iter", "_current_fx")
 
 
 class EpochMetrics:
@@ -20,6 +22,8 @@ class EpochMetrics:
 
     def __init__(self, trainer: Any) -> None:
         self._trainer, self._module = trainer, trainer.lightning_module
+        base_class = next(kind for kind in reversed(type(self._module).__mro__) if kind.__name__ == "LightningModule")
+        self._inherited = set(vars(base_class()))
         self._at_start = {name: _outline(value) for name, value in vars(self._module).items()}
 
     def capture(self) -> tuple[bytes, list[Any]] | None:
@@ -38,7 +42,8 @@ class EpochMetrics:
         state = {
             "logged": dict(trainer.fit_loop.epoch_loop._results),
             "reported": {name: getattr(trainer._logger_connector, name) for name in CONNECTOR_METRICS},
-            "metrics": {name: _metric_state(it) for name, it in self._module.named_modules() if isinstance(it, Metric)},
+            "place": {name: getattr(trainer._logger_connector, name) for name in CONNECTOR_PLACE},
+            "metrics": {name: _metric_state(it) for name, it in self._module.named_modules() if _is_metric(it)},
             "attributes": self._changed_attributes(),
         }
         try:
@@ -60,6 +65,7 @@ class EpochMetrics:
         trainer.fit_loop.epoch_loop._results.update(state["logged"])
         for name, values in state["reported"].items():
             getattr(trainer._logger_connector, name).update(values)
+        vars(trainer._logger_connector).update(state["place"])
         for name, metric in self._module.named_modules():
             vars(metric).update(state["metrics"].get(name, {}))
         vars(self._module).update(state["attributes"])
@@ -72,11 +78,12 @@ class EpochMetrics:
         return {
             name: value
             for name, value in vars(self._module).items()
-            if not name.startswith("_")
-            and name != "training"
-            and _outline(value) != self._at_start.get(name)
-            and _is_plain(value)
+            if name not in self._inherited and _outline(value) != self._at_start.get(name) and _is_plain(value)
         }
+
+
+def _is_metric(module: Any) -> bool:
+    return isinstance(module, sys.modules["torchmetrics"].Metric)
 
 
 def _metric_state(metric: Any) -> dict[str, Any]:

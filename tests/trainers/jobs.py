@@ -69,7 +69,7 @@ class Job:
         assert re.fullmatch(r"halted and saved at step \d+\.", attempt.said[-1]), attempt.log
         return attempt
 
-    def attempt(self, place=None, send=signal.SIGTERM, rank=0, tasks=1, env=None):
+    def attempt(self, place=None, send=signal.SIGTERM, rank=0, tasks=1, env=None, to_first_process=False):
         """Only `rank` gets the signal, so the others must learn of it from that one."""
         log, pause = self.folder / f"log-{len(self.attempts) + 1}", self.folder / "paused"
         shared = {**self._variables(tasks), "PAUSE_FILE": str(pause), "PAUSE_RANK": str(rank), **(env or {})}
@@ -80,7 +80,7 @@ class Job:
             if place:
                 eventually(lambda: pause.is_symlink() or any(it.poll() is not None for it in processes), place, 300)
                 assert pause.is_symlink(), f"never reached {place}:\n{log.read_text()}"
-                os.kill(int(os.readlink(pause)), send)
+                os.kill(processes[0].pid if to_first_process else int(os.readlink(pause)), send)
                 pause.unlink()
             codes = [process.wait(300) for process in processes]
         finally:

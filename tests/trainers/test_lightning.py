@@ -1,5 +1,6 @@
 """Scripts that use Lightning's Trainer and know nothing of jobkit."""
 
+import json
 import signal
 
 import pytest
@@ -80,3 +81,23 @@ def test_the_tuner_is_left_alone_and_the_fit_after_it_resumes(new_job):
     unbroken, job = new_job("newest", command).finish(env={"JOBKIT_AUTOSAVE_SECONDS": "0"}), new_job("newest", command)
     job.halt_at("step 2.3")
     assert job.finish().results == unbroken.results
+
+
+def test_the_process_that_spawned_the_ranks_passes_the_signal_on_and_waits_for_their_save(new_job):
+    job = new_job("newest", fit(examples=120, strategy="ddp_spawn", devices=2, max_epochs=1000))
+    halted = job.halt_at("step 0.3", to_first_process=True)
+    assert job.saves() == [f"1-step-{len(halted.steps())}"]
+
+
+def test_weights_that_are_swapped_in_for_validation_are_not_saved(same_as_unbroken):
+    same_as_unbroken("newest", fit(use=["other weights"]), ["validating 11"])
+
+
+def test_an_unseeded_script_with_persistent_workers_sees_each_row_once_in_each_epoch(new_job):
+    loader = {"num_workers": 2, "persistent_workers": True}
+    job = new_job("newest", fit(use=["unseeded", "slow loading"], loader=loader, examples=60, max_epochs=2))
+    job.halt_at("step 0.9")
+    job.halt_at("step 1.20")
+    assert "skipping ahead in the data" in job.finish().log
+    rows = [row for attempt in job.attempts for line in attempt.places("rows .*") for row in json.loads(line[5:])]
+    assert sorted(rows[:60]) == sorted(rows[60:]) == list(range(60))

@@ -1,4 +1,4 @@
-"""A fine-tune as the transformers tutorials write it. The argument is JSON, with TrainingArguments and a few options."""
+"""A fine-tune as the transformers tutorials write it. The argument is JSON: TrainingArguments and a few options."""
 
 import json
 import os

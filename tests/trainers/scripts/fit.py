@@ -26,7 +26,7 @@ class Noisy(Dataset):
         return len(self.points)
 
     def __getitem__(self, index):
-        return self.points[index] + 0.1 * torch.randn(4), self.points[index].sum(0, keepdim=True)
+        return self.points[index] + 0.1 * torch.randn(4), self.points[index].sum(0, keepdim=True), index
 
 
 class Stream(IterableDataset):
@@ -50,6 +50,7 @@ class Model(L.LightningModule):
         self.error(guess, batch[1])
         self.log_dict({"loss": loss, "error": self.error}, on_epoch=True)
         self.losses.append(loss.detach())
+        reached(f"rows {batch[2].tolist()}", self.global_rank)
         reached(f"{self.stage}step {self.current_epoch}.{index}", self.global_rank)
         return loss
 
@@ -71,8 +72,21 @@ class Model(L.LightningModule):
         return [optimizer], [torch.optim.lr_scheduler.StepLR(optimizer, 1, 0.7)]
 
 
+class ValidateWithOtherWeights(L.Callback):
+    """Swaps the weights in place, as the callbacks that keep a moving average do."""
+
+    def on_validation_start(self, trainer, model):
+        for parameter in model.parameters():
+            parameter.data.neg_()
+
+    on_validation_end = on_validation_start
+
+
 def main():
-    L.seed_everything(0)
+    if "unseeded" not in use:
+        L.seed_everything(0)
+    if "slow loading" in use:
+        importlib.import_module("jobkit_task.trainers.data_position").LONGEST_RELOAD_SECONDS = 0
     if "handler" in use:
         signal.signal(signal.SIGTERM, lambda *_: reached("own handler"))
     model, rows = Model(), Noisy(options.pop("examples", 22))
@@ -87,6 +101,7 @@ def main():
         else:
             best = L.callbacks.ModelCheckpoint(monitor="val_loss")
         callbacks = [best, *[L.callbacks.EarlyStopping("val_loss", 100, patience=2)] * ("early stopping" in use)]
+        callbacks += [ValidateWithOtherWeights()] * ("other weights" in use)
         trainer = L.Trainer(**{"accelerator": "cpu", "max_epochs": 3, "callbacks": callbacks, **options})
         if "tuner" in use:
             L.tuner.Tuner(trainer).lr_find(model, train, num_training=14)
