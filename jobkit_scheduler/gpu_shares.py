@@ -14,6 +14,8 @@ from jobkit_scheduler.placement.pool import Host
 RESOURCES = ("cpu", "memory")
 # The part of a node that is left to the system's pods and to tasks without GPUs, at least and at most.
 LEAST_KEPT, MOST_KEPT = 0.1, 0.5
+# What a task without GPUs reserves by default. A larger request was the user's own choice, and is kept.
+LEAST = {"cpu": 1, "memory": 1 << 30}
 # SKU -> resource -> the amount for each GPU.
 Rates = dict[str, dict[str, float]]
 
@@ -48,7 +50,7 @@ def shares(job: Job, rates_by_sku: Rates, owned_skus: Iterable[str]) -> dict[str
             # The task's sidecars, and the job's own tasks without GPUs, must still fit beside it.
             largest = max((float(asked[other].get(resource, 0)) for other in without_gpus), default=0)
             beside = float(asked[name].get(resource, 0)) - own + largest * math.ceil(tasks_without / tasks_with)
-            amount = max(whole - beside, min(whole, 1) if resource == "cpu" else own or min(whole, 1 << 30))
+            amount = max(whole - beside, own if own > LEAST[resource] else min(whole, LEAST[resource]))
             found.setdefault(name, {})[resource] = _quantity(resource, amount)
     return found
 

@@ -60,3 +60,4 @@ def test_a_share_fits_beside_the_systems_pods_but_one_large_pod_cannot_shrink_it
 
 def test_a_share_is_no_more_than_the_operator_has_given_a_gpu(resources):
     assert resources("gpus: 2", rates(BIG, H100=Sku(1, 4, 8 * GIB))) == ("8000m", "16384Mi", "16384Mi")
+    assert resources("gpus: 2", rates(BIG, H100=Sku(1, 0.25, GIB // 4))) == ("500m", "512Mi", "512Mi")
