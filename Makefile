@@ -10,7 +10,7 @@ ADAPTDL_TESTS = tests/api/test_adaptdl_webhook.py tests/api/test_elastic.py
 
 .PHONY: setup system-packages bundle lock lab-check lab-bundle lab-up lab-down demo lint
 .PHONY: test test-quick test-unit test-api test-adaptdl test-lab test-faults bench
-.PHONY: setup-slow test-slow test-slow-unit test-slow-lab test-scenarios
+.PHONY: setup-slow test-slow test-slow-unit test-slow-trainers test-slow-lab test-scenarios
 
 setup: .venv/installed
 
@@ -85,7 +85,7 @@ test-faults: setup lab-bundle
 
 # It takes hours, so a part that fails does not keep the later ones from running.
 test-slow: setup-slow
-	@$(MAKE) --no-print-directory --jobs=1 --keep-going test-slow-unit test-slow-lab test-scenarios test-faults
+	@$(MAKE) --no-print-directory --jobs=1 --keep-going test-slow-unit test-slow-trainers test-slow-lab test-scenarios test-faults
 
 setup-slow: setup
 	@scripts/system-packages --slow
@@ -93,6 +93,9 @@ setup-slow: setup
 
 test-slow-unit: setup-slow
 	pytest tests/unit -m slow
+
+test-slow-trainers: setup-slow
+	pytest tests/trainers
 
 test-slow-lab: setup-slow
 	@$(BLOCKING) BUNDLE=--tensorflow scripts/on-fresh-lab pytest tests/lab -m slow --ignore=tests/lab/faults
