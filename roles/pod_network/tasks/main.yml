@@ -17,6 +17,28 @@
     msg: "{{ inventory_hostname }} has not registered with the cluster. See `journalctl -u kubelet` there."
   when: __pod_network_built_in and inventory_hostname not in __pod_network_nodes.stdout | pod_routes
 
+- name: Install nftables
+  bundled_packages:
+    names: [nftables]
+    repository: "{{ __cluster_package_repository }}"
+  when: __pod_network_built_in
+
+- name: Install the plugin that keeps users apart
+  ansible.builtin.copy:
+    src: isolation.py
+    dest: "{{ __pod_network_plugin }}"
+    mode: "0755"
+  when: __pod_network_built_in
+
+# With the users too, so that no two of them get one tag.
+- name: Name the users for that plugin
+  ansible.builtin.copy:
+    content: "{{ __pod_network_isolation | to_nice_json }}\n"
+    dest: "{{ __pod_network_isolation_file }}"
+    mode: "0644"
+  when: __pod_network_built_in
+  tags: [users]
+
 - name: Describe the pod network
   ansible.builtin.template:
     src: "{{ item.name }}"

@@ -33,6 +33,12 @@ fi
 
 [ -d /proc/sys/net/bridge ] || modprobe br_netfilter
 setting bridge/bridge-nf-call-iptables
+{% if __pod_network_built_in %}
+[ ! -d /proc/sys/net/ipv6 ] || setting bridge/bridge-nf-call-ip6tables
+{{ __pod_network_plugin }} {{ __pod_network_isolation_file }}
+{% else %}
+if nft delete table inet jobkit 2>/dev/null; then echo "left it to the network plugin to keep users apart"; fi
+{% endif %}
 setting ipv4/ip_forward
 # Docker sets the FORWARD policy to DROP.
 rule iptables filter FORWARD -s $pods -j ACCEPT

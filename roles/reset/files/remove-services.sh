@@ -10,12 +10,18 @@ if [ -e /etc/systemd/system/jobkit-registry-token.service ]; then
 fi
 for unit in "$@"; do
   if [ -e "/etc/systemd/system/$unit" ]; then
-    systemctl disable --now --quiet "$unit"
+    case $unit in
+      *@.service) ;; # A template cannot be stopped.
+      *) systemctl disable --now --quiet "$unit" ;;
+    esac
     rm "/etc/systemd/system/$unit"
     echo "removed $unit"
   fi
 done
 systemctl daemon-reload
+
+rm -rf /usr/lib/cni/jobkit-isolation /usr/libexec/cni/jobkit-isolation /run/jobkit-isolation
+if nft delete table inet jobkit 2>/dev/null; then echo "removed the rules in nftables"; fi
 
 command -v iptables-save >/dev/null || exit 0
 if ip link delete cni0 2>/dev/null; then echo "removed cni0"; fi
