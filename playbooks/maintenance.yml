@@ -1,7 +1,6 @@
 ---
 - name: Schedule backups and certificate renewal
-  hosts: control
+  hosts: "{{ __maintenance_hosts | default('all') }}"
   become: true
-  any_errors_fatal: true
   roles:
     - {role: maintenance, tags: [maintenance]}

@@ -24,6 +24,16 @@
 - name: Mount the shared file system, which holds the backups
   ansible.builtin.import_playbook: nfs.yml
 
+- name: Look for copies of the backups
+  hosts: all
+  become: true
+  any_errors_fatal: true
+  tasks:
+    - name: Look for copies of the backups
+      ansible.builtin.import_role:
+        name: maintenance
+        tasks_from: find_copies
+
 - name: Restore the keys and the registry
   hosts: control
   become: true
@@ -35,8 +45,22 @@
         name: restore
         tasks_from: database
 
+- name: Start the restored control plane
+  hosts: control
+  become: true
+  any_errors_fatal: true
+  roles: [kubernetes_node, kubernetes_control]
+  tasks:
+    - name: Give every volume its folder
+      ansible.builtin.import_role:
+        name: restore
+        tasks_from: volumes
+      when: not cluster_existing_storage_class
+
 - name: Install the rest around them
   ansible.builtin.import_playbook: ../site.yml
+  vars:
+    __users_undecided_may_wait: true
 
 - name: Wait for the platform
   hosts: control

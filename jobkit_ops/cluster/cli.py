@@ -15,6 +15,8 @@ from typer import Argument, Option
 from jobkit.errors import JobkitError
 from jobkit_ops import FROM_WHEEL
 from jobkit_ops.cluster import inventory, playbooks
+from jobkit_ops.cluster.hosts_file import HostsFile
+from jobkit_ops.cluster.hosts_file import read as read_hosts_file
 from jobkit_ops.cluster.playbooks import Options
 from jobkit_ops.system import say
 
@@ -51,6 +53,7 @@ Check = Annotated[bool, Option("--check", help="Say what would change, and chang
 Limit = Annotated[str | None, Option(metavar="HOSTS", help="Only these hosts or groups, with commas between them.")]
 Bundle = Annotated[Path | None, Option(exists=True, file_okay=False, help="In place of cluster_bundle_dir.")]
 Nodes = Annotated[list[str], Argument(metavar="NODE...", help="By their names in the inventory.")]
+Users = Annotated[list[str], Argument(metavar="USER...", help="By their names in cluster_users.")]
 Force = Annotated[bool, Option("--force", help="Also delete pods that nothing would create again.")]
 Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
 
@@ -69,6 +72,11 @@ def _play(playbook: str, options: Options, **variables: object) -> None:
     say(f"{summary}, in {time.monotonic() - began:.0f} s.")
 
 
+def _apply_users(options: Options, **variables: object) -> None:
+    # Only the control host takes part, so a worker that is down holds nothing up.
+    _play("site.yml", replace(options, tags="users", limit="control"), **variables)
+
+
 def _confirm(word: str, warning: str) -> None:
     if not sys.stdin.isatty():
         raise JobkitError(f"{warning} There is no terminal to ask on: add --yes.")
@@ -80,9 +88,14 @@ def _confirm(word: str, warning: str) -> None:
 def init(
     folder: Annotated[Path, Argument(help="A new folder for the inventory.")],
     hosts: Annotated[list[str] | None, Argument(metavar="[NAME=]HOST...", help="The control host comes first.")] = None,
-    hosts_file: Annotated[Path | None, Option(exists=True, dir_okay=False, help="More hosts, one on a line.")] = None,
+    hosts_file: Annotated[
+        Path | None,
+        Option(exists=True, dir_okay=False, help="More hosts: a list, or an Ansible inventory in INI or YAML."),
+    ] = None,
     user: Annotated[list[str] | None, Option(metavar="NAME", help="A user of the cluster. Repeatable.")] = None,
-    ssh_user: Annotated[str, Option(metavar="NAME", help="root, or an account with sudo.")] = "root",
+    ssh_user: Annotated[
+        str | None, Option(metavar="NAME", help="root, or an account with sudo. [default: the file's, or root]")
+    ] = None,
     control_runs_jobs: Annotated[
         bool, Option("--control-runs-jobs", help="Make the control host a worker too. A lone host always is.")
     ] = False,
@@ -91,12 +104,16 @@ def init(
     ] = None,
 ) -> None:
     """Write a commented inventory from a list of hosts."""
-    lines = hosts_file.read_text(errors="replace").splitlines() if hosts_file else []
-    listed = [word for line in lines for word in line.partition("#")[0].split()]
-    servers = [inventory.parse_server(text) for text in [*(hosts or []), *listed]]
-    listed_server = next((server for server in servers if server.name == storage), None)
-    nfs_server = listed_server or (inventory.parse_server(storage) if storage else None)
-    inventory.write(folder, servers, user or [], ssh_user, control_runs_jobs, nfs_server)
+    listed = read_hosts_file(hosts_file, ssh_user) if hosts_file else HostsFile()
+    if hosts and listed.names_control:
+        raise JobkitError(f"{hosts[0]} would be the control host, and {hosts_file} names one. Put all the hosts there.")
+    servers = [*map(inventory.parse_server, hosts or []), *listed.servers]
+    named = next((server for server in [*servers, listed.storage] if server and server.name == storage), None)
+    nfs_server = named or (inventory.parse_server(storage) if storage else listed.storage)
+    login, runs_jobs = ssh_user or listed.ssh_user or "root", control_runs_jobs or listed.control_runs_jobs
+    inventory.write(folder, servers, user or [], login, runs_jobs, nfs_server)
+    if listed.unused:
+        say(f"These groups and variables of {hosts_file} were not copied: {', '.join(listed.unused)}.")
     place = ["--folder", str(folder / "state/bundle")] if FROM_WHEEL else []
     build = shlex.join(["sudo", sys.executable, "-m", "jobkit_ops.bundle", "build", "--source", "upstream", *place])
     say(f"Wrote {folder}. Read {folder / inventory.SETTINGS}, then:\n  {build}\n  jobkit cluster up -i {folder}")
@@ -173,6 +190,39 @@ def remove_node(
 
 
 @app.command()
+def replace_credentials(
+    users: Users,
+    inventories: Inventories = None,
+    extra: ExtraVars = None,
+    ask_pass: AskPass = False,
+    verbose: Verbose = False,
+) -> None:
+    """Revoke users' kubeconfigs and issue new ones. Their jobs run on."""
+    _apply_users(_options(inventories, extra, ask_pass, verbose), users_new_credentials=users)
+    say("The new kubeconfigs are in the inventory's state/users. Hand them out.")
+
+
+@app.command()
+def reuse_name(
+    users: Users,
+    same_person: Annotated[
+        bool,
+        Option(
+            "--same-person/--new-person",
+            help="Give the former user's files, Secrets, jobs and images back, or set them aside.",
+        ),
+    ],
+    inventories: Inventories = None,
+    extra: ExtraVars = None,
+    ask_pass: AskPass = False,
+    verbose: Verbose = False,
+) -> None:
+    """Admit users who have a former user's name. List them in the inventory first."""
+    choice = "users_same_person" if same_person else "users_new_person"
+    _apply_users(_options(inventories, extra, ask_pass, verbose), **{choice: users})
+
+
+@app.command()
 def upgrade(
     inventories: Inventories = None,
     bundle: Bundle = None,
@@ -192,7 +242,7 @@ def upgrade(
 def backup(
     inventories: Inventories = None, extra: ExtraVars = None, ask_pass: AskPass = False, verbose: Verbose = False
 ) -> None:
-    """Back up now. It saves etcd, the keys, and the registry's accounts and images."""
+    """Back up now. It saves etcd, the keys and the registry, encrypted, and copies that to another host."""
     _play("playbooks/backup.yml", _options(inventories, extra, ask_pass, verbose))
 
 

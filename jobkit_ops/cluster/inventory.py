@@ -5,10 +5,11 @@ import json
 import shutil
 import socket
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ruamel.yaml import YAML
+from yaml import safe_dump
 
 from jobkit.errors import JobkitError
 from jobkit_ops import FROM_WHEEL, ROOT
@@ -30,7 +31,7 @@ workers:
   hosts:
 {workers}"""
 STORAGE = """
-# Runs the NFS server for users' files and the backups. A host of its own outlives the control host.
+# Runs the NFS server for users' files and the backups. On a host of its own, the files outlive the control host.
 # To use a server or a mount that exists already, delete this group and see group_vars/all/main.yml.
 storage:
   hosts:
@@ -42,6 +43,8 @@ class Server:
     name: str
     ssh_target: str
     address: str
+    login: dict[str, object] = field(default_factory=dict, compare=False)
+    """More of Ansible's variables that say how SSH reaches it."""
 
     def mention(self) -> str:
         """The line for a group, if an earlier one has the address."""
@@ -49,8 +52,12 @@ class Server:
         return f"    {name}:\n"
 
     def line(self) -> str:
-        address = "" if self.address == self.ssh_target else f", cluster_address: {self.address}"
-        return f"{self.mention().rstrip()} {{ansible_host: {self.ssh_target}{address}}}\n"
+        address = {} if self.address == self.ssh_target else {"cluster_address": self.address}
+        # The way through JSON turns Ansible's own kinds of text and number into plain ones.
+        settings = json.loads(json.dumps({"ansible_host": self.ssh_target, **address, **self.login}))
+        return (
+            f"{self.mention().rstrip()} {safe_dump(settings, default_flow_style=True, sort_keys=False, width=10_000)}"
+        )
 
 
 def parse_server(text: str) -> Server:

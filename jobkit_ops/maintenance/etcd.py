@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import base64
+import json
 import shutil
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from .host import Failure, Host, run
@@ -15,6 +19,19 @@ PKI = "/etc/kubernetes/pki/etcd"
 # Kubelets remember revisions from after the snapshot, and would miss changes until etcd had passed those again.
 REVISION_BUMP = 1_000_000_000
 PULL_TRIES = 10
+CONTAINER = "jobkit-restored-etcd"
+
+
+@dataclass(frozen=True)
+class Database:
+    etcdctl: tuple[str, ...]
+
+    def read(self, prefix: str) -> dict[str, bytes]:
+        found = json.loads(run(*self.etcdctl, "get", "--prefix", prefix, "--write-out=json")).get("kvs", [])
+        return {base64.b64decode(entry["key"]).decode(): base64.b64decode(entry["value"]) for entry in found}
+
+    def delete(self, key: str) -> None:
+        run(*self.etcdctl, "del", key)
 
 
 def _tool(image: str, program: str, *arguments: str, mounts: list[str]) -> None:
@@ -44,11 +61,26 @@ def save(host: Host, target: Path) -> None:
         shutil.copyfile(Path(scratch, "snapshot"), target)
 
 
-def restore(host: Host, snapshot: Path, image: str) -> None:
-    """Fills the data folder, which kubeadm then starts etcd on."""
+@contextmanager
+def _opened(folder: Path, image: str) -> Iterator[Database]:
+    """Run etcd on a data folder, where nothing else can reach it."""
+    options = ["--detach", f"--name={CONTAINER}", "--network=none", "--user=0", f"--volume={folder}:/data"]
+    database = Database(("docker", "exec", CONTAINER, "etcdctl", "--dial-timeout=300s", "--command-timeout=300s"))
+    run("docker", "run", *options, "--entrypoint=etcd", image, "--data-dir=/data")
+    try:
+        yield database
+    finally:
+        run("docker", "stop", CONTAINER)
+        run("docker", "rm", CONTAINER)
+
+
+def restore(host: Host, snapshot: Path, image: str, amend: Callable[[Database], str]) -> str:
+    """Fill the data folder, which kubeadm then starts etcd on. `amend` edits it first, and its report is returned."""
     if (DATA_DIR / "member").exists():
         raise Failure(f"{DATA_DIR} holds a database already. playbooks/restore.yml sets that aside first.")
     _pull(image)
+    with suppress(Failure):
+        run("docker", "rm", "--force", CONTAINER)  # A killed run may have left it.
     peer = f"https://{host.address}:2380"
     DATA_DIR.mkdir(mode=0o700, exist_ok=True)
     # Inside the data folder, which may be a disk of its own.
@@ -63,4 +95,7 @@ def restore(host: Host, snapshot: Path, image: str) -> None:
             *[f"--bump-revision={REVISION_BUMP}", "--mark-compacted"],
             mounts=[f"{scratch}:/scratch"],
         )
+        with _opened(Path(scratch, "data"), image) as database:
+            report = amend(database)
         Path(scratch, "data/member").rename(DATA_DIR / "member")
+    return report

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import json
 import re
+import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,6 +44,18 @@ class Host:
 
     def blob(self, checksum: str) -> Path:
         return self.registry_store / "blobs/sha256" / checksum[:2] / checksum / "data"
+
+    @contextmanager
+    def private_scratch(self) -> Iterator[Path]:
+        """A folder on this host's own disk, for what is not encrypted. It is emptied of what a killed run left."""
+        folder = self.root / "var/lib/jobkit/scratch"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder)
 
     def image_of(self, component: str) -> str:
         """The image that a part of the control plane runs."""

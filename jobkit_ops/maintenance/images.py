@@ -21,6 +21,8 @@ ELASTIC_JOBS = "adaptdljobs.adaptdl.petuum.com"
 # What `jobkit submit` tags its builds with.
 AUTOMATIC_TAG = re.compile(r"[0-9a-f]{12}")
 REFERENCE = re.compile(r"[^/]+/(?P<repository>[^:@]+)(?::(?P<tag>[^@]+))?(?:@sha256:(?P<digest>\w+))?")
+# Where role users sets a former user's images aside.
+SET_ASIDE = "former/"
 SHOWN = 50
 
 
@@ -78,6 +80,7 @@ def unneeded(host: Host, in_use: list[str], rules: Rules, now: float) -> list[Im
         named = image.repository not in ours and not all(map(AUTOMATIC_TAG.fullmatch, image.tags))
         return (
             any((image.repository, version) in used for version in (image.digest, *image.tags))
+            or image.repository.startswith(SET_ASIDE)
             or now - image.pushed < rules.keep_days * DAY
             or (named and not rules.named_too)
         )

@@ -40,7 +40,7 @@ CERTIFICATES = (
     "/etc/jobkit/pki/ca.crt",
     "/etc/jobkit/registry/tls.crt",
 )
-MAINTENANCE = ("backup", "renew-certificates", "clean-registry")
+MAINTENANCE = ("backup", "copy-backups", "renew-certificates", "clean-registry")
 NVIDIA, DISPLAY_CONTROLLER = "0x10de", "0x03"
 LOCAL_FILE_SYSTEMS = ("ext2/ext3", "xfs", "btrfs", "zfs", "overlayfs")
 DNS_ATTEMPTS = 3
@@ -118,11 +118,19 @@ def maintenance(timeout: int) -> dict[str, Any] | None:
     settings = Path("/etc/jobkit/maintenance.json")
     if not settings.exists():
         return None
-    folder = json.loads(settings.read_text())["backup_dir"]
+    given, public_key = json.loads(settings.read_text()), Path("/etc/jobkit/backups/public-key")
+    folder = given["backup_dir"]
+    files = output_of(timeout, "find", folder, "-maxdepth", "2", "-printf", "%P\\n") or ""
+    backups = sorted(re.findall(r"^\d{8}T\d{6}Z$", files, re.MULTILINE))
+    manifest = output_of(timeout, "cat", f"{folder}/{backups[-1]}/manifest.json") if backups else None
     kind = output_of(timeout, "stat", "--file-system", "--format=%T", folder) or ""
     return {
         "backup_dir": folder,
-        "backups": re.findall(r"^\d{8}T\d{6}Z$", output_of(timeout, "ls", folder) or "", re.MULTILINE),
+        "backups": backups,
+        "has_plain": bool(re.search(r"^(blobs/.*|.*/(etcd\.db|\w+\.tar))$", files, re.MULTILINE)),
+        "public_key": public_key.read_text().strip() if public_key.exists() else "",
+        "latest_public_key": "".join(re.findall(r'"public_key": "(\w+)"', manifest or "")),
+        "copy_hosts": given.get("copy_hosts", []),
         "backups_on_own_disk": kind.strip() in LOCAL_FILE_SYSTEMS,
         "timers": {name: unit(f"jobkit-{name}.timer", timeout) for name in MAINTENANCE},
         "runs": {name: unit(f"jobkit-{name}.service", timeout) for name in MAINTENANCE},

@@ -12,7 +12,9 @@ from jobkit import __version__, cells
 from jobkit.model.job import Job
 from jobkit.model.layout import Layout
 from jobkit.model.reports import Ledger, from_config_map
-from jobkit_ops.maintenance import backups
+from jobkit_ops.cluster import backup_key
+from jobkit_ops.maintenance import backups, restoring
+from jobkit_ops.maintenance.credentials import Record
 from jobkit_ops.maintenance.host import Host
 from jobkit_ops.users import grants
 from jobkit_scheduler.files.logs import read_logs
@@ -86,9 +88,10 @@ def test_a_backup_is_restored(tmp_path, release):
     unpack(release / "backups.tar.gz", tmp_path)
     host = Host("head", "192.0.2.10", tmp_path / "backups", tmp_path / "root/registry", tmp_path / "root")
     host.registry_data_dir.mkdir(parents=True)
-    backup = backups.choose(host, "latest", "v1.34.3")
-    backups.restore_files(host, backup)
-    assert (backup.folder / backups.SNAPSHOT).read_text() == "snapshot"
+    key = "\n".join(backup_key.private_keys(release / "backup.key"))
+    backup = restoring.choose(host, "latest", "v1.34.3", key)
+    restoring.restore_files(host, backup, key, Record(0, {}))
+    assert restoring.extract(backup, backups.SNAPSHOT, key, tmp_path).read_text() == "snapshot"
     assert (host.kubernetes_dir / "pki/ca.key").read_text() == "etc/kubernetes/pki/ca.key"
     link = host.registry_store / "repositories/users/ada/image/_manifests/tags/v1/current/link"
     assert host.blob(link.read_text().removeprefix("sha256:")).read_text() == "layer"

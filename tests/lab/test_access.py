@@ -131,7 +131,7 @@ def test_the_playbook_halts_jobs_that_lost_their_grant_or_their_owner(lab, guest
         assert not GUEST.exists()
         assert refusal(lab.jobkit("--kubeconfig", old, "ls", check=False))
     finally:
-        lab.site("--tags", "users")
+        lab.site("--tags", "users", users_same_person="guest")
     assert "does not accept your kubeconfig" in refusal(lab.jobkit("--kubeconfig", old, "ls", check=False))
     assert Client(str(GUEST)).get("orphan").phase == "Halted"
     lab.client.resume("loses")

@@ -75,7 +75,7 @@ def test_removing_a_user_revokes_their_kubeconfig_and_keeps_their_data(lab, tmp_
     old.write_text((LAB / "users/guest.kubeconfig").read_text())
     lab.jobkit("--kubeconfig", old, "cp", "README.md", ":kept")
     lab.site("--tags", "users", cluster_users=[{"name": "demo"}])
-    lab.site("--tags", "users")
+    lab.site("--tags", "users", users_same_person="guest")
     eventually(lambda: lab.jobkit("--kubeconfig", old, "ls", check=False).returncode)
     assert "does not accept your kubeconfig" in refusal(lab.jobkit("--kubeconfig", old, "ls", check=False))
     assert "kept" in lab.jobkit("--kubeconfig", LAB / "users/guest.kubeconfig", "ls", ":").stdout

@@ -5,6 +5,7 @@ It replaces any lab that is up, and leaves none. The hosts are Debian 12 and 13,
 
 import json
 import re
+import shutil
 import sys
 import time
 from functools import partial
@@ -199,6 +200,7 @@ def test_a_destroyed_control_host_is_restored_and_a_halted_job_resumes(timed, tm
     lab.ssh("control1", "systemctl start jobkit-backup.service")
 
     control.destroy([CONTROL])
+    shutil.rmtree(SHARED / "jobkit-backups")  # They go with a control host that is also the file server.
     control.start([CONTROL], "debian-13")
     assert "jobkit cluster restore" in " ".join(cluster("up", check=False).stderr.split())
     timed("restore", "--yes")

@@ -5,12 +5,17 @@ import pytest
 from jobkit_ops.cluster import doctor
 from jobkit_ops.cluster.doctor import hosts, kubernetes
 from jobkit_ops.cluster.doctor.findings import as_text
+from tests.control_host import KEY, PUBLIC_KEY
 
 TIMER, RUN = {"UnitFileState": "enabled", "ActiveState": "active"}, {"ExecMainStatus": "0"}
 MAINTENANCE = {
     "backup_dir": "/backups",
     "backups": ["20260101T030000Z"],
     "backups_on_own_disk": False,
+    "copy_hosts": [],
+    "has_plain": False,
+    "public_key": PUBLIC_KEY,
+    "latest_public_key": PUBLIC_KEY,
     "timers": {"backup": TIMER},
     "runs": {"backup": RUN},
 }
@@ -27,8 +32,15 @@ SURVEY = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _operators_key(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "backup.key").write_text(KEY)
+
+
 def report(is_control=False, **survey):
     settings = {"simulated_gpus": 0, "shared_mount": "/mnt/shared", "state_dir": "/nonexistent", "error": ""}
+    settings |= {"backup_key_file": "backup.key", "backup_copies": {}}
     return {"survey": SURVEY | survey, "is_control": is_control, "gpu_count": "auto", **settings}
 
 
@@ -65,6 +77,10 @@ def troubles(reports):
         ),
         ({"maintenance": MAINTENANCE | {"backups": []}}, "maintenance", "warning", "cluster backup"),
         ({"maintenance": MAINTENANCE | {"backups_on_own_disk": True}}, "maintenance", "warning", "another machine"),
+        ({"maintenance": MAINTENANCE | {"has_plain": True}}, "maintenance", "fault", "--tags maintenance"),
+        ({"maintenance": MAINTENANCE | {"public_key": ""}}, "maintenance", "fault", "--tags maintenance"),
+        ({"maintenance": MAINTENANCE | {"public_key": "age1other"}}, "maintenance", "fault", "Copy backup.key"),
+        ({"maintenance": MAINTENANCE | {"latest_public_key": "age1old"}}, "maintenance", "fault", "cluster backup"),
     ],
 )
 def test_each_trouble_of_a_host_has_a_fix(survey, check, level, fix):
@@ -72,6 +88,22 @@ def test_each_trouble_of_a_host_has_a_fix(survey, check, level, fix):
     (finding,) = troubles({"head": report(True, **survey)})
     assert (finding.check, finding.level, finding.hosts) == (check, level, ["head"])
     assert fix in finding.fix
+
+
+@pytest.mark.parametrize(
+    ("own_disk", "copies", "level", "message"),
+    [
+        (True, {"gpu1": ["20260101T030000Z"]}, "ok", "gpu1 has a copy"),
+        (True, {"gpu1": ["20251231T030000Z"]}, "fault", "would be lost with this host: gpu1 has no whole copy"),
+        (True, {}, "fault", "gpu1 was not reached"),
+        (False, {"gpu1": []}, "warning", "lacks a copy"),
+    ],
+)
+def test_the_copy_of_the_backups_is_judged_by_what_it_holds(own_disk, copies, level, message):
+    state = MAINTENANCE | {"backups_on_own_disk": own_disk, "copy_hosts": ["gpu1"]}
+    found = hosts.examine({"head": report(True, maintenance=state) | {"backup_copies": copies}})
+    (finding,) = (finding for finding in found if finding.check == "maintenance")
+    assert (finding.level, message in finding.message) == (level, True)
 
 
 def test_hosts_with_the_same_fault_share_a_line():

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from jobkit_ops.cluster.doctor import maintenance
 from jobkit_ops.cluster.doctor.findings import REPAIR, Finding, Level, Problem, Reports, findings_of
 
 Surveys = Mapping[str, Mapping[str, Any]]
@@ -26,9 +27,7 @@ def examine(reports: Reports) -> list[Finding]:
         found += findings_of("shared-mount", _shared_mount(reports), "Every host has it.")
     found += findings_of("certificates", _certificates(surveys), f"The first expires in {soonest:.0f} days.")
     for host in (host for host in surveys if reports[host]["is_control"]):
-        state = surveys[host]["maintenance"]
-        latest = max((state or {}).get("backups", []), default="")
-        found += findings_of("maintenance", _maintenance(host, state), f"The latest backup is {latest}.")
+        found += maintenance.examine(host, reports[host])
     return found
 
 
@@ -92,23 +91,3 @@ def _certificate_fix(path: str, days: float) -> str:
             return "Run `systemctl restart kubelet` there, and see in its journal why it has not renewed it."
         return "Delete /etc/kubernetes/kubelet.conf and /var/lib/kubelet/pki there, and run `jobkit cluster up`."
     return "Run `jobkit cluster renew-certificates`."
-
-
-def _maintenance(host: str, state: Mapping[str, Any] | None) -> Iterator[Problem]:
-    schedule = "Run `jobkit cluster up --tags maintenance`."
-    if not state:
-        yield Problem("Backups and certificate renewal are not set up.", schedule, host)
-        return
-    for name, timer in state["timers"].items():
-        if timer.get("UnitFileState") == "enabled" and timer.get("ActiveState") != "active":
-            yield Problem(f"The timer for {name} is stopped.", schedule, host)
-        if state["runs"][name].get("ExecMainStatus", "0") != "0":
-            fix = f"Mend what `journalctl -u jobkit-{name}` names, and run `systemctl restart jobkit-{name}`."
-            yield Problem(f"The last scheduled {name} failed.", fix, host)
-    if not state["backups"]:
-        yield Problem(
-            f"There is no backup in {state['backup_dir']}.", "Run `jobkit cluster backup`.", host, Level.WARNING
-        )
-    if state["backups_on_own_disk"]:
-        fix = "Set maintenance_backup_dir to a mount from another machine, or copy the folder to one every day."
-        yield Problem("The backups would be lost with this host: they are on its own disk.", fix, host, Level.WARNING)

@@ -13,6 +13,14 @@
   ignore_unreachable: true
   failed_when: false
 
+- name: Look at the copies of the backups
+  backup_copy:
+  delegate_to: "{{ item }}"
+  loop: "{{ __health_survey.health.maintenance.copy_hosts | default([]) | intersect(groups.all) }}"
+  register: __health_copies
+  ignore_unreachable: true
+  failed_when: false
+
 - name: Hand the findings to the doctor
   ansible.builtin.set_fact:
     __health_report:
@@ -23,5 +31,7 @@
       simulated_gpus: "{{ simulated_gpus_count | default(0) | int }}"
       shared_mount: "{{ cluster_shared_mount }}"
       state_dir: "{{ cluster_state_dir }}"
+      backup_key_file: "{{ maintenance_backup_key_file | default(cluster_state_dir ~ '/backup.key') }}"
+      backup_copies: "{{ __health_copies.results | default([]) | selectattr('whole', 'defined') | items2dict('item', 'whole') }}"
       bundle_dir: "{{ cluster_bundle_dir }}"
       users: "{{ cluster_users | map(attribute='name') }}"

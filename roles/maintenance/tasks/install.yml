@@ -4,6 +4,11 @@
     name: registry
     tasks_from: settings
 
+- name: Install age
+  bundled_packages:
+    names: [age]
+    repository: "{{ __cluster_package_repository }}"
+
 - name: Install jobkit-maintenance
   timed_program:
     program: "{{ __maintenance_program }}"

@@ -3,6 +3,7 @@ __reset_units: >-
   kubelet.service jobkit-pod-network.service jobkit-registry-token.service jobkit-nvidia-devices.service
   jobkit-backup.timer jobkit-backup.service jobkit-clean-registry.timer jobkit-clean-registry.service
   jobkit-renew-certificates.timer jobkit-renew-certificates.service
+  jobkit-copy-backups.timer jobkit-copy-backups.service jobkit-backup-copy.socket jobkit-backup-copy@.service
 __reset_paths:
   - /etc/kubernetes
   - /etc/jobkit

@@ -4,12 +4,19 @@
     name: maintenance
     tasks_from: install
 
+# The tasks that send the key hide their errors, and this one shows them.
+- name: Check that the key's file can be read
+  ansible.builtin.assert:
+    that: __restore_input | length > 0
+    quiet: true
+
 - name: Find and check the backup
   ansible.builtin.import_role:
     name: maintenance
     tasks_from: run
   vars:
-    __maintenance_command: [restore, choose, "{{ restore_backup }}"]
+    __maintenance_command: "{{ ['restore', 'choose', restore_backup] + __maintenance_serving }}"
+    __maintenance_input: "{{ __restore_input }}"
     __maintenance_quiet: true
 
 - name: Remember which backup that is
@@ -37,3 +44,4 @@
     tasks_from: run
   vars:
     __maintenance_command: [restore, files, "{{ __restore_name }}"]
+    __maintenance_input: "{{ __restore_input }}"

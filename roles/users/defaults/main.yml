@@ -5,6 +5,12 @@ users_groups: []
 users_grouplist_file: ""
 # Shared data volumes, each with a name and any of path, source and read_only. See docs/users.md.
 users_volumes: []
+# For one run, with -e. Former users who are back, and get their files, Secrets, jobs and images again.
+users_same_person: []
+# For one run, with -e. New users with a former user's name. The former user's things are set aside.
+users_new_person: []
+# For one run, with -e. Users whose kubeconfig and registry password are replaced.
+users_new_credentials: []
 # The size of a new user's claim. The built-in StorageClass does not enforce it.
 users_volume_size: 1Ti
 # The longest that a job may take to save when it is halted because its owner has lost access.

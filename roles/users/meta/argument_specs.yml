@@ -18,6 +18,18 @@ argument_specs:
         description: Shared data volumes, each with a name and any of path, source and read_only. See docs/users.md.
         type: list
         elements: dict
+      users_same_person:
+        description: For one run, with -e. Former users who are back, and get their files, Secrets, jobs and images again.
+        type: list
+        elements: str
+      users_new_person:
+        description: For one run, with -e. New users with a former user's name. The former user's things are set aside.
+        type: list
+        elements: str
+      users_new_credentials:
+        description: For one run, with -e. Users whose kubeconfig and registry password are replaced.
+        type: list
+        elements: str
       users_volume_size:
         description: The size of a new user's claim. The built-in StorageClass does not enforce it.
         type: str

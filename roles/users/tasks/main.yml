@@ -6,6 +6,13 @@
   ansible.builtin.import_tasks: volumes.yml
   when: __cluster_is_ours
 
+- name: Keep a former user's things from a new user of that name
+  ansible.builtin.import_tasks: former.yml
+
+- name: Revoke the credentials that are to be replaced
+  ansible.builtin.include_tasks: revoke.yml
+  when: __users_to_renew | length > 0
+
 - name: Keep a registry account for each user, and for no one else
   registry_accounts:
     folder: "{{ __cluster_accounts_dir }}"
@@ -49,6 +56,10 @@
           secrets: "{{ __users_secrets }}"
   # One user's file service that does not start must not leave another's jobs running on a lost grant.
   always:
+    - name: Record which credentials are valid
+      ansible.builtin.import_tasks: record.yml
+      when: __cluster_is_ours
+
     - name: Halt the jobs whose owners have lost access
       ansible.builtin.import_tasks: halt.yml
 
@@ -63,3 +74,14 @@
     {{ __cluster_kubectl }} wait --timeout=300s --for=condition=Available --namespace=kube-system deployment/coredns
   when: __cluster_is_ours
   changed_when: false
+
+# Last, so that one open question holds up nobody else's access or its withdrawal.
+- name: Ask who has a former user's name
+  ansible.builtin.fail:
+    msg: "{{ __users_question }}"
+  when: __users_former.undecided | length > 0 and not __users_undecided_may_wait | default(false)
+
+- name: Say who must wait for an answer
+  ansible.builtin.debug:
+    msg: "Warning: {{ __users_question }}"
+  when: __users_former.undecided | length > 0

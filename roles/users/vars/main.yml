@@ -22,3 +22,12 @@ __users_closed_ports: >-
 __users_list_jobs: >-
   {{ __cluster_kubectl }} get namespaces,trainingjobs{{ ',adaptdljobs' if __cluster_elastic_hosts else '' }}
   --all-namespaces --output json
+__users_passwords_dir: "{{ __cluster_accounts_dir if __cluster_is_ours else __users_secrets_dir }}"
+__users_record: /var/lib/jobkit/valid-credentials.json
+__users_to_renew: >-
+  {{ (users_new_credentials.split(',') if users_new_credentials is string else users_new_credentials) | map('trim') | select }}
+__users_question: >-
+  A former user's files, Secrets, jobs or images are kept under the name {{ __users_former.undecided | join(', ') }},
+  so it was given no access. Everyone else's is up to date. To give them back to the same person, run
+  `jobkit cluster reuse-name {{ __users_former.undecided | join(' ') }} --same-person`. To set them aside for someone new,
+  use `--new-person`. With ansible-playbook, pass `-e users_same_person=NAME` or `-e users_new_person=NAME`.
