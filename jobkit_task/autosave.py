@@ -109,14 +109,6 @@ class Autosave:
         assert self.newest
         self.ranks.say(f"this training had already finished at step {self.newest.step}; its result is restored.")
 
-    def require_same_size(self, library: str) -> None:
-        assert self.newest
-        if self.newest.world_size != self.ranks.size:
-            raise SystemExit(
-                f"jobkit: {library} cannot load the save of {self.newest.world_size} ranks into {self.ranks.size}. "
-                f"Resume with the earlier size, or delete {self._folder} to start anew."
-            )
-
     def prepare_to_exit(self) -> None:
         """A launcher kills the other ranks when one exits, so none leaves before all have saved."""
         self.ranks.wait_for_all()

@@ -25,7 +25,7 @@ from ..halt import exit_now
 from ..ranks import Ranks
 from ..saves import Save
 from . import huggingface_files as files
-from . import say_autosave_is_off
+from . import say_autosave_is_off, zero
 from .data_position import Epoch, Position
 from .layers import checksums_of, layers_of
 from .patches import Patches
@@ -314,7 +314,7 @@ class _TrainCall:
     def _prepare_resume(self, save: Save, patches: Patches) -> None:
         trainer, args = self._trainer, self._args
         if trainer.is_deepspeed_enabled:
-            self._autosave.require_same_size("DeepSpeed")
+            zero.load_what_fits(save, self._ranks, patches)
         self._resuming_from, saved = save, save.state_of(self._ranks.rank)
         if args.auto_find_batch_size:
             trainer._train_batch_size = saved["batching"].size
@@ -372,11 +372,11 @@ class _TrainCall:
         return self._first_epoch, 0
 
     def _start_idling(self) -> None:
-        trainer, zero = self._trainer, torch.zeros((), device=self._args.device)
+        trainer, nothing = self._trainer, torch.zeros((), device=self._args.device)
         self._idling = patches = Patches()
-        patches.silence(trainer, "training_step", zero)
+        patches.silence(trainer, "training_step", nothing)
         patches.silence(trainer, "floating_point_ops", 0)
-        patches.silence(trainer.accelerator, "clip_grad_norm_", zero)
+        patches.silence(trainer.accelerator, "clip_grad_norm_", nothing)
         patches.silence(trainer.optimizer, "step")
         patches.silence(trainer.lr_scheduler, "step")
         counts_tokens = self._args.include_num_input_tokens_seen

@@ -23,7 +23,7 @@ from ..autosave import Autosave
 from ..halt import EXIT_CODE, HeldSignal, exit_now
 from ..ranks import Ranks
 from ..saves import Save, dump, load
-from . import say_autosave_is_off
+from . import say_autosave_is_off, zero
 from .data_position import Epoch
 from .layers import checksums_of, layers_of
 from .lightning_metrics import EpochMetrics
@@ -159,7 +159,7 @@ class _FitCall:
             restore(theirs, *args, **kwargs)
             return
         if "DeepSpeedStrategy" in _class_names(trainer.strategy):
-            self._autosave.require_same_size("DeepSpeed")
+            zero.load_what_fits(save, self._ranks, self._patches)
         self._saved = save.state_of(self._ranks.rank)
         # Each attempt logs to a new version_N, where ModelCheckpoint would forget its best models.
         for callback in trainer.checkpoint_callbacks:

@@ -6,6 +6,7 @@ import random
 import signal
 import sys
 
+import numpy
 import torch
 from probe import fingerprint, reached
 from transformers import (
@@ -39,6 +40,7 @@ class Stream(torch.utils.data.IterableDataset):
 def mask_some(rows):
     batch = torch.utils.data.default_collate(rows)
     batch["input_ids"] *= torch.rand(batch["input_ids"].shape) > 0.15
+    batch["input_ids"][0, int(numpy.random.normal() > 0)] = 1
     return batch
 
 
