@@ -1,7 +1,8 @@
-"""Gives a task's pod the job's packages and weights."""
+"""Gives a task's pod what all of its user's jobs share: packages, weights and unpacked archives."""
 
-from jobkit.model import VOLUME_CLAIM, Json
+from jobkit.model import VOLUME, VOLUME_CLAIM, Json
 from jobkit.model.job import Job
+from jobkit_scheduler.supervisor.code import ARCHIVES, WRITABLE_VOLUME
 
 # Root ignores file modes, so only a mount can keep a job from changing what all of the user's jobs share.
 READ_ONLY_VIEW = "/opt/jobkit-supplies"
@@ -15,5 +16,16 @@ def attach(job: Job, task: Json, pod_spec: Json) -> Json:
         mount = {"name": VOLUME_CLAIM, "mountPath": READ_ONLY_VIEW, "subPath": ".jobkit", "readOnly": True}
         pod_spec["containers"][0].setdefault("volumeMounts", []).append(mount)
         supplies["view"] = READ_ONLY_VIEW
+    if job.spec.keys() & {"code", "mendedCode"}:
+        _protect_archives(pod_spec["containers"][0].setdefault("volumeMounts", []))
     # The container's Python is the task's alone, so the supervisor may put a .pth file in it.
     return supplies | {"ownsPython": True}
+
+
+def _protect_archives(mounts: list[Json]) -> None:
+    """Working folders link to this place, also those of stored jobs. The supervisor unpacks by another way."""
+    if not any(mount["mountPath"].rstrip("/") == f"{VOLUME}/{ARCHIVES}" for mount in mounts):
+        mounts += [
+            {"name": VOLUME_CLAIM, "mountPath": f"{VOLUME}/{ARCHIVES}", "subPath": ARCHIVES, "readOnly": True},
+            {"name": VOLUME_CLAIM, "mountPath": str(WRITABLE_VOLUME)},
+        ]

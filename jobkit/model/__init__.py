@@ -24,6 +24,8 @@ FILE_SERVICE = "jobkit-files"
 TOKEN_HEADER = "X-Jobkit-Token"
 REGISTRY_SECRET = "jobkit-registry"
 VOLUME_CLAIM = "jobkit-volume"
+# Begins the name of a large file that `jobkit cp` has not finished.
+PARTIAL_COPY = ".partial-cp-"
 
 # In each task.
 VOLUME = "/jobkit"

@@ -91,8 +91,9 @@ def _sweep_uploads(root: Path, seconds: float, code: list[str]) -> int:
                 count += 1
     for path in root.glob(f"{MEMOS}/*"):
         with suppress(OSError, ValueError):
+            memo = json.loads(path.read_bytes())
             # That of a stored job's packages stays, so that the same requirements keep giving the same ones.
-            if _unused_for(path) > seconds and json.loads(path.read_bytes()).get("listing") not in code:
+            if _unused_for(path) > seconds and memo.get("listing") not in code and not memo.get("lasting"):
                 path.unlink()
     return count
 

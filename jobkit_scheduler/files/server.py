@@ -4,12 +4,13 @@ import errno
 import hmac
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 from jobkit.model import TOKEN_HEADER
+from jobkit_scheduler.files import scrub, trees
 from jobkit_scheduler.files.logs import read_logs
 from jobkit_scheduler.files.volume import Volume
 
@@ -69,6 +70,23 @@ class Handler(BaseHTTPRequestHandler):
                     volume.store_blob(checksum, self._read(int(self._read_all(SIZE_DIGITS), 16)))
             case "GET /blobs/listing":
                 result = volume.read_listing(query["checksum"])
+            case "POST /blobs/read":
+                blobs = [volume.blob(checksum) for checksum in json.loads(self._read_all(self._unread))]
+                return self._send_pieces(piece for blob in blobs for piece in trees.read_whole(blob))
+            case "GET /uploads":
+                result = scrub.uploads(volume)
+            case "POST /scrub":
+                result = scrub.scrub(volume, **json.loads(self._read_all(self._unread)))
+            case "POST /tree/scan":
+                result = trees.scan(volume, **json.loads(self._read_all(self._unread)))
+            case "POST /tree/resolve":
+                result = trees.resolve(volume, json.loads(self._read_all(self._unread)))
+            case "POST /tree/read":
+                return self._send_pieces(trees.read(volume, **json.loads(self._read_all(self._unread))))
+            case "POST /tree":
+                writer = trees.Writer(volume, query["path"])
+                while self._unread:
+                    writer.apply(json.loads(self._read_all(int(self._read_all(SIZE_DIGITS), 16))), self._read)
             case "POST /memos":
                 volume.remember(**json.loads(self._read_all(self._unread)))
             case "POST /memos/recall":
@@ -110,6 +128,24 @@ class Handler(BaseHTTPRequestHandler):
             # Exactly the promised bytes, though a running job may be adding to the file or cutting it short.
             if size and self.connection.sendfile(file, count=size) != size:
                 self.close_connection = True
+
+    def _send_pieces(self, pieces: Iterable[bytes | None]) -> None:
+        """Each piece follows its length. A length of 0 ends a file, and -1 ends one that has changed."""
+        self.send_response(HTTPStatus.OK)
+        self.send_header("Content-Type", "application/octet-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        held = bytearray()
+        try:
+            for piece in pieces:
+                held += (-1 if piece is None else len(piece)).to_bytes(4, signed=True) + (piece or b"")
+                if len(held) >= CHUNK_BYTES:
+                    self.wfile.write(b"%x\r\n%b\r\n" % (len(held), bytes(held)))
+                    held.clear()
+            self.wfile.write((b"%x\r\n%b\r\n" % (len(held), bytes(held)) if held else b"") + b"0\r\n\r\n")
+        except OSError as error:  # it is too late for a status, and the client sees the reply break off
+            self.log_error("a download ended early: %s", error)
+            self.close_connection = True
 
     def _reply(self, document: object, status: HTTPStatus = HTTPStatus.OK) -> None:
         body = json.dumps(document).encode()

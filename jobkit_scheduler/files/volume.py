@@ -18,7 +18,7 @@ INTERNAL = ".jobkit"
 
 
 @contextmanager
-def _replacing(target: Path) -> Iterator[Path]:
+def replacing(target: Path) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = target.with_name(f".partial-{uuid.uuid4().hex}")
     try:
@@ -56,13 +56,13 @@ def _checked(checksum: str) -> str:
 
 class Volume:
     def __init__(self, root: Path) -> None:
-        self._root = root.resolve()
+        self.root = root.resolve()
 
     def path(self, name: str) -> Path:
-        path = (self._root / name.lstrip("/")).resolve()
-        if not path.is_relative_to(self._root):
+        path = (self.root / name.lstrip("/")).resolve()
+        if not path.is_relative_to(self.root):
             raise PermissionError(f"{name} leads out of your volume")
-        if path.is_relative_to(self._root / INTERNAL):
+        if path.is_relative_to(self.root / INTERNAL):
             raise PermissionError(f"{INTERNAL} belongs to jobkit")
         return path
 
@@ -71,7 +71,7 @@ class Volume:
         contents = hashlib.sha256()
         for path in sorted(source.rglob("*")):
             contents.update(path.read_bytes() if path.is_file() else b"")
-        version = self._root / INTERNAL / "runtime" / contents.hexdigest()[:12]
+        version = self.root / INTERNAL / "runtime" / contents.hexdigest()[:12]
         if not version.exists():
             scratch = version.with_name(f".partial-{uuid.uuid4().hex}")
             try:
@@ -83,40 +83,40 @@ class Volume:
                 scratch.rename(version)
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
-        with _replacing(version.with_name("current")) as link:
+        with replacing(version.with_name("current")) as link:
             link.symlink_to(version.name)
 
     def missing_blobs(self, checksums: list[str]) -> list[str]:
-        return [checksum for checksum in checksums if not _mark_as_used(self._blob(checksum))]
+        return [checksum for checksum in checksums if not _mark_as_used(self.blob(checksum))]
 
     def apply_retention(self, order: dict[str, Any]) -> list[str]:
-        return retention.sweep(self._root, order["keep"], order["ages"], order["code"])
+        return retention.sweep(self.root, order["keep"], order["ages"], order["code"])
 
     def store_blob(self, checksum: str, chunks: Iterable[bytes]) -> None:
-        with _replacing(self._blob(checksum)) as scratch:
+        with replacing(self.blob(checksum)) as scratch:
             if _write(scratch, chunks) != checksum:
                 raise ValueError("a file changed while it was being uploaded; try again")
 
-    def _blob(self, checksum: str) -> Path:
-        return blob_path(self._root, _checked(checksum))
+    def blob(self, checksum: str) -> Path:
+        return blob_path(self.root, _checked(checksum))
 
     def read_listing(self, checksum: str) -> object:
-        return json.loads(self._blob(checksum).read_bytes())
+        return json.loads(self.blob(checksum).read_bytes())
 
     def remember(self, key: str, memo: dict[str, Any]) -> None:
-        with _replacing(self._root / retention.MEMOS / _checked(key)) as scratch:
+        with replacing(self.root / retention.MEMOS / _checked(key)) as scratch:
             _write(scratch, [json.dumps(memo).encode()])
 
     def recall(self, key: str) -> dict[str, Any] | None:
         """A memo holds only while the blobs that it names exist. Asking for it counts as a use of them."""
-        path = self._root / retention.MEMOS / _checked(key)
+        path = self.root / retention.MEMOS / _checked(key)
         if not _mark_as_used(path):
             return None
         memo: dict[str, Any] = json.loads(path.read_bytes())
         return None if self.missing_blobs(memo.get("blobs", [])) else memo
 
     def store(self, name: str, chunks: Iterable[bytes], executable: bool) -> None:
-        with _replacing(self.path(name)) as scratch:
+        with replacing(self.path(name)) as scratch:
             _write(scratch, chunks)
             scratch.chmod(0o777 if executable else 0o666)
 
@@ -124,7 +124,7 @@ class Volume:
         self.path(name)
         # The last part is not resolved: deleting a link must not delete what it points to.
         path = self.path(str(Path(name).parent)) / Path(name).name
-        if path.resolve() == self._root or path.name == "..":
+        if path.resolve() == self.root or path.name == "..":
             raise PermissionError("name a file or a folder, not the whole volume")
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
@@ -138,7 +138,7 @@ class Volume:
         entries = []
         for path in [top, *sorted(top.glob("**/*" if recursive else "*"))]:
             target = path.resolve()
-            inside = target.is_relative_to(self._root) and not target.is_relative_to(self._root / INTERNAL)
+            inside = target.is_relative_to(self.root) and not target.is_relative_to(self.root / INTERNAL)
             if inside and (target.is_file() or target.is_dir()):
                 stat = target.stat()
                 entries.append(

@@ -2,15 +2,35 @@
 
 import fcntl
 import json
+import os
 import shutil
+import subprocess
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 Note = Callable[[str], None]
+ARCHIVES = "archives"
+# The volume once more, where its archives are not read-only.
+WRITABLE_VOLUME = Path("/opt/jobkit-unpacking")
+# More would need memory that a small task lacks.
+MAX_COMPILERS = 4
 
 
 def blob_path(volume: Path, checksum: str) -> Path:
     return volume / ".jobkit" / "blobs" / checksum[:2] / checksum
+
+
+def unpacked_archive(volume: Path, checksum: str) -> Path:
+    return volume / ARCHIVES / checksum[:32]
+
+
+def compile_bytecode(python: str | Path, folder: Path) -> None:
+    """Tasks cannot write bytecode here. Nor can a source change, so imports need not check it."""
+    workers = min(len(os.sched_getaffinity(0)), MAX_COMPILERS)
+    options = ["-qq", f"-j{workers}", "-x", "/tests?/", "--invalidation-mode=unchecked-hash"]
+    # Like pip, pass over files that were written for another Python.
+    subprocess.run([python, "-I", "-m", "compileall", *options, folder], stdin=subprocess.DEVNULL, capture_output=True)
 
 
 def make_once(target: Path, fill: Callable[[Path], None]) -> None:
@@ -39,9 +59,13 @@ def _shared_archive(volume: Path, checksum: str, name: str, note: Note) -> Path:
     def fill(folder: Path) -> None:
         note(f"unpacking {name}, once for all jobs that use this archive")
         _extract(volume, checksum, folder)
+        for python in (*folder.glob("bin/python"), *folder.glob("*/bin/python")):
+            with suppress(OSError):  # the environment may be for another role's image
+                compile_bytecode(python, python.parent.parent)
 
-    target = volume / "archives" / checksum[:32]
-    make_once(target, fill)
+    target = unpacked_archive(volume, checksum)
+    make_once(unpacked_archive(WRITABLE_VOLUME, checksum) if WRITABLE_VOLUME.is_dir() else target, fill)
+    os.listdir(target.parent)  # this makes an NFS client forget that the folder was missing
     return target
 
 
