@@ -1,6 +1,5 @@
 """The commands that change or await a job: halt, resume, wait, kill and rm."""
 
-import posixpath
 from pathlib import Path
 from typing import Annotated
 
@@ -105,24 +104,21 @@ def kill(context: typer.Context, job: JobName, wait: Wait = True, output: Output
 def rm(
     context: typer.Context,
     names: JobNames,
-    force: Annotated[bool, Option("--force", "-f", help="Kill it first if it is running.")] = False,
+    force: Annotated[
+        bool, Option("--force", "-f", help="Kill a running job, or delete files that a job needs.")
+    ] = False,
     purge: Annotated[bool, Option("--purge", help="Delete its checkpoints, logs and output too.")] = False,
     output: Output = Format.TEXT,
 ) -> None:
     """Remove jobs. With JOB:PATH or :PATH, delete files from your volume."""
-    from jobkit.cli.files import volume_path
+    from jobkit.cli.files import delete_files, volume_path
 
     client, removed, failures = connect(context), [], []
     for name in names:
         try:
             kept = None
             if (path := volume_path(client, name)) is not None:
-                owner, _, inner = name.partition(":")
-                if owner and posixpath.normpath(inner).split("/")[0] in (".", ".."):
-                    raise InvalidJob(
-                        f"{name} is not inside the job's folder. For all of it: `jobkit rm {owner} --purge`."
-                    )
-                client.volume.delete(path)
+                delete_files(client, name, path, force)
             elif job := pipelines.either(client, name, client.remove, client.pipelines.remove, force, purge):
                 kept = f":{job.folder}" if job.status.get("attempt") and not purge else None
         except JobkitError as error:

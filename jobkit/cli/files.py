@@ -1,14 +1,18 @@
 """jobkit cp, and the JOB:PATH spelling that ls and rm share."""
 
+import os
+import posixpath
 import re
+import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from jobkit.cli import display
-from jobkit.cli.common import Format, Output, connect, print_data
-from jobkit.errors import InvalidJob
+from jobkit.cli.common import Format, Output, connect, print_data, say
+from jobkit.errors import InvalidJob, JobkitError
 from jobkit.model import VOLUME, elastic
 
 if TYPE_CHECKING:
@@ -39,21 +43,62 @@ def cp(
     context: typer.Context,
     source: Annotated[str, typer.Argument(help=f"A file or a folder. {SPELLING}")],
     target: Annotated[str, typer.Argument(help="A local path if the source is on the volume, and the reverse.")],
+    force: Annotated[
+        bool, typer.Option("--force", "-f", help="Replace files that a job needs, or copy during a save.")
+    ] = False,
+    follow_links: Annotated[bool, typer.Option("--follow-links", "-L", help="Copy what links lead to.")] = False,
+    modes: Annotated[bool, typer.Option(help="With --no-modes, tasks of any uid can change what is uploaded.")] = True,
     output: Output = Format.TEXT,
 ) -> None:
-    """Copy files to or from your volume. The job need not be running: jobkit cp JOB:checkpoints ."""
+    """Copy files to or from your volume. The job need not be running: jobkit cp JOB:checkpoints .
+
+    Links, times and modes are kept. Run it again to go on after an interruption, or to copy what has changed.
+    """
     client = connect(context)
     remote_source, remote_target = volume_path(client, source), volume_path(client, target)
     if remote_source is not None and remote_target is None:
-        if target.endswith("/"):
-            Path(target).mkdir(parents=True, exist_ok=True)
-        copied = client.volume.download(remote_source, Path(target))
+        into = os.path.basename(target) in ("", ".")
+        copied = client.volume.download(remote_source, Path(target), force, follow_links, into)
     elif remote_target is not None and remote_source is None:
-        copied = client.volume.upload(Path(source), remote_target)
+        copied = client.volume.upload(Path(source), remote_target, force, follow_links, modes)
     else:
         raise InvalidJob(f"Exactly one of the two paths must be on the volume. {SPELLING}")
     if output != Format.TEXT:
         print_data({"source": source, "target": target, "bytes": copied}, output)
+
+
+def scrub(
+    context: typer.Context,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the files.")] = False,
+    output: Output = Format.TEXT,
+) -> None:
+    """Remove from your volume the secret files that jobkit 0.1.0 uploaded with your code.
+
+    A halted or failed job gets its own in its Secret, and can still be resumed.
+    """
+    found = connect(context).scrub(dry_run)
+    if output != Format.TEXT:
+        print_data(asdict(found), output)
+    elif found.files:
+        print("\n".join(found.files))
+        say("Others may have read these files, so replace the secrets in them.")
+    else:
+        say("No uploaded file holds a secret.")
+    left = [f"{name} is using its copies. Once it is halted or has ended, run this again." for name in found.busy_jobs]
+    left += [f":{path} was changed after its upload. Delete it with `jobkit rm`." for path in found.edited]
+    if left:
+        raise JobkitError("\n".join(["Some secret files stay on your volume.", *left]))
+
+
+def delete_files(client: "Client", place: str, path: str, force: bool) -> None:
+    owner, _, inner = place.partition(":")
+    if owner and posixpath.normpath(inner).split("/")[0] in (".", ".."):
+        raise InvalidJob(f"{place} is not inside the job's folder. For all of it: `jobkit rm {owner} --purge`.")
+    if not force and sys.stdin.isatty() and client.volume.is_folder(path):
+        client.volume.check_deletable(path)
+        if not typer.confirm(f"Delete the folder {place} and all that it holds?", err=True):
+            raise JobkitError(f"{place} was not deleted.")
+    client.volume.delete(path, force)
 
 
 def list_files(client: "Client", place: str, output: Format) -> None:

@@ -137,7 +137,8 @@ def serve(
     place, upload = volume_path(client, model + "output" * bool(owner and not path)), None
     if place is None:
         upload = f".uploads/{chosen}-{time.time_ns()}"
-        client.volume.upload(Path(model), place := f"{upload}/{Path(os.path.abspath(model)).name}")
+        place = f"{upload}/{Path(os.path.abspath(model)).name}"
+        client.volume.upload(Path(model), f"{upload}/", follow_links=True, modes=False)
     tensorflow = any(entry["name"].endswith("saved_model.pb") for entry in client.volume.listing(place, True))
     submission = services.model_server(f"{VOLUME}/{place}", flags, tensorflow, bool(public))
     keep = _not_given(flags) - ({"image"} if tensorflow else set()) | ({"public"} if public is None else set())
@@ -145,10 +146,10 @@ def serve(
         job = client.services.serve(submission, keep, update=name is not None, wait=wait)
     except (Conflict, Forbidden, InvalidJob, NotFound):
         if upload:
-            client.volume.delete(upload)
+            client.volume.delete(upload, force=True)
         raise
     if wait and upload:  # the server has its own copy by now
-        client.volume.delete(upload)
+        client.volume.delete(upload, force=True)
     elif upload:
         say(f"The model is at :{upload}. Once it is served, remove that with `jobkit rm :{upload}`.")
     if wait:

@@ -1,18 +1,10 @@
-"""What a job's templates refer to, and only the cluster can settle: its images, shared volumes and the job's Secret."""
-
-import base64
-import json
-import os
-import uuid
-from collections.abc import Callable
-from contextlib import suppress
+"""What a job's templates refer to, and only the cluster can settle: its images and shared volumes."""
 
 from jobkit.client.api import Api
-from jobkit.errors import Conflict, JobkitError, NotFound
+from jobkit.errors import NotFound
 from jobkit.model import Json
 from jobkit.model.images import TENSORFLOW, WORKBENCH
 from jobkit.model.job import Job, main_container
-from jobkit.model.submission import DOCKER_CONFIG, OWN_SECRET
 
 # A name that stands for one of the cluster's own images -> what the operator must do for it.
 OWN_IMAGES = {
@@ -62,34 +54,3 @@ def settle_volumes(api: Api, job: Job, with_defaults: bool) -> None:
 def _claims(role: Json) -> dict[str, Json]:
     volumes = role["template"]["spec"].get("volumes") or []
     return {it["name"]: it["persistentVolumeClaim"] for it in volumes if it.get("persistentVolumeClaim")}
-
-
-def with_secret(api: Api, job: Job, secrets: dict[str, str], create: Callable[[], Job]) -> Job:
-    """Makes the Secret, then the job. The Secret then belongs to the job, and is removed with it."""
-    if not secrets:
-        return create()
-    path = f"/api/v1/namespaces/{api.namespace}/secrets"
-    name = f"{job.name}-secrets-{uuid.uuid4().hex[:12]}"
-    secret = {
-        "metadata": {"name": name},
-        "type": "kubernetes.io/dockerconfigjson" if DOCKER_CONFIG in secrets else "Opaque",
-        "data": {key: base64.b64encode(os.fsencode(value)).decode() for key, value in secrets.items()},
-    }
-    with suppress(Conflict):  # with ourselves, after a lost reply
-        api.insist("POST", path, secret)
-    for role in job.roles.values():
-        variables = (it.get("valueFrom", {}).get("secretKeyRef", {}) for it in main_container(role).get("env", []))
-        for reference in (*variables, *role["template"]["spec"].get("imagePullSecrets", [])):
-            if reference.get("name") == OWN_SECRET:
-                reference["name"] = name
-    try:
-        created = create()
-    except BaseException:
-        with suppress(JobkitError):
-            # An interrupted request may have made the job all the same.
-            if name not in json.dumps(api.call("GET", job.collection(api.namespace))):
-                api.call("DELETE", f"{path}/{name}")
-        raise
-    owner = {key: created.resource[key] for key in ("apiVersion", "kind")} | {"name": created.name, "uid": created.uid}
-    api.insist("PATCH", f"{path}/{name}", {"metadata": {"ownerReferences": [owner]}})
-    return created

@@ -1,20 +1,19 @@
 """Turns a changed copy of a stored job into what the cluster needs: a patch of the job, or its secrets anew."""
 
-import base64
-import re
+import os
 from copy import deepcopy
 from dataclasses import replace
 
 from jobkit.client import attachments
 from jobkit.client.api import Api
-from jobkit.client.progress import Progress
+from jobkit.client.progress import briefly
+from jobkit.client.secrets import link_to, storing
 from jobkit.client.submitting import Submitter
+from jobkit.client.volume import Volume
 from jobkit.errors import InvalidJob, NotFound
 from jobkit.model import Json
-from jobkit.model.job import Job, Phase, main_container
-from jobkit.model.submission import OWN_SECRET, Submission
-
-_SECRET_OF_A_JOB = re.compile(r".+-secrets-[0-9a-f]{12}")
+from jobkit.model.job import Job, Phase
+from jobkit.model.submission import Submission
 
 
 def check_time_left(job: Job, wanted: Job) -> None:
@@ -24,17 +23,14 @@ def check_time_left(job: Job, wanted: Job) -> None:
         raise InvalidJob(f"{job.name} has run for {used} s, and its time limit is for all attempts. Give a longer one.")
 
 
-def prepare(api: Api, submitter: Submitter, cluster: Json, job: Job, changes: Submission, progress: Progress) -> Json:
+def prepare(api: Api, submitter: Submitter, cluster: Json, job: Job, changes: Submission) -> Json:
     """Sends what the changed job needs. Returns the fields of its spec that differ, with None for those that go."""
     wanted = Job(job.resource | {"spec": deepcopy(changes.resource["spec"])})
     attachments.settle_volumes(api, wanted, with_defaults=False)
-    if changes.build:
-        from jobkit.client import images
-
-        image = images.build_and_push(api, cluster, changes.build, job.name, progress)
-        for main in map(main_container, wanted.roles.values()):
-            main.setdefault("image", image)
-    submitter.supply(wanted, changes)
+    files = submitter.build(wanted, changes, cluster) | submitter.supply(wanted, changes)
+    if files or changes.secrets:
+        contents = storing.take_back(api, wanted.resource) | storing.encoded(changes.secrets)
+        storing.store(api, wanted, storing.with_files(wanted.resource, contents, files))
     spec = wanted.spec
     if changes.code:  # the working folder stays, with what the program has written there
         code = spec.pop("code")
@@ -46,19 +42,14 @@ def prepare(api: Api, submitter: Submitter, cluster: Json, job: Job, changes: Su
 def with_secrets_of_its_own(api: Api, submission: Submission) -> Submission:
     """A job's Secret is removed with that job, so a copy of the job cannot share it."""
     resource = deepcopy(submission.resource)
-    secrets: dict[str, str] = {}
-    for role in resource["spec"]["roles"]:
-        variables = (it.get("valueFrom", {}).get("secretKeyRef", {}) for it in main_container(role).get("env", []))
-        for reference in (*variables, *role["template"]["spec"].get("imagePullSecrets", [])):
-            if _SECRET_OF_A_JOB.fullmatch(reference.get("name", "")):
-                secrets = secrets or _contents(api, reference["name"])
-                reference["name"] = OWN_SECRET
-    return replace(submission, resource=resource, secrets=secrets)
+    secrets = {key: os.fsdecode(value) for key, value in storing.take_back(api, resource).items()}
+    return replace(submission, resource=resource, secrets=secrets | submission.secrets)
 
 
-def _contents(api: Api, name: str) -> dict[str, str]:
-    try:
-        data = api.call("GET", f"/api/v1/namespaces/{api.namespace}/secrets/{name}")["data"]
-    except NotFound as error:
-        raise NotFound(f"That job's Secret, {name}, is gone. Submit the job from its file.") from error
-    return {key: base64.b64decode(value).decode(errors="surrogateescape") for key, value in data.items()}
+def check_secret_files(volume: Volume, copy: Submission) -> None:
+    """`jobkit scrub` keeps no secret files for a job that has ended for good."""
+    if "code" in copy.resource["spec"] and not copy.code:
+        kept = storing.files_in(storing.encoded(copy.secrets))
+        listed = volume.read_listing(copy.resource["spec"]["code"])["files"]
+        if gone := [name for name, it in listed.items() if it.get("link") == link_to(name) and name not in kept]:
+            raise NotFound(f"That job's {briefly(gone)} went in `jobkit scrub`. Name the project's folder too.")

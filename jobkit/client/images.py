@@ -18,6 +18,7 @@ import urllib3
 
 from jobkit.client.api import Api
 from jobkit.client.progress import Progress
+from jobkit.client.secrets import building
 from jobkit.errors import JobkitError, Unavailable
 from jobkit.model import REGISTRY_SECRET, Json
 from jobkit.model.images import Reference
@@ -66,8 +67,13 @@ def _inspect(image: str, part: str) -> Any:
     return json.loads(subprocess.run(command, capture_output=True, text=True).stdout.strip() or "null")
 
 
-def build_and_push(api: Api, cluster: Json, folder: Path, name: str, progress: Progress, to: str | None = None) -> str:
-    """Returns the image's reference, pinned by digest. `to` is a repository that the user's Docker can push to."""
+def build_and_push(
+    api: Api, cluster: Json, folder: Path, name: str, progress: Progress, to: str | None = None
+) -> tuple[str, dict[str, bytes]]:
+    """Returns the image's reference, pinned by digest, and the secret files that were kept out of it.
+
+    `to` is a repository that the user's Docker can push to.
+    """
     registry = cluster["registry"]
     if not shutil.which("docker"):
         raise JobkitError(f"{folder} has a Dockerfile, and docker is not installed. Install it, or name an --image.")
@@ -84,16 +90,18 @@ def build_and_push(api: Api, cluster: Json, folder: Path, name: str, progress: P
         bases = _bases_in(folder / "Dockerfile", registry["host"]) if login else []
         for base in bases:
             _load(base, repository(Reference.parse(base).repository), archive, progress)
+        context = building.prepare(folder.resolve(), Path(scratch, "context"), progress)
         with progress.step(f"Building {folder / 'Dockerfile'}"):
-            _docker(progress, "build", "--platform=linux/amd64", f"--iidfile={image_id}", str(folder.resolve()))
+            flags = ["--platform=linux/amd64", f"--iidfile={image_id}", *context.flags]
+            _docker(progress, "build", *flags, str(context.folder))
         if to or not login:
-            return _push_with_docker(image_id.read_text().strip(), str(to), progress)
+            return _push_with_docker(image_id.read_text().strip(), str(to), progress), context.secrets
         with progress.step("Exporting the image"):
             _docker(progress, "save", f"--output={archive}", image_id.read_text().strip())
         path, likely_base = f"users/{login[0]}/{name}", Reference.parse([cluster["defaultImage"], *bases][-1])
         with tarfile.open(archive) as saved:
             digest = _push(saved, repository(path), likely_base.repository, progress)
-    return f"{registry['host']}/{path}@{digest}"
+    return f"{registry['host']}/{path}@{digest}", context.secrets
 
 
 def _bases_in(dockerfile: Path, host: str) -> list[str]:

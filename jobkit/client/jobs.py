@@ -7,13 +7,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from jobkit import __version__
+from jobkit.client import in_use
 from jobkit.client.api import Api, patiently
-from jobkit.client.changes import check_time_left, prepare, with_secrets_of_its_own
+from jobkit.client.changes import check_secret_files, check_time_left, prepare, with_secrets_of_its_own
 from jobkit.client.logs import LogLine, read_logs
 from jobkit.client.pipelines import Pipelines
 from jobkit.client.progress import Progress
+from jobkit.client.secrets import storing
 from jobkit.client.services import Services
 from jobkit.client.sharing import Sharing
 from jobkit.client.submitting import Submitter
@@ -34,6 +37,9 @@ from jobkit.model.elastic import ElasticJob, as_job
 from jobkit.model.job import PLACED, Job, Phase, task_name
 from jobkit.model.submission import Submission
 
+if TYPE_CHECKING:
+    from jobkit.client.secrets.scrubbing import Scrubbed
+
 SILENT_SCHEDULER_SECONDS = 15
 
 
@@ -47,7 +53,7 @@ class Client:
         self._jobs, self._elastic_jobs = jobs_path(self._api.namespace), elastic.jobs_path(self._api.namespace)
         self._progress = progress or Progress()
         self._warned_of_version = False
-        self.volume = Volume(self._api, self._progress)
+        self.volume = Volume(self._api, self._progress, self.jobs)
         self.sharing = Sharing(self._api)
         self.pipelines = Pipelines(self, self._api, self._progress)
         self.services = Services(self, self._api, self._progress)
@@ -74,7 +80,14 @@ class Client:
 
     def submit_copy(self, submission: Submission) -> Job:
         """Takes the result of `jobkit.formats.like`."""
-        return self.submit(with_secrets_of_its_own(self._api, submission))
+        check_secret_files(self.volume, copy := with_secrets_of_its_own(self._api, submission))
+        return self.submit(copy)
+
+    def scrub(self, dry_run: bool = False) -> "Scrubbed":
+        """Remove from the volume the secret files that jobkit 0.1.0 uploaded with the code."""
+        from jobkit.client.secrets.scrubbing import scrub
+
+        return scrub(self, self._api, self._progress, dry_run)
 
     def jobs(self) -> list[Job]:
         """Oldest first."""
@@ -116,14 +129,18 @@ class Client:
 
         `changes` is the result of `jobkit.formats.changed`.
         """
-        fields = self._make_ready_for(changes, self.get(name)) if changes else {}
+        before = self.get(name)
+        fields = self._make_ready_for(changes, before) if changes else {}
 
         def change(job: Job) -> Json:
             _check_resumable(job)
             rerun = {"rerun": job.status["rerun"] + 1} if job.phase == Phase.FAILED else {}
             return fields | {"suspend": False} | rerun
 
-        return self.until(self.change(name, change), lambda job: job.up_to_date and job.phase != Phase.HALTING)
+        after = self.change(name, change)
+        if fields:
+            storing.remove_replaced(self._api, before, after)
+        return self.until(after, lambda job: job.up_to_date and job.phase != Phase.HALTING)
 
     def _make_ready_for(self, changes: Submission, job: Job) -> Json:
         """Returns the fields that change. Whatever can be refused is tried before the job is touched."""
@@ -135,7 +152,7 @@ class Client:
         check_time_left(job, wanted)
         self.sharing.check_fit(wanted)
         submitter = Submitter(self, self._api, self._progress)
-        fields = prepare(self._api, submitter, self.cluster(), job, changes, self._progress)
+        fields = prepare(self._api, submitter, self.cluster(), job, changes)
         _check_resumable(self.halt(job.name))  # one that waits leaves the queue, and one that halts gets time to end
         return {key: value for key, value in fields.items() if key not in ("suspend", "rerun")}
 
@@ -168,6 +185,9 @@ class Client:
     def remove(self, name: str, force: bool = False, purge: bool = False) -> Job:
         """`force` kills a job that holds hardware. Its files stay on the volume unless `purge` is set."""
         job = latest = self.get(name)
+        if purge and not force:
+            others = [other for other in self.jobs() if other.uid != job.uid]
+            in_use.check_unneeded(self.volume, others, [job.folder], "delete", by_links=False)
         # Another client may remove it first, or a request of ours whose reply was lost. The name may then be reused.
         with suppress(NotFound):
             while latest.uid == job.uid:
@@ -186,7 +206,7 @@ class Client:
         try:
             with suppress(NotFound):
                 if purge:
-                    self.volume.delete(job.folder)
+                    self.volume.delete(job.folder, force=True)
         except Unavailable as error:
             raise Unavailable(
                 f"{name} is removed, but not its files. {error} Use `jobkit rm :{job.folder}`."

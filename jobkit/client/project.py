@@ -1,23 +1,19 @@
-"""Lists a project folder's files by content, leaving out what its ignore files name."""
+"""Lists a project's files by content. Those that hold secrets are set apart, and listed as links."""
 
 import hashlib
 import json
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+import tempfile
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
-from jobkit.client.progress import Progress
+from jobkit.client.ignoring import Member, Project
+from jobkit.client.progress import Progress, briefly
+from jobkit.client.secrets import FOLDER, archives, link_to, recognising
 from jobkit.errors import InvalidJob
 from jobkit.model import Json
 
-IGNORE_FILES = GITS, OURS = ".gitignore", ".jobkitignore"
-ALWAYS_IGNORED = {".git", "__pycache__"}
 MAX_FILES, MAX_BYTES = 200_000, 10 << 30
-# Each with the file that it is from, the outermost first.
-Rules = list[tuple[Path, GitIgnoreSpec]]
 
 
 @dataclass(frozen=True)
@@ -26,6 +22,10 @@ class Snapshot:
     """Names every file with its checksum, so its own checksum stands for the whole folder."""
     files: dict[str, Path]
     """By checksum."""
+    secrets: dict[str, bytes] = field(default_factory=dict, repr=False)
+    """The files that the listing has links to, which must reach the job in its Secret."""
+    scratch: tempfile.TemporaryDirectory[str] | None = None
+    """It holds some of `files`, and lasts as long as this does."""
 
     @property
     def checksum(self) -> str:
@@ -37,61 +37,65 @@ def checksum_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _own_rules(folder: Path) -> Rules:
-    rules = []
-    for file in filter(Path.is_file, (folder / name for name in IGNORE_FILES)):
-        data = file.read_bytes()
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
-        try:
-            rules.append((file, GitIgnoreSpec.from_lines(text.splitlines())))
-        except ValueError as error:
-            raise InvalidJob(f"{file}: {error}. Mend or remove that line.") from error
-    return rules
-
-
-def _inherited_rules(folder: Path) -> Rules:
-    """Those of the git repository around the folder, unless they leave out the folder itself."""
-    top = next((place for place, above in enumerate([folder, *folder.parents]) if (above / ".git").exists()), 0)
-    rules = [rule for above in reversed(folder.parents[:top]) for rule in _own_rules(above)]
-    return [] if _is_ignored(folder, rules) else rules
-
-
-def _is_ignored(path: Path, rules: Rules) -> bool:
-    is_folder = path.is_dir() and not path.is_symlink()
-
-    def verdict(kind: str) -> bool | None:
-        found = (
-            spec.check_file(path.relative_to(file.parent).as_posix() + "/" * is_folder).include
-            for file, spec in reversed(rules)
-            if file.name == kind
-        )
-        return next((each for each in found if each is not None), None)
-
-    if (ours := verdict(OURS)) is not None:
-        return ours
-    return path.name in ALWAYS_IGNORED or bool(verdict(GITS)) or (is_folder and (path / "pyvenv.cfg").exists())
-
-
-def _walk(folder: Path, rules: Rules) -> Iterator[Path]:
-    rules = [*rules, *_own_rules(folder)]
-    for path in sorted(folder.iterdir()):
-        if not _is_ignored(path, rules):
-            yield path
-            if path.is_dir() and not path.is_symlink():
-                yield from _walk(path, rules)
-
-
-def _bounded(folder: Path) -> list[Path]:
-    paths, size = [], 0
-    for path in _walk(folder, _inherited_rules(folder)):
-        paths.append(path)
-        size += path.stat().st_size if path.is_file() else 0
-        if len(paths) > MAX_FILES or size > MAX_BYTES:
+def _bounded(folder: Path, progress: Progress) -> tuple[list[Member], list[str]]:
+    project, members, size = Project(folder, progress), [], 0
+    for member in project.members():
+        members.append(member)
+        size += member.path.lstat().st_size
+        if len(members) > MAX_FILES or size > MAX_BYTES:
             raise InvalidJob(
-                f"{folder} holds over {MAX_FILES} files or {MAX_BYTES >> 30} GiB (reached at {path}). "
+                f"{folder} holds over {MAX_FILES} files or {MAX_BYTES >> 30} GiB (reached at {member.path}). "
                 "Name data in .jobkitignore, and copy it once with `jobkit cp`."
             )
-    return paths
+    return members, project.left_out
+
+
+class _Lister:
+    def __init__(self) -> None:
+        self.files: dict[str, Path] = {}
+        self.secrets: dict[str, bytes] = {}
+        self.secret_names: list[str] = []
+        self.stray_links: list[str] = []
+        self.scratch: tempfile.TemporaryDirectory[str] | None = None
+
+    def member(self, name: str, member: Member, folder: Path) -> Json | None:
+        path = member.path
+        if not path.is_symlink():
+            return self.file(name, path) if path.is_file() else {} if path.is_dir() else None
+        if path.exists() and path.resolve().is_relative_to(folder):
+            return {"link": os.path.relpath(path.resolve(), path.parent)}
+        # The last two can only be secret files, and so never reach the volume.
+        link = os.readlink(path)
+        if path.is_file() and (member.is_named or recognising.DOTENV.fullmatch(path.name) or link.startswith(FOLDER)):
+            return self.file(name, path)
+        self.stray_links.append(name)
+        return {"link": link}
+
+    def file(self, name: str, path: Path) -> Json:
+        found = path.stat()
+        if recognising.is_worth_reading(name, found.st_size):
+            if archives.is_secret(name, data := path.read_bytes()):
+                self.secrets[name] = data
+                self.secret_names.append(name)
+                return {"link": link_to(name)}
+            checksum = hashlib.sha256(data).hexdigest()
+        else:
+            checksum = checksum_of(path)
+            if archives.is_large_archive(name, found.st_size):
+                archives.check_large(path, checksum, ".jobkitignore")
+        self.files[checksum] = path
+        return {"sha256": checksum, "executable": bool(found.st_mode & 0o100)}
+
+    def archive(self, path: Path) -> Json:
+        checksum = checksum_of(path)
+        if inside := archives.secrets_in(path, checksum):
+            self.secrets |= {f"{archives.folder_of(checksum)}/{inner}": data for inner, data in inside.items()}
+            self.secret_names += [f"{inner} in {path.name}" for inner in inside]
+            self.scratch = self.scratch or tempfile.TemporaryDirectory(prefix="jobkit-")
+            archives.write_without(path, checksum, inside, path := Path(self.scratch.name, checksum))
+            checksum = checksum_of(path)
+        self.files[checksum] = path
+        return {"archive": checksum}
 
 
 def snapshot(
@@ -105,39 +109,44 @@ def snapshot(
     packed = ({".": code} if code and not folder else {}) | (archives or {})
     named = packed | (files or {})
     entries: dict[str, Json] = {}
-    by_checksum: dict[str, Path] = {}
+    lister = _Lister()
     try:
-        paths = _bounded(folder) if folder else []
+        members, left_out = _bounded(folder, progress) if folder else ([], [])
         if folder and named:
             # An archive that lies in the folder is not copied into every job as well.
-            left_out = {folder / name for name in named} | {path.resolve() for path in packed.values()}
-            paths = [path for path in paths if left_out.isdisjoint((path, *path.parents))]
-        size = sum(path.stat().st_size for path in (*paths, *named.values()) if path.is_file())
+            taken = {folder / name for name in named} | {path.resolve() for path in packed.values()}
+            members = [it for it in members if taken.isdisjoint((it.path, *it.path.parents))]
+            left_out = [name for name in left_out if folder / name not in taken]
+        sizes = {it.path: it.path.lstat().st_size * it.path.is_file() for it in members}
+        sizes |= {path: path.stat().st_size for path in named.values()}
         title = ", ".join(path.name for path in (folder, *packed.values()) if path) or "the job's files"
-        with progress.step(f"Reading {title}", size) as advance:
-
-            def describe(path: Path) -> Json:
-                checksum = checksum_of(path)
-                by_checksum[checksum] = path
-                advance(path.stat().st_size)
-                return {"sha256": checksum, "executable": bool(path.stat().st_mode & 0o100)}
-
-            for path in paths:
+        with progress.step(f"Reading {title}", sum(sizes.values())) as advance:
+            for member in members:
                 assert folder
-                name = path.relative_to(folder).as_posix()
-                if path.is_symlink() and path.exists() and path.resolve().is_relative_to(folder):
-                    entries[name] = {"link": os.path.relpath(path.resolve(), path.parent)}
-                elif path.is_file():
-                    entries[name] = describe(path)
-                elif path.is_symlink():
-                    entries[name] = {"link": os.readlink(path)}
-                    progress.note(f"{name} links to {os.readlink(path)}, outside the folder. Only the link is sent.")
-                elif path.is_dir():
-                    entries[name] = {}
+                name = member.path.relative_to(folder).as_posix()
+                if (entry := lister.member(name, member, folder)) is not None:
+                    entries[name] = entry
+                advance(sizes[member.path])
             for name, path in named.items():
-                entries[name] = {"archive": describe(path)["sha256"]} if name in packed else describe(path)
+                entries[name] = lister.archive(path) if name in packed else lister.file(name, path)
+                advance(sizes[path])
     except OSError as error:
         raise InvalidJob(
             f"Cannot read {error.filename}: {error.strerror}. Mend it, or name it in .jobkitignore."
         ) from error
-    return Snapshot(json.dumps({"format": 1, "files": entries}).encode(), by_checksum)
+    _tell(progress, left_out, lister)
+    return Snapshot(json.dumps({"format": 1, "files": entries}).encode(), lister.files, lister.secrets, lister.scratch)
+
+
+def _tell(progress: Progress, left_out: list[str], lister: _Lister) -> None:
+    if left_out:
+        progress.note(
+            f"Left out as ignored: {briefly(sorted(left_out, key=lambda name: name.rstrip('/').count('/')))}."
+        )
+    if lister.secret_names:
+        progress.note(f"Kept off the volume, and given to the job in its Secret: {briefly(lister.secret_names)}.")
+    if links := lister.stray_links:
+        progress.note(
+            f"note: only the link is sent of {briefly(links)}, outside the folder. To send a file behind a link, "
+            f"write !{links[0]} in .jobkitignore."
+        )

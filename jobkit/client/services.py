@@ -172,11 +172,12 @@ class Services:
         def pod() -> str:
             return str(self._client.pod_of(name, task or ports[port])["metadata"]["name"])
 
-        tunnel = Tunnel(self._api, pod, port, local_port)
+        is_notebook = job.labels.get(SERVICE_LABEL) == "notebook"  # Jupyter asks for a token of its own
+        tunnel = Tunnel(self._api, pod, port, local_port, gated=not is_notebook)
         threading.Thread(target=tunnel.serve_forever, daemon=True).start()
         if SERVICE_LABEL in job.labels:
             self._await_answer(tunnel.url, job)
-        if job.labels.get(SERVICE_LABEL) == "notebook":
+        if is_notebook:
             tunnel.url += f"/lab?token={self.token(job)}"
         return tunnel
 

@@ -7,9 +7,10 @@ from copy import deepcopy
 from itertools import count
 from typing import TYPE_CHECKING
 
-from jobkit.client import attachments
+from jobkit.client import attachments, project
 from jobkit.client.api import Api
 from jobkit.client.progress import Progress
+from jobkit.client.secrets import storing
 from jobkit.errors import Conflict, InvalidJob, NotFound
 from jobkit.model import PIPELINE_LABEL, Json, elastic, jobs_path
 from jobkit.model.elastic import ElasticJob, as_job
@@ -27,12 +28,21 @@ def names_in_use(jobs: list[Job]) -> set[str]:
     return {name for job in jobs for name in (job.name, job.labels.get(PIPELINE_LABEL)) if name}
 
 
+def _with_an_image(job: Job, cluster: Json) -> Json:
+    """An AdaptDLJob is refused without one, and its own is still to be built."""
+    trial = as_job(deepcopy(job.resource))
+    if isinstance(trial, ElasticJob):
+        main_container(trial.roles[elastic.ROLE]).setdefault("image", cluster["elasticImage"])
+    return trial.resource
+
+
 class Submitter:
     """For one submit, of a job or of a pipeline's steps."""
 
     def __init__(self, client: "Client", api: Api, progress: Progress) -> None:
         self._client, self._api, self._progress = client, api, progress
         self._mark = {MARK: uuid.uuid4().hex}
+        self._uploaded: dict[str, tuple[str, storing.Contents]] = {}
 
     def made(self, job: Job) -> bool:
         return bool(job.resource["metadata"].get("annotations", {}).get(MARK) == self._mark[MARK])
@@ -44,35 +54,41 @@ class Submitter:
         submission.check()
         job, cluster = as_job(deepcopy(submission.resource)), self._client.cluster()
         job.resource["metadata"]["annotations"] = (job.resource["metadata"].get("annotations") or {}) | self._mark
-        imageless = [main for role in job.roles.values() if "image" not in (main := main_container(role))]
         if not isinstance(job, ElasticJob):
             self._client.sharing.check_fit(job)
         elif not cluster.get("elasticImage"):
             raise NotFound(elastic.NOT_ENABLED)
-        for main in imageless if isinstance(job, ElasticJob) else []:
-            main["image"] = cluster["elasticImage"]
+        elif not submission.build:
+            main_container(job.roles[elastic.ROLE]).setdefault("image", cluster["elasticImage"])
         attachments.settle_images(job, cluster.get("images", {}))
         for name in job.spec.get("after", []):
             if name not in to_come and isinstance(self._client.get(name), ElasticJob):
                 raise Conflict(f"{name} is an AdaptDLJob, which --after cannot follow. Use `jobkit wait {name}`.")
         attachments.settle_volumes(self._api, job, submission.default_volumes)
         if submission.build or submission.has_uploads or submission.has_supplies:
-            self._create(job.resource, submission.exact_name, dryRun="All")
-        if submission.build:
-            from jobkit.client import images
+            self._create(_with_an_image(job, cluster), submission.exact_name, dryRun="All")
+        files = self.build(job, submission, cluster) | self.supply(job, submission)
+        contents = storing.with_files(job.resource, storing.encoded(submission.secrets), files)
+        return storing.with_secret(self._api, job, contents, lambda: self._create(job.resource, submission.exact_name))
 
-            image = images.build_and_push(
-                self._api, cluster, submission.build, job.name, self._progress, submission.repository
-            )
-            for main in imageless:
-                main["image"] = image
-        self.supply(job, submission)
-        return attachments.with_secret(
-            self._api, job, submission.secrets, lambda: self._create(job.resource, submission.exact_name)
+    def build(self, job: Job, submission: Submission, cluster: Json) -> storing.Contents:
+        """Give the submission's image to the roles that have none. Returns the secret files that it has links to."""
+        if not submission.build:
+            return {}
+        from jobkit.client import images
+
+        image, files = images.build_and_push(
+            self._api, cluster, submission.build, job.name, self._progress, submission.repository
         )
+        for main in map(main_container, job.roles.values()):
+            main.setdefault("image", image)
+        return files
 
-    def supply(self, job: Job, submission: Submission) -> None:
-        """Upload the submission's packages, weights and code, and name them in `job`, which is only in memory."""
+    def supply(self, job: Job, submission: Submission) -> storing.Contents:
+        """Upload the submission's packages, weights and code, and name them in `job`, which is only in memory.
+
+        Returns the secret files that the code has links to.
+        """
         volume, spec, packages = self._client.volume, job.resource["spec"], None
         if submission.requirements and not isinstance(job, ElasticJob):
             from jobkit.client.supplies.packages import send_packages
@@ -86,8 +102,16 @@ class Submitter:
             from jobkit.client.supplies.weights import send_weights
 
             spec["weights"] = send_weights(volume, self._progress, submission.models, spec.get("weights"))
-        if submission.has_uploads:
-            job.set_code(volume.upload_code(submission.code, submission.files, submission.archives))
+        if not submission.has_uploads:
+            return {}
+        # A pipeline's steps mostly share their code, which is then read and reported once.
+        key = repr((submission.code, submission.files, submission.archives))
+        if key not in self._uploaded:
+            snapshot = project.snapshot(submission.code, self._progress, submission.files, submission.archives)
+            self._uploaded[key] = (volume.upload_snapshot(snapshot), snapshot.secrets)
+        checksum, files = self._uploaded[key]
+        job.set_code(checksum)
+        return files
 
     def _create(self, resource: Json, exact_name: bool, **query: str) -> Job:
         wanted = resource["metadata"]["name"]

@@ -6,14 +6,15 @@ import shutil
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from urllib.parse import urlencode
 
 from kubernetes.stream import ws_client
 from websocket import WebSocketException
 
-from jobkit.client.api import Api
+from jobkit.client.api import READ_SECONDS, Api
 from jobkit.errors import JobkitError, Unavailable
 
 
@@ -43,15 +44,29 @@ def _forward_input(session: ws_client.WSClient) -> None:
         session.close_channel(ws_client.STDIN_CHANNEL)
 
 
+def _connect(api: Api, pod: str, options: dict[str, object]) -> ws_client.WSClient:
+    path = f"/api/v1/namespaces/{api.namespace}/pods/{pod}/exec?{urlencode(options, doseq=True)}"
+    url = ws_client.get_websocket_url(api.configuration.host + path)
+    return ws_client.WSClient(api.configuration, url, api.authorization(), capture_all=False, binary=True)
+
+
+def output_of(api: Api, pod: str, container: str, command: list[str]) -> str:
+    output, deadline = b"", time.monotonic() + READ_SECONDS
+    try:
+        with closing(_connect(api, pod, {"container": container, "command": command, "stdout": 1})) as session:
+            while session.is_open() and time.monotonic() < deadline:
+                session.update(timeout=1)
+                output += session.read_channel(ws_client.STDOUT_CHANNEL) or b""
+    except (WebSocketException, OSError) as error:
+        raise Unavailable(f"The connection to {pod} failed: {str(error)[:200]}") from error
+    return os.fsdecode(output)
+
+
 def run_in_pod(api: Api, pod: str, container: str, command: list[str]) -> int:
     on_terminal = os.name == "posix" and os.isatty(0) and os.isatty(1)
     options = {"container": container, "command": command, "stdin": 1, "stdout": 1, "stderr": int(not on_terminal)}
-    query = urlencode({**options, "tty": int(on_terminal)}, doseq=True)
-    url = ws_client.get_websocket_url(
-        f"{api.configuration.host}/api/v1/namespaces/{api.namespace}/pods/{pod}/exec?{query}"
-    )
     try:
-        session = ws_client.WSClient(api.configuration, url, api.authorization(), capture_all=False, binary=True)
+        session = _connect(api, pod, {**options, "tty": int(on_terminal)})
         threading.Thread(target=_forward_input, args=(session,), daemon=True).start()
         with _raw_terminal(session) if on_terminal else nullcontext():
             ending = b""

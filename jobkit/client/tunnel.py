@@ -10,6 +10,7 @@ from kubernetes.stream import ws_client
 from websocket import WebSocket, WebSocketException
 
 from jobkit.client.api import Api
+from jobkit.client.gate import Admitted, Gate, is_this_users
 from jobkit.errors import JobkitError, Unavailable
 
 DATA = b"\0"
@@ -19,11 +20,12 @@ class Tunnel(socketserver.ThreadingTCPServer):
     daemon_threads = allow_reuse_address = True
     request_queue_size = 64
 
-    def __init__(self, api: Api, pod: Callable[[], str], port: int, local_port: int) -> None:
+    def __init__(self, api: Api, pod: Callable[[], str], port: int, local_port: int, gated: bool = True) -> None:
         """`pod` is asked again after a failure, so the tunnel outlasts a halt and a resume."""
         super().__init__(("127.0.0.1", local_port), socketserver.BaseRequestHandler)
         self._api, self._find_pod, self._port, self._pod = api, pod, port, ""
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self._gate = Gate(self.server_address[1]) if gated else None
+        self.url = f"http://127.0.0.1:{self.server_address[1]}" + (f"/{self._gate.token}" if self._gate else "")
         try:
             self._connect().close()
         except WebSocketException as error:
@@ -47,19 +49,33 @@ class Tunnel(socketserver.ThreadingTCPServer):
 
     def finish_request(self, request: socket.socket, _: object) -> None:  # type: ignore[override]
         with suppress(JobkitError, WebSocketException, OSError):
+            # The user's own connection is made at once, since in some protocols the server speaks first.
+            is_own = bool(self._gate) and is_this_users(request)
+            admitted = None
+            if self._gate and not is_own and not (admitted := self._gate.admit(request, is_own)):
+                return
             try:
                 line = self._connect()
             except WebSocketException:
                 line = self._connect()
             with closing(line):
-                threading.Thread(target=_send, args=(request, line), daemon=True).start()
+                headers = bytearray()
+                threading.Thread(target=self._send, args=(request, line, admitted, headers), daemon=True).start()
                 while isinstance(frame := line.recv(), bytes) and frame[:1] == DATA:
-                    request.sendall(frame[1:])
+                    data = frame[1:]
+                    if headers and b"\n" in data:  # they follow the reply's status line
+                        data = data.replace(b"\n", b"\n" + headers, 1)
+                        headers.clear()
+                    request.sendall(data)
 
-
-def _send(source: socket.socket, line: WebSocket) -> None:
-    with suppress(WebSocketException, OSError):
-        while data := source.recv(1 << 16):
-            line.send_binary(DATA + data)
-    with suppress(WebSocketException, OSError):
-        line.send_close()
+    def _send(self, source: socket.socket, line: WebSocket, admitted: Admitted | None, headers: bytearray) -> None:
+        with suppress(WebSocketException, OSError):
+            admitted = admitted or (self._gate.admit(source, is_own=True) if self._gate else Admitted(b"", b""))
+            if admitted:
+                headers += admitted.reply_headers
+                if admitted.received:
+                    line.send_binary(DATA + admitted.received)
+                while data := source.recv(1 << 16):
+                    line.send_binary(DATA + data)
+        with suppress(WebSocketException, OSError):
+            line.send_close()

@@ -2,26 +2,23 @@
 
 import hashlib
 import json
-import os
-import re
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import urllib3
 
-from jobkit.client import project
+from jobkit.client import in_use, project
 from jobkit.client.api import Api
+from jobkit.client.copying import Advance
 from jobkit.client.progress import Progress
-from jobkit.errors import InvalidJob, JobkitError, NotFound, Unavailable
+from jobkit.errors import Conflict, InvalidJob, JobkitError, NotFound, Unavailable
 from jobkit.model import FILE_SERVICE, TOKEN_HEADER, Json
+from jobkit.model.job import Job
 
-PARALLEL_FILES = 4
 BLOB_HEADER_BYTES = 80
-Advance = Callable[[int], None]
 
 
 def _read(path: Path, size: int, advance: Advance) -> Iterator[bytes]:
@@ -45,8 +42,8 @@ def _memo_name(key: tuple[object, ...]) -> str:
 class Volume:
     """Paths are relative to the volume's top, which tasks see as /jobkit."""
 
-    def __init__(self, api: Api, progress: Progress) -> None:
-        self._api, self._progress = api, progress
+    def __init__(self, api: Api, progress: Progress, jobs: Callable[[], list[Job]] = list) -> None:
+        self._api, self._progress, self.jobs = api, progress, jobs
 
     @cached_property
     def _token(self) -> str:
@@ -65,31 +62,48 @@ class Volume:
                 f"Your file service does not answer ({error}). Try again, then tell your operator."
             ) from error
 
-    def _call(self, route: str, query: Json | None = None, body: Any = None, size: int = 0) -> Any:
+    def call(self, route: str, query: Json | None = None, body: Any = None, size: int = 0) -> Any:
         return self._api.json(self._send(route, query, body, size))
 
     def ask(self, route: str, question: object) -> Any:
         body = json.dumps(question).encode()
-        return self._call(route, None, body, len(body))
+        return self.call(route, None, body, len(body))
+
+    @contextmanager
+    def pieces(self, route: str, question: object) -> Iterator[Callable[[], bytes | None]]:
+        """For a reply of several files. The function gives b"" after each, or None after one that has changed."""
+        body, held = json.dumps(question).encode(), bytearray()
+        chunks = self._api.chunks(reply := self._send(route, None, body, len(body)))
+
+        def take(size: int) -> bytes:
+            while len(held) < size:
+                if (chunk := next(chunks, None)) is None:
+                    raise Unavailable("Your file service's answer broke off. Try again.")
+                held.extend(chunk)
+            taken, held[:size] = bytes(held[:size]), b""
+            return taken
+
+        with closing(reply):
+            yield lambda: None if (size := int.from_bytes(take(4), signed=True)) < 0 else take(size)
 
     def listing(self, path: str = "", recursive: bool = False) -> list[Json]:
         """Entries with name, folder and size. The first, named ".", is the path itself."""
-        entries: list[Json] = self._call(
-            "GET /listing", {"path": f"/{path}", **({"recursive": 1} if recursive else {})}
-        )
+        entries: list[Json] = self.call("GET /listing", {"path": f"/{path}", **({"recursive": 1} if recursive else {})})
         return entries
 
     def touch(self, path: str) -> None:
-        self._call("PUT /file", {"path": f"/{path}"})
+        self.call("PUT /file", {"path": f"/{path}"})
 
-    def delete(self, path: str) -> None:
-        self._call("DELETE /file", {"path": f"/{path}"})
+    def check_deletable(self, path: str) -> None:
+        in_use.check_unneeded(self, self.jobs(), [in_use.normal(path)], "delete")
+        if "//" in path or in_use.normal(path) == "jobs":
+            raise Conflict(f":{path} looks as if a variable was not set. To delete all that it holds, add --force.")
 
-    def upload_code(
-        self, code: Path | None, files: dict[str, Path] | None = None, archives: dict[str, Path] | None = None
-    ) -> str:
-        """Send what the volume does not have yet. Returns the checksum for spec.code."""
-        return self.upload_snapshot(project.snapshot(code, self._progress, files, archives))
+    def delete(self, path: str, force: bool = False) -> None:
+        """Without `force`, it refuses what a job that can still run depends on."""
+        if not force:
+            self.check_deletable(path)
+        self.call("DELETE /file", {"path": f"/{path}"})
 
     def upload_snapshot(self, snapshot: project.Snapshot, what: str = "files") -> str:
         # The listing goes last, so that one on the volume always has all its files.
@@ -99,7 +113,7 @@ class Volume:
         return snapshot.checksum
 
     def read_listing(self, checksum: str) -> Json:
-        listing: Json = self._call("GET /blobs/listing", {"checksum": checksum})
+        listing: Json = self.call("GET /blobs/listing", {"checksum": checksum})
         return listing
 
     def missing_blobs(self, checksums: Iterable[str]) -> list[str]:
@@ -118,7 +132,7 @@ class Volume:
 
         total, progress = sum(sizes.values()), self._progress if files else Progress()
         with progress.step(f"Uploading {len(sizes)} of {len(files)} {what}", total) as advance:
-            self._call("POST /blobs", None, blobs(advance), total + BLOB_HEADER_BYTES * len(sizes) + len(ending))
+            self.call("POST /blobs", None, blobs(advance), total + BLOB_HEADER_BYTES * len(sizes) + len(ending))
 
     def remember(self, memo: Json, *key: object) -> None:
         """Keep the result of slow work on the volume, where all of the user's machines and notebooks find it."""
@@ -135,89 +149,36 @@ class Volume:
             ) from error
         return memo
 
+    def chunks(self, path: str) -> Iterator[bytes]:
+        return self._api.chunks(self._send("GET /file", {"path": f"/{path}"}))
+
     def read(self, path: str) -> bytes:
-        return b"".join(self._api.chunks(self._send("GET /file", {"path": f"/{path}"})))
+        return b"".join(self.chunks(path))
 
-    def upload(self, source: Path, target: str) -> int:
-        """As `cp -r` does: into `target` if that is a folder, otherwise as it. Returns the bytes copied."""
-        if not source.exists():
-            raise NotFound(f"{source} does not exist.")
-        if target.endswith("/") or self._is_folder(target):
-            target = f"{target}/{Path(os.path.abspath(source)).name}"
-        paths = [path for path in (source, *source.rglob("*")) if path.is_file() or path.is_dir()]
-        for path in paths:
-            if re.search("[\ud800-\udfff]", str(path.relative_to(source.parent))):
-                raise JobkitError(f"The name {os.fsencode(path)!r} is not UTF-8. Rename it, or copy an archive.")
-        for path in paths[1:]:
-            if path.is_symlink() and path.is_dir():
-                self._progress.note(f"{path} is a link to a folder, whose files are not copied.")
-
-        def put(path: Path, advance: Advance) -> None:
-            query: Json = {"path": str(PurePosixPath("/", target, path.relative_to(source).as_posix()))}
-            if path.is_dir():
-                self._call("PUT /folder", query)
-                return
-            stat = path.stat()
-            query |= {"executable": 1} if stat.st_mode & 0o100 else {}
-            self._call("PUT /file", query, _read(path, stat.st_size, advance), stat.st_size)
-
-        return self._each(
-            f"Uploading {source}", sum(path.stat().st_size for path in paths if path.is_file()), put, paths
-        )
-
-    def download(self, source: str, target: Path) -> int:
-        """The reverse of `upload`."""
-        entries = self.listing(source, recursive=True)
-        if target.is_dir():
-            target /= PurePosixPath(source).name
-
-        def get(entry: Json, advance: Advance) -> None:
-            path = target / entry["name"]
-            if ".." in Path(entry["name"]).parts or Path(entry["name"]).is_absolute():
-                raise JobkitError(f"The file service named {entry['name']}, which is outside {source}.")
-            (path if entry["folder"] else path.parent).mkdir(parents=True, exist_ok=True)
-            if not entry["folder"]:
-                self._fetch(f"/{source}/{entry['name']}", path, 0o777 if entry["executable"] else 0o666, advance)
-
-        return self._each(
-            f"Downloading {source}", sum(entry["size"] for entry in entries if not entry["folder"]), get, entries
-        )
-
-    def _fetch(self, source: str, target: Path, mode: int, advance: Advance) -> None:
-        def write(path: Path) -> None:
-            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
-                for chunk in self._api.chunks(self._send("GET /file", {"path": source})):
-                    advance(file.write(chunk))
-
-        # /dev/stdout can be a link to a file.
-        if target.exists() and (not target.is_file() or target.parent in (Path("/dev"), Path("/dev/fd"))):
-            write(target)
-            return
-        scratch = target.with_name(f".partial-{os.getpid()}-{target.name[:200]}")
-        try:
-            write(scratch)
-            scratch.replace(target)
-        finally:
-            scratch.unlink(missing_ok=True)
-
-    def _is_folder(self, path: str) -> bool:
+    def is_folder(self, path: str) -> bool:
         try:
             return bool(self.listing(path)[0]["folder"])
         except NotFound:
             return False
 
-    def _each(self, description: str, total: int, move: Callable[[Any, Advance], None], items: Any) -> int:
-        over = threading.Event()
-        with self._progress.step(description, total) as advance, ThreadPoolExecutor(PARALLEL_FILES) as pool:
+    def open_for_writing(self, jobs: list[Job]) -> dict[str, str]:
+        return in_use.open_for_writing(self._api, jobs)
 
-            def go_on(done: int) -> None:
-                if over.is_set():
-                    raise CancelledError
-                advance(done)
+    def upload(
+        self, source: Path, target: str, force: bool = False, follow_links: bool = False, modes: bool = True
+    ) -> int:
+        """Copy it into `target` if that is a folder, and otherwise as `target`. Returns the bytes that were sent.
 
-            try:
-                list(pool.map(lambda item: move(item, go_on), items))
-            finally:  # after Ctrl-C or a failure, the files in flight end at their next chunk
-                over.set()
-                pool.shutdown(cancel_futures=True)
-        return total
+        Without `force`, it replaces nothing that a job which can still run depends on.
+        """
+        from jobkit.client.copying.upload import upload
+
+        return upload(self, self._progress, source, target, force, follow_links, modes)
+
+    def download(
+        self, source: str, target: Path, force: bool = False, follow_links: bool = False, into: bool = False
+    ) -> int:
+        """The reverse of `upload`. Without `force`, it waits for a save to end. `into` makes `target` a folder."""
+        from jobkit.client.copying.download import Download
+
+        return Download(self, self._progress, source, force, follow_links).run(target, into)

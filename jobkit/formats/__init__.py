@@ -126,6 +126,7 @@ def _checked(submission: "Submission") -> "Submission":
 
 def convert(path: AnyPath | None = None, **overrides: Unpack[Overrides]) -> tuple[str, "Remarks"]:
     """The job.yaml that gives the same job."""
+    from jobkit.formats import secret_variables
     from jobkit.formats.finding import ADAPTDL, PIPELINE
     from jobkit.formats.native import as_yaml
     from jobkit.formats.uploads import to_submission
@@ -135,6 +136,7 @@ def convert(path: AnyPath | None = None, **overrides: Unpack[Overrides]) -> tupl
         raise InvalidJob(f"{what} cannot be written as a job.yaml. See it with `submit --dry-run`.")
     job, remarks = _translate(found, request), found.source.remarks
     to_submission(job, False, remarks)
+    secret_variables.declare(job)
     if job.secrets:
         remarks.notes.append(f"Secrets are left out. To submit, set {', '.join(job.secrets)} in your shell.")
     return as_yaml(job), remarks

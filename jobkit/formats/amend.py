@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from jobkit.errors import InvalidJob
-from jobkit.formats import launchers, native, resource
+from jobkit.formats import launchers, native, resource, secret_variables
 from jobkit.formats.native import NativeJob, Role
 from jobkit.formats.uploads import to_submission
 from jobkit.model import API_VERSION, KIND, SERVICE_LABEL, VOLUME, Json, input_variable
@@ -37,7 +37,8 @@ def changed(job: Job, flags: NativeJob, code: Path | None) -> Submission:
         resource.lay_over(role, flags, [])
     spec |= resource.job_fields(flags)
     document = {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": job.name}, "spec": spec}
-    submission = replace(_uploads(Job(document), flags, code), resource=document)
+    secrets = secret_variables.withhold(document, also=secret_variables.names_in(job.resource))
+    submission = replace(_uploads(Job(document), flags, code), resource=document, secrets=secrets)
     launchers.check(Job(document), code, submission.remarks)
     return submission
 

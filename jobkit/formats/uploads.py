@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from jobkit.errors import InvalidJob
+from jobkit.formats import secret_variables
 from jobkit.formats.native import NativeJob, Request
 from jobkit.formats.resource import to_resource
 from jobkit.formats.schema import Source, suggestion
@@ -64,6 +65,7 @@ def to_submission(job: NativeJob, exact_name: bool, remarks: Remarks) -> Submiss
     # Tasks start in what is uploaded, if anything is, so files and archives need the code beside them.
     code = None if build and imageless == roles and not (files or archives) else code
     secrets = _secrets(job, remarks)
+    secrets |= secret_variables.withhold(resource)
     # A Dockerfile wins over the folder's requirements, but not over a file that the user names.
     built_roles = frozenset(role["name"] for role in imageless if build and not job.requirements)
     return Submission(

@@ -9,6 +9,39 @@ from jobkit.model import PIPELINE_LABEL, Json
 # What a job's templates call its Secret, until the client has made one and knows its name.
 OWN_SECRET = "jobkit-own-secret"
 DOCKER_CONFIG = ".dockerconfigjson"
+URL_PASSWORD = r"(?<=://)[^/\s:@]*:(?![$%{<])(?P<secret>[^/\s@]+)@"
+KNOWN_TOKEN = (
+    r"\b(?:hf_[A-Za-z0-9]{30,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|sk-(?=[\w-]*\d)[\w-]{32,})"
+)
+_SECRET_NAME = r".*(passw(or)?d|passphrase|secret|apikey|_pwd|(api|access|secret|private|account)_key)(_\d+)?"
+_TOKEN_OF_A_MODEL = r"(.*_)?(eos|bos|pad|unk|sep|cls|mask|start|end|stop|special|image|per|max|min|class)_token"
+
+
+def looks_secret(name: str, value: str) -> bool:
+    """Say whether a variable or a setting holds a credential, by its name or by its value."""
+    if ("://" in value and re.search(URL_PASSWORD, value)) or (len(value) > 25 and re.search(KNOWN_TOKEN, value)):
+        return True
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).lower()
+    if not any(word in name for word in ("pass", "pwd", "secret", "key", "token")):
+        return False
+    # A reference to another variable, a path or a switch gives nothing away.
+    if re.fullmatch(r"(?is)|\$[({]?[\w.:-]+[)}]?|\{\{.*\}\}|<.*>|(\.{0,2}|~)(/[a-z_.-]+)+|true|false|none|null", value):
+        return False
+    if re.fullmatch(r"(.*_)?token(_\d+)?", name):
+        return len(value) > 3 and not value.isdigit() and not re.fullmatch(_TOKEN_OF_A_MODEL, name)
+    if name.endswith("_pass"):  # NUM_PASS counts epochs
+        return len(value) > 5 and not value.isdigit()
+    is_random = bool(re.fullmatch(r"(?=.*\d)[\w+/=-]{20,}", value))
+    return bool(re.fullmatch(_SECRET_NAME, name)) or (name.endswith("_key") and is_random)
+
+
+def containers(resource: Json) -> list[Json]:
+    return [it for pod in pods(resource) for it in (*pod["containers"], *(pod.get("initContainers") or []))]
+
+
+def pods(resource: Json) -> list[Json]:
+    """Return the pod specs of a TrainingJob or an AdaptDLJob."""
+    return [role["template"]["spec"] for role in resource["spec"].get("roles") or [resource["spec"]]]
 
 
 def is_python_project(folder: Path) -> bool:

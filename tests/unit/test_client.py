@@ -1,7 +1,6 @@
 """The client and its commands, with stand-ins for the cluster."""
 
 import base64
-import os
 import time
 from pathlib import Path
 from unittest.mock import MagicMock
@@ -16,7 +15,6 @@ from jobkit.cli.submit import JobFlags
 from jobkit.client import Client, Job, LogLine, Phase, Progress
 from jobkit.client.logs import read_logs
 from jobkit.client.pipelines import Pipelines
-from jobkit.client.volume import Volume
 from jobkit.errors import NotFound, TimedOut, Unavailable
 from jobkit.model import PIPELINE_LABEL
 from jobkit.registry import login_for
@@ -50,7 +48,7 @@ def no_pauses(monkeypatch):
 @pytest.mark.parametrize("path", ["", ".", "./", "output/..", ".."])
 def test_rm_leaves_a_jobs_whole_folder_to_purge(client, path):
     assert "jobkit rm a --purge" in str(jobkit("rm", f"a:{path}", "a:.cache").exception)
-    client.volume.delete.assert_called_once_with(f"{client.get().folder}/.cache")
+    client.volume.delete.assert_called_once_with(f"{client.get().folder}/.cache", False)
 
 
 @pytest.mark.parametrize(("flags", "more"), [([], {}), (["--preempt"], {"preempt": True})])
@@ -101,44 +99,6 @@ def test_following_logs_rides_out_an_outage(client, no_pauses):
     client.volume.ask.side_effect = [first, DOWN, second]
     lines = read_logs(client.volume, "", "*", None, MagicMock(side_effect=[True, DOWN, False]))
     assert [line.text for line in lines] == ["a", "b"]
-
-
-def remote(files):
-    """A volume whose one folder holds these files, each given by its chunks."""
-    volume = Volume(MagicMock(chunks=lambda name: files[name]), Progress())
-    volume.listing = lambda *_, **__: [{"name": it, "folder": False, "size": 1, "executable": False} for it in files]
-    volume._send = lambda _, query: query["path"].rpartition("/")[2]
-    return volume
-
-
-def test_an_interrupt_ends_the_files_in_flight(tmp_path):
-    def interrupted():
-        time.sleep(0.1)
-        yield b""
-        raise KeyboardInterrupt
-
-    slow = (time.sleep(0.01) or b"x" for _ in range(1000))
-    with pytest.raises(KeyboardInterrupt):
-        remote({"a": interrupted(), "b": slow}).download("folder", tmp_path)
-    assert next(slow, None)
-    assert not list((tmp_path / "folder").iterdir())
-
-
-def test_a_download_writes_into_a_pipe_and_a_redirected_stream(tmp_path):
-    os.mkfifo(tmp_path / "pipe")
-    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
-        remote({".": [b"data"]}).download("file", tmp_path / "pipe")
-        assert pipe.read() == b"data"
-    with open(tmp_path / "redirected", "wb") as stream:
-        remote({".": [b"data"]}).download("file", Path(f"/dev/fd/{stream.fileno()}"))
-    assert (tmp_path / "redirected").read_bytes() == b"data"
-
-
-def test_a_download_onto_a_link_spares_the_file_behind_it(tmp_path):
-    (tmp_path / "step100").write_text("good")
-    (tmp_path / "latest").symlink_to("step100")
-    remote({".": [b"data"]}).download("file", tmp_path / "latest")
-    assert [(tmp_path / name).read_text() for name in ("step100", "latest")] == ["good", "data"]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from jobkit.client.supplies.text import read_text
+from jobkit.client.text import read_text
 from jobkit.errors import InvalidJob
 
 Settings = dict[str, list[str]]

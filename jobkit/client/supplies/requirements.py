@@ -11,7 +11,7 @@ from urllib.request import url2pathname
 import yaml
 
 from jobkit.client.supplies.sources import SourceProject
-from jobkit.client.supplies.text import read_text
+from jobkit.client.text import read_text
 from jobkit.errors import InvalidJob
 from jobkit.model.submission import is_python_project
 
@@ -21,7 +21,6 @@ INDEX_OPTIONS = ("index-url", "extra-index-url", "find-links", "no-index", "trus
 OPTION = re.compile(r"(?P<name>--[a-z-]+|-[a-z])[\s=]*(?P<value>.*)")
 LOCAL_PROJECT = re.compile(r"(?P<path>[^\[;]+?)\s*(?:\[(?P<extras>[^\]]*)\])?")
 FROM_A_FILE = re.compile(r"(?P<name>[\w.-]+) @ (?P<url>file://\S+)")
-PASSWORD = re.compile(r"://[^/\s:@]*:(?!\$\{)[^/\s@]+@")
 
 
 class Requirements:
@@ -82,11 +81,6 @@ class Requirements:
 
     def _read(self, file: Path) -> str:
         self._texts.append(text := read_text(file))
-        if self._is_shipped(file) and PASSWORD.search(text):
-            self.notes.append(
-                f"warning: {file.name} holds a password, and is sent with your code unless .jobkitignore names it. "
-                "Write ${NAME} in its place, or use ~/.netrc."
-            )
         return text
 
     def _add_project(self, folder: Path, extras: tuple[str, ...] = ()) -> None:

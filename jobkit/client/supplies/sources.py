@@ -6,7 +6,7 @@ from importlib.metadata import EntryPoint, PathDistribution
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from jobkit.client.supplies.text import read_text
+from jobkit.client.text import read_text
 from jobkit.errors import InvalidJob
 
 

@@ -53,10 +53,6 @@ class _Translation:
             "defaultVolumes": self._default_storages or None,
             "roles": roles,
         }
-        code = self._request.code
-        if settings["secrets"] and code and self._request.folder.resolve().is_relative_to(code.resolve()):
-            message = "this file and its secrets go to your volume with the code, unless .jobkitignore names it."
-            self._source.warn(("secrets",), message)
         job = native.assemble(self._source, settings, flags)
         settled = {spelt: role for spelt, role in (job.roles or {}).items() if role}
         for spelt, role in settled.items():

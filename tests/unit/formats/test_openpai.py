@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from jobkit.client import Progress
+from jobkit.client.project import snapshot
 from jobkit.formats import convert, load
 from jobkit.model.job import main_container
 from tests.job_files import FOLDER, edited, roles_of, rules_of, started
@@ -155,9 +157,11 @@ def test_a_secret_or_a_login_is_not_replaced_in_silence(refused):
     assert "another login for this registry" in refused(text)
 
 
-def test_sending_a_file_that_has_secrets_as_code_gets_a_warning():
-    (warning,) = load(FILE, ship_code=True).remarks.warnings
-    assert ":11: this file and its secrets go to your volume" in warning
+def test_a_file_that_has_secrets_is_not_sent_as_code():
+    submission = load(FILE, ship_code=True)
+    assert submission.remarks.warnings == []
+    sent = snapshot(submission.code, Progress())
+    assert FILE.name in sent.secrets and FILE not in sent.files.values()
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from dataclasses import replace
 import pytest
 from uv import find_uv_bin
 
+from jobkit.client.project import snapshot
 from jobkit.client.supplies.packages import send_for_python
 from jobkit.client.supplies.requirements import Requirements
 from jobkit.errors import InvalidJob, Unavailable
@@ -277,7 +278,9 @@ def test_a_project_that_is_a_package_runs_from_the_jobs_own_code(user):
         user.submit({"src/my_model/__init__.py": text})
         checksums.add(user.checksum)
         assert (
-            user.task("cd /; train", code=user.cluster.volume.upload_code(user.folder), job=job).stdout
+            user.task(
+                "cd /; train", code=user.cluster.volume.upload_snapshot(snapshot(user.folder, user.notes)), job=job
+            ).stdout
             == f"{job} 0.3\n"
         )
     assert len(checksums) == 1
@@ -338,7 +341,8 @@ def test_an_index_is_trusted_by_pips_certificate(user, shelf, home, monkeypatch)
         assert "certificate" in user.refusal(requirements, Unavailable)
         monkeypatch.setenv("PIP_CERT", str(home / "firm.crt"))
         assert user.submit() == ["small==3.0"]
-    assert "requirements.txt holds a password" in user.notes
+    user.cluster.volume.upload_snapshot(snapshot(user.folder, user.notes))
+    assert LOGIN.encode() not in user.cluster.everything()
 
 
 HOOKS = "import sys, jobkit_task, small; print(sum(type(it).__module__ == 'sitecustomize' for it in sys.meta_path))"

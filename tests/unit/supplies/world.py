@@ -13,6 +13,7 @@ import zipfile
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import urlencode
 
 import urllib3
 
@@ -165,7 +166,7 @@ class StraightToTheFileService(Api):
         return "token"
 
     def _send_once(self, method, path, query, body, headers):
-        url = f"http://{self._address}{path.partition('/proxy')[2]}"
+        url = f"http://{self._address}{path.partition('/proxy')[2]}?{urlencode(query or {})}"
         return urllib3.request(method, url, body=body, headers=headers, preload_content=False)
 
 
