@@ -1,6 +1,5 @@
 """Turns a changed copy of a stored job into what the cluster needs: a patch of the job, or its secrets anew."""
 
-import os
 from copy import deepcopy
 from dataclasses import replace
 
@@ -42,14 +41,17 @@ def prepare(api: Api, submitter: Submitter, cluster: Json, job: Job, changes: Su
 def with_secrets_of_its_own(api: Api, submission: Submission) -> Submission:
     """A job's Secret is removed with that job, so a copy of the job cannot share it."""
     resource = deepcopy(submission.resource)
-    secrets = {key: os.fsdecode(value) for key, value in storing.take_back(api, resource).items()}
+    secrets = {key: value.decode(errors="surrogateescape") for key, value in storing.take_back(api, resource).items()}
     return replace(submission, resource=resource, secrets=secrets | submission.secrets)
 
 
 def check_secret_files(volume: Volume, copy: Submission) -> None:
     """`jobkit scrub` keeps no secret files for a job that has ended for good."""
-    if "code" in copy.resource["spec"] and not copy.code:
+    spec = copy.resource["spec"]
+    if (checksum := spec.get("mendedCode") or spec.get("code")) and not copy.code:
         kept = storing.files_in(storing.encoded(copy.secrets))
-        listed = volume.read_listing(copy.resource["spec"]["code"])["files"]
-        if gone := [name for name, it in listed.items() if it.get("link") == link_to(name) and name not in kept]:
+        listed = volume.read_listing(checksum)["files"]
+        gone = [name for name, it in listed.items() if it.get("link") == link_to(name) and name not in kept]
+        gone += [f"secrets in {name}" for name, it in listed.items() if "was" in it and not kept]
+        if gone:
             raise NotFound(f"That job's {briefly(gone)} went in `jobkit scrub`. Name the project's folder too.")

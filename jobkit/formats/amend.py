@@ -68,10 +68,8 @@ def like(job: Job, flags: NativeJob, code: Path | None) -> Submission:
     spec: Json = submission.resource["spec"]
     for key in REQUESTS:
         spec.pop(key, None)
-    if code and "mendedCode" in spec:
-        del spec["mendedCode"]
-    elif "mendedCode" in spec:
-        spec["code"] = spec.pop("mendedCode")
+    if code:  # otherwise the copy needs both listings, since only the first has the job's archives
+        spec.pop("mendedCode", None)
     # What it came after has succeeded, and may have been removed since.
     if "inputs" in job.status and flags.after is None:
         spec.pop("after", None)

@@ -25,7 +25,10 @@ def looks_secret(name: str, value: str) -> bool:
     if not any(word in name for word in ("pass", "pwd", "secret", "key", "token")):
         return False
     # A reference to another variable, a path or a switch gives nothing away.
-    if re.fullmatch(r"(?is)|\$[({]?[\w.:-]+[)}]?|\{\{.*\}\}|<.*>|(\.{0,2}|~)(/[a-z_.-]+)+|true|false|none|null", value):
+    if re.fullmatch(
+        r"(?is)|\$(?-i:[A-Z_\d]+)|\$[({][\w.:-]+[)}]|\{\{.*\}\}|<.*>|(\.{0,2}|~)(/[a-z_.-]+)+|true|false|none|null",
+        value,
+    ):
         return False
     if re.fullmatch(r"(.*_)?token(_\d+)?", name):
         return len(value) > 3 and not value.isdigit() and not re.fullmatch(_TOKEN_OF_A_MODEL, name)

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 QUIET_SECONDS = 10
 PATIENCE_SECONDS, POLL_SECONDS = 60, 1
 # A program adds to these for as long as it runs, and any beginning of one is of use.
-GROWING = re.compile(r".*(\.(log|out|err|csv|tsv|jsonl|wandb)|/[^/]*(\.tfevents\.[^/]*|log[^/]*\.txt))")
+GROWING = re.compile(
+    r".*(\.(log|out|err|csv|tsv|jsonl|wandb)|/[^/]*(\.tfevents\.[^/]*|(?<![a-z])logs?([-_\d][^/]*)?\.txt))"
+)
 # These are jobkit's own, and never whole or never still.
 TRANSIENT = re.compile(r"(.*/)?(\.partial-[^/]*|\.leases)(/.*)?")
 
@@ -45,8 +47,7 @@ class Download:
         entries, age = self._scan()
         is_folder = entries[0]["kind"] == "folder"
         if not is_folder and _is_stream(target):
-            with target.open("wb") as stream:
-                return sum(map(stream.write, self._volume.chunks(self._source)))
+            return self._stream(entries, target)
         target = _place(posixpath.basename(self._source), is_folder, target, into)
         copying.check_kind(
             entries[0], local.describe(target, ".", follow=is_folder), not is_folder and target.is_dir(), target
@@ -71,6 +72,16 @@ class Download:
         copying.note_stray_links(entries, self._progress)
         _put_in_place(entries, wanted, target, staging)
         return self._copied
+
+    def _stream(self, entries: list[Json], target: Path) -> int:
+        """What has gone into a pipe cannot be taken back, so only the exit code can tell of a save."""
+        with target.open("wb") as stream:
+            size = sum(map(stream.write, self._volume.chunks(self._source)))
+        try:
+            self._check_unchanged(entries)
+        except Unsettled as sign:
+            raise Conflict(f"The copy may be cut short: {sign}. Try again, or copy it to a file.") from None
+        return size
 
     def _refusal(self, sign: Unsettled) -> str:
         halt = f"run `jobkit halt {self._writers[0].name}` first" if len(self._writers) == 1 else "halt what writes it"

@@ -109,7 +109,8 @@ def _declared(text: str) -> Iterator[str]:
                 yield from visit(child, is_secret or of_a_secret or (key == "secrets" and isinstance(child, dict)))
 
     try:
-        documents = list(yaml.load_all(text.replace("\xa0", " ").replace("\ufeff", ""), yaml.BaseLoader))
+        # JSON may be indented with tabs, and text from a web page with no-break spaces.
+        documents = list(yaml.load_all(re.sub("[\t\xa0]", " ", text).replace("\ufeff", ""), yaml.BaseLoader))
     except (yaml.YAMLError, RecursionError):
         # A file with a slip in it still holds its secrets.
         yield from re.findall(r"(?m)^ *secrets:\s+[\w.-]+:[ \t]*(\S.*)", text)

@@ -3,7 +3,6 @@
 import base64
 import io
 import json
-import os
 import re
 import uuid
 import zipfile
@@ -26,7 +25,7 @@ Contents = dict[str, bytes]
 
 
 def encoded(secrets: dict[str, str]) -> Contents:
-    return {key: os.fsencode(value) for key, value in secrets.items()}
+    return {key: value.encode(errors="surrogateescape") for key, value in secrets.items()}
 
 
 def _references(resource: Json) -> Iterator[tuple[Json, str, str]]:

@@ -180,6 +180,9 @@ def test_a_download_writes_into_a_pipe_and_a_redirected_stream(cluster, tmp_path
     with open(tmp_path / "redirected", "wb") as stream:
         cluster.volume.download("file", Path(f"/dev/fd/{stream.fileno()}"))
     assert (tmp_path / "redirected").read_bytes() == b"data"
+    cluster.jobs, cluster.held = [job("run", "Running")], {"file": "run"}
+    with pytest.raises(Conflict, match="may be cut short"):
+        cluster.volume.download("file", Path(os.devnull))
 
 
 def test_a_copy_onto_a_link_spares_the_file_behind_it(cluster, tmp_path):

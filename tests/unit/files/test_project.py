@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from jobkit.client.project import snapshot
+from jobkit.formats import like
 from jobkit_scheduler import supplies
 from jobkit_scheduler.supervisor import code, mending
 from tests.support import run
@@ -44,3 +45,5 @@ def test_an_environment_is_compiled_as_it_is_unpacked_and_outlasts_mended_code(c
     mending.mend(cluster.root, first, mended, folder)
     assert (folder / "a").read_text() == "mended"
     assert list(folder.glob("env/lib/__pycache__/a.*.pyc"))
+    copy = like(job("a", "Halted", code=first, mendedCode=mended)).resource["spec"]
+    assert (copy["code"], copy.get("mendedCode")) == (first, mended)
