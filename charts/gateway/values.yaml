@@ -1,5 +1,7 @@
 # The image traefik from the bundle.
 image: ""
+# The platform image from the bundle, which writes the routes for Traefik.
+routesImage: ""
 nodePort: 30443
 # The name or address, and the port, at which callers reach that node port.
 host: ""

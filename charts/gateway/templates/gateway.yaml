@@ -78,6 +78,8 @@ spec:
         jobkit.dev/certificate: {{ get $tls "tls.crt" | sha256sum }}
     spec:
       serviceAccountName: jobkit-gateway
+      # Only the container `routes`, which listens on no port, gets the token.
+      automountServiceAccountToken: false
       enableServiceLinks: false
       tolerations:
         - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
@@ -105,9 +107,7 @@ spec:
             - --entryPoints.models.http.middlewares=route@file,retry@file
             - --entryPoints.traefik.address=:8080
             - --ping=true
-            - --providers.file.filename=/settings/traefik.yaml
-            - --providers.kubernetesIngress.ingressClass=jobkit-gateway
-            - --providers.kubernetesIngress.allowEmptyServices=true
+            - --providers.file.directory=/settings
             - --providers.providersThrottleDuration=100ms
             # Below the servers' own 5 s, so that it never sends on a connection that they are closing.
             - --serversTransport.forwardingTimeouts.idleConnTimeout=2s
@@ -125,7 +125,30 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tls, mountPath: /tls}
-            - {name: settings, mountPath: /settings}
+            - {name: routes, mountPath: /settings}
+            - {name: settings, mountPath: /settings/traefik.yaml, subPath: traefik.yaml}
+        - name: routes
+          image: {{ .Values.routesImage | quote }}
+          command: [python, -m, jobkit_scheduler.routes, /routes/routes.yaml]
+          startupProbe:
+            exec: {command: [test, -e, /routes/routes.yaml]}
+            periodSeconds: 1
+            failureThreshold: 300
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: routes, mountPath: /routes}
+            - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount}
       volumes:
+        - {name: routes, emptyDir: {}}
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap: {name: kube-root-ca.crt}
         - {name: tls, secret: {secretName: jobkit-gateway}}
         - {name: settings, configMap: {name: jobkit-gateway}}

@@ -9,10 +9,8 @@ kind: ClusterRole
 metadata:
   name: jobkit-gateway
 rules:
-  # Traefik does not start without Secrets, though no route of ours names one.
-  - {apiGroups: [""], resources: [services, secrets, nodes], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-  - {apiGroups: [networking.k8s.io], resources: [ingresses, ingressclasses], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -5,6 +5,7 @@
     files: "{{ lookup('chart', __cluster_project_dir ~ '/charts/gateway') }}"
     chart_values:
       image: "{{ __cluster_platform_prefix }}/traefik@{{ __cluster_bundle.images.traefik.digest }}"
+      routesImage: "{{ __cluster_images.jobkit }}"
       nodePort: "{{ gateway_node_port | int }}"
       host: "{{ cluster_public_address }}"
       port: "{{ gateway_public_port | int }}"
