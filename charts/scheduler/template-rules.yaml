@@ -120,3 +120,84 @@
   message: >-
     A job may not use the image %s, which is another user's or is named by its ID alone. Name an image of your own, or
     a public one.
+
+# The rest is what Kubernetes would refuse in a pod, but only once the job has waited for its place. No rule is stricter.
+- name: containerNames
+  each: pods
+  find: >-
+    [it.containers + it.?initContainers.orValue([])].map(all, all.map(container, container.?name.orValue('')))
+    .map(names, names.filter(name, !name.matches(variables.word) || names.indexOf(name) != names.lastIndexOf(name)))[0]
+    .map(name, "'" + name + "'")
+  message: >-
+    A job cannot have a container %s. Give each a name of its own, of up to 63 lower-case letters and digits, with -
+    between them.
+
+- name: volumeNames
+  each: pods
+  find: >-
+    [it.?volumes.orValue([]).map(volume, volume.?name.orValue(''))].map(names, names.filter(name,
+    !name.matches(variables.word) || name == 'jobkit-volume' || names.indexOf(name) != names.lastIndexOf(name)))[0]
+    .map(name, "'" + name + "'")
+  message: >-
+    A job cannot have a volume %s. Give each a name of its own, other than jobkit-volume, of up to 63 lower-case letters
+    and digits, with - between them.
+
+- name: portNames
+  each: containers
+  find: >-
+    [it.?ports.orValue([]).map(port, port.?name.orValue('')).filter(name, name != '')].map(names, names.filter(name,
+    size(name) > 15 || !name.matches('^[a-z0-9]+(-[a-z0-9]+)*$') || !name.matches('[a-z]')
+    || names.indexOf(name) != names.lastIndexOf(name)))[0].map(name, "'" + name + "'")
+  message: >-
+    A job cannot have a port %s. Give each a name of its own, of up to 15 of a-z, 0-9 and single inner -, with a letter.
+
+- name: labelSpelling
+  each: labelsAndSelectors
+  find: >-
+    it.filter(key, !key.matches(variables.labelKey) || key.indexOf('/') > 253 || !it[key].matches(variables.labelValue))
+    .map(key, "'" + key + '=' + it[key] + "'")
+  message: >-
+    A job cannot have the label or node selector %s. A key and a value each have up to 63 letters and digits, with -, _
+    and . between them, and a key may begin with DOMAIN/.
+
+- name: missingImages
+  each: pods
+  find: >-
+    (it.containers + it.?initContainers.orValue([]))
+    .filter(container, container.?image.orValue('') == '' && container.?name != it.containers[0].?name)
+    .map(container, container.?name.orValue(''))
+  message: A job's container %s has no image. Name one, since only the task's has a default.
+
+- name: twoValues
+  each: containers
+  find: >-
+    !has(it.env) || type(it.env) != list ? [] : it.env.filter(variable, type(variable) == map
+    && has(variable.valueFrom) && variable.valueFrom != null
+    && has(variable.value) && variable.value != null && variable.value != '')
+    .map(variable, variable.?name.orValue(''))
+  message: A job's variable %s has both value and valueFrom. Keep one.
+
+# The scheduler adds the volumes whose names begin with jobkit-.
+- name: missingVolumes
+  each: pods
+  find: >-
+    (it.containers + it.?initContainers.orValue([])).map(container,
+    !has(container.volumeMounts) || type(container.volumeMounts) != list ? '' : container.volumeMounts.filter(mount,
+    type(mount) == map && has(mount.name) && !mount.name.startsWith('jobkit-')
+    && !it.?volumes.orValue([]).exists(volume, volume.name == mount.name)).map(mount, mount.name).join(', '))
+    .filter(names, names != '')
+  message: A job cannot mount the volume %s, which its template does not have. Add it to `volumes`, or mend the name.
+
+- name: sharedMountPaths
+  each: mountLists
+  find: >-
+    [it.map(mount, string(mount.mountPath))]
+    .map(paths, paths.filter(path, paths.indexOf(path) != paths.lastIndexOf(path)))[0]
+  message: A job's container cannot have two mounts at %s. Choose another place for one.
+
+- name: subPaths
+  each: mountLists
+  find: >-
+    it.map(mount, ['subPath', 'subPathExpr'].filter(key, key in mount && type(mount[key]) == string
+    && mount[key].matches(r'^/|(^|/)\.\.(/|$)')).map(key, mount[key]).join(', ')).filter(paths, paths != '')
+  message: A job cannot mount %s. A subPath must lie inside the volume, with no leading / and no `..`.

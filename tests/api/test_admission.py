@@ -1,11 +1,16 @@
 """What a job's template may hold, tried by an ordinary user with plain kubectl."""
 
 import json
+from contextlib import suppress
 
 import pytest
 
-from tests.api.control_plane import REGISTRY
-from tests.support import role, training_job
+from jobkit.client.api import Api
+from jobkit.errors import Forbidden
+from jobkit.model import jobs_path
+from tests.api.control_plane import NAMESPACE, REGISTRY
+from tests.support import eventually, role, training_job
+from tests.unit.formats.pods import ACCEPTED, REFUSED
 
 CONTROL_TAINT = "node-role.kubernetes.io/control-plane"
 TERM = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}}
@@ -164,3 +169,43 @@ def test_a_template_cannot_be_worsened_afterwards(plane):
     patch = [{"op": "add", "path": "/spec/roles/0/template/spec/hostPID", "value": True}]
     assert plane.kubectl_as("guest", "patch", "tj/job", "--type=json", "-p", json.dumps(patch)).refusal
     assert "hostPID" not in plane.kubectl_as("guest", "get", "tj/job", "-o", "json").stdout
+
+
+def job_of(template, **spec):
+    return training_job("job", role("plain"), {"name": "odd", "template": template}, **spec)
+
+
+@pytest.mark.parametrize("template", [template for template, _ in REFUSED], ids=[why for _, why in REFUSED])
+def test_a_dry_run_refuses_a_template_of_which_no_pod_could_be_made(control_plane, template):
+    with pytest.raises(Forbidden, match="A job"):
+        Api(control_plane.user_kubeconfig).call("POST", jobs_path(NAMESPACE), job_of(template), dryRun="All")
+
+
+def test_no_rule_is_stricter_than_that_for_pods(control_plane):
+    for template in ACCEPTED:
+        Api(control_plane.user_kubeconfig).call("POST", jobs_path(NAMESPACE), job_of(template), dryRun="All")
+
+
+def test_kubectl_is_told_which_name_is_invalid(attempt):
+    assert "container 'Main_X'" in attempt(job_with(container={"name": "Main_X"})).refusal
+    mount = {"volumeMounts": [{"name": "absent", "mountPath": "/data"}]}
+    assert "volume absent" in attempt(job_with(container=mount)).refusal
+
+
+def test_a_stored_job_with_an_invalid_name_can_still_be_halted_and_killed(plane, client):
+    binding = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/jobkit-templates"
+    job = job_of(REFUSED[0][0], after=["absent"])
+
+    def create(name, **query):
+        with suppress(Forbidden):
+            return plane.api.call("POST", jobs_path(NAMESPACE), job | {"metadata": {"name": name}}, **query)
+        return None
+
+    plane.api.call("PATCH", binding, {"spec": {"validationActions": ["Audit"]}})
+    try:
+        eventually(lambda: create("job"), "the rules of an older release")
+    finally:
+        plane.api.call("PATCH", binding, {"spec": {"validationActions": ["Deny"]}})
+        eventually(lambda: not create("other", dryRun="All"), "today's rules")
+    assert client.halt("job").phase == "Halted"
+    assert client.kill("job").phase == "Killed"

@@ -21,6 +21,13 @@ spec:
       expression: {{ printf "%s/users/" (dig "registry" "host" "" .Values.cluster) | toJson | quote }}
     - name: ownImages
       expression: variables.usersImages + namespaceObject.metadata.?labels[?'jobkit.dev/user'].orValue('') + '/'
+    - name: word
+      expression: "'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$'"
+    {{- $part := "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?" }}
+    - name: labelKey
+      expression: "'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?{{ $part }}$'"
+    - name: labelValue
+      expression: "'^({{ $part }})?$'"
     - name: templates
       expression: >-
         request.resource.resource == 'adaptdljobs' ? [dyn(object.spec).template]
@@ -31,8 +38,14 @@ spec:
       expression: variables.templates.map(t, [t.spec])
     - name: labelsAndAnnotations
       expression: variables.templates.map(t, [t.?metadata.?labels.orValue({}), t.?metadata.?annotations.orValue({})])
+    - name: labelsAndSelectors
+      expression: variables.templates.map(t, [t.?metadata.?labels.orValue({}), t.spec.?nodeSelector.orValue({})])
     - name: containers
       expression: variables.templates.map(t, t.spec.containers + t.spec.?initContainers.orValue([]))
+    - name: mountLists
+      expression: >-
+        variables.containers.map(all, all.filter(it, has(it.volumeMounts) && type(it.volumeMounts) == list)
+        .map(it, it.volumeMounts.filter(mount, type(mount) == map && has(mount.mountPath))))
     - name: securityContexts
       expression: (variables.pods + variables.containers).map(all, all.map(it, it.?securityContext.orValue({})))
     - name: volumes
