@@ -5,10 +5,12 @@ import json
 import time
 from collections import defaultdict
 from contextlib import suppress
+from http import HTTPStatus
 from typing import Any
 
 from adaptdl_sched.controller import AdaptDLController
 from adaptdl_sched.utils import patch_job_status
+from kubernetes_asyncio.client.rest import ApiException
 
 from jobkit.errors import Conflict, JobkitError, NotFound, Unavailable
 from jobkit.model import CLUSTER_INFO, SYSTEM_NAMESPACE, Json, elastic
@@ -17,6 +19,7 @@ from jobkit.model.quantities import timestamp
 from jobkit_adaptdl import pods as templates
 from jobkit_adaptdl.account import account, finished_by_itself, number
 from jobkit_adaptdl.api import ALL_JOBS, RETRY_SECONDS, Api, survive
+from jobkit_scheduler import devices, image_access
 from jobkit_scheduler.config import Config
 from jobkit_scheduler.images import Images
 from jobkit_scheduler.lifecycle.tasks import NODE_RESTARTED, VOLUME_AWAY, sight
@@ -37,6 +40,8 @@ class Controller(AdaptDLController):  # type: ignore[misc]
         # As they were last seen. Only the watch shows how a deleted pod ended.
         self._gone: defaultdict[Key, list[Json]] = defaultdict(list)
         self._lagging: dict[Key, float] = {}
+        # Namespace -> the outside images that its user's replicas have pulled.
+        self._pulled: defaultdict[str, set[str]] = defaultdict(set)
 
     async def _watch_jobs(self) -> None:
         async for _, job in self._api.follow(ALL_JOBS):
@@ -79,6 +84,7 @@ class Controller(AdaptDLController):  # type: ignore[misc]
             return
         job = ElasticJob(resource)
         known: Json = {"requests": job.requests}
+        await self._note_pulls(job, pods, known)
         await self._give_up_lost_pods(job, pods)
         change = await self._steer(job, pods)
         if change is None and not job.finished and "images" not in job.status:
@@ -90,6 +96,15 @@ class Controller(AdaptDLController):  # type: ignore[misc]
             resource, pods = await self._get_job_and_pods(*key)
         if resource:
             await self._record(resource, pods, change or {}, known)
+
+    async def _note_pulls(self, job: ElasticJob, pods: list[Any], known: Json) -> None:
+        pulled = set(job.account.get("pulledImages", ()))
+        if started := [self._api.as_json(pod) for pod in pods if pod.status.container_statuses]:
+            config = await self._config()
+            pulled.update(*(image_access.pulled_by(job, elastic.ROLE, pod, config) for pod in started))
+        if pulled:
+            known["pulledImages"] = sorted(pulled)
+            self._pulled[job.namespace] |= pulled
 
     async def _give_up_lost_pods(self, job: ElasticJob, pods: list[Any]) -> None:
         """A silent host never confirms that its pod has stopped. The next replica waits out that one's lease."""
@@ -191,7 +206,14 @@ class Controller(AdaptDLController):  # type: ignore[misc]
         if claim := templates.own_claim(job, config):
             with suppress(Conflict):
                 await self._api.call("POST", f"/api/v1/namespaces/{job.namespace}/persistentvolumeclaims", claim)
-        return await super()._create_pod(metadata, templates.replica(job, group, rank, config), allocation, group, rank)
+        replica, home = templates.replica(job, group, rank, config), f"/api/v1/namespaces/{job.namespace}"
+        image_access.require_pulls(replica["spec"], job.namespace, self._pulled[job.namespace], config)
+        try:
+            await devices.expand_env_from(replica["spec"], lambda path: self._api.call("GET", f"{home}/{path}"))
+        except devices.MissingSource as error:
+            # Upstream fails the job for this kind of error, with its text.
+            raise ApiException(HTTPStatus.UNPROCESSABLE_ENTITY, f"{error}.") from error
+        return await super()._create_pod(metadata, replica, allocation, group, rank)
 
     async def _record(self, resource: Json, pods: list[Any], change: Json, known: Json) -> None:
         """In one write, so that whoever waits for a phase also sees its account."""

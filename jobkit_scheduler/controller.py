@@ -13,9 +13,10 @@ from jobkit.model.quantities import seconds
 from jobkit_scheduler import retention
 from jobkit_scheduler.cluster import Cluster
 from jobkit_scheduler.config import Config
+from jobkit_scheduler.image_access import PulledImages
 from jobkit_scheduler.images import Images, still_valid
 from jobkit_scheduler.kube import Api
-from jobkit_scheduler.lifecycle import demands
+from jobkit_scheduler.lifecycle import demands, grace
 from jobkit_scheduler.lifecycle.attempt import Facts
 from jobkit_scheduler.lifecycle.progress import Progress, Standing
 from jobkit_scheduler.placement import waits
@@ -38,7 +39,8 @@ class Controller:
         self._api, self._config = api, config
         self._work = WorkQueue(self._reconcile)
         self._cluster = Cluster(api, self._work.add)
-        self._pods = PodControl(api, self._cluster, config)
+        self._pulled = PulledImages(config)
+        self._pods = PodControl(api, self._cluster, config, self._pulled)
         self._images = Images(api, config)
         self._publisher = Publisher(api, self._cluster, self._work.add)
         self._events = Events(api)
@@ -69,6 +71,7 @@ class Controller:
 
     def _put_back(self, job: Job) -> None:
         """A job that merely waits then needs no turn, so a long queue does not keep new jobs waiting after a start."""
+        self._pulled.recall(job)
         if not job.finished:
             progress, _ = self._decide(job, admit=False)
             busy = job.phase in PLACED or progress.deadlines or self._cluster.pods_of[job.uid]
@@ -116,11 +119,12 @@ class Controller:
 
     def _decide(self, job: Job, admit: bool = True) -> tuple[Progress, bool]:
         """Returns the next status, and whether it takes up a grant of room."""
-        queue, grace = self._cluster.queue, self._config.preemption_grace_seconds
-        holding = queue.holdings.by_job.get(job.uid)
-        standing = Standing(holding.borrowing, holding.evicted_by, grace) if holding else None
-        progress = Progress(job, self._facts(job), standing)
+        queue, facts = self._cluster.queue, self._facts(job)
+        progress = Progress(job, facts, self._standing(job))
         progress.advance()
+        if facts.pods:
+            pods = ((task["role"], facts.pods[name]) for name, task in live_tasks(job).items() if name in facts.pods)
+            self._pulled.observe(Job(job.resource | {"status": progress.status}), pods)
         # The end of an attempt is recorded, and its seats freed, before the next asks for any.
         ending = job.phase in PLACED and progress.phase not in PLACED
         wants_room = progress.wants_room and not ending and self._ready(job, progress)
@@ -141,6 +145,17 @@ class Controller:
             self._cluster.admit_soon()
         self._describe_place(job.uid, progress.status)
         return progress, granted
+
+    def _standing(self, job: Job) -> Standing | None:
+        queue = self._cluster.queue
+        if not (holding := queue.holdings.by_job.get(job.uid)):
+            return None
+        own, waiting = holding.terms, (ticket.request.terms for ticket in queue.tickets.values())
+        # The queue is searched only for the rare job to which the answer matters.
+        outranked = grace.is_raised(job.spec, job.status) and any(
+            other.vc == own.vc and other.preempt and other.priority > own.priority for other in waiting
+        )
+        return Standing(holding.borrowing, holding.evicted_by, self._config.preemption_grace_seconds, outranked)
 
     def _describe_place(self, uid: str, status: Json) -> None:
         """status.allocation for a job that holds hardware, and status.queue for one in line."""

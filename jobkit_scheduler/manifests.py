@@ -7,7 +7,6 @@ from copy import deepcopy
 from jobkit.model import (
     API_VERSION,
     GATEWAY,
-    GPU,
     INDEX_LABEL,
     JOB_LABEL,
     KIND,
@@ -22,15 +21,15 @@ from jobkit.model import (
 )
 from jobkit.model.job import SSH_PORT, Job, literal, sized, task_name
 from jobkit.model.quantities import container_requests
-from jobkit_scheduler import environment, supplies
+from jobkit_scheduler import devices, environment, supplies
 from jobkit_scheduler.config import Config
+from jobkit_scheduler.lifecycle import grace
 from jobkit_scheduler.lifecycle.tasks import pod_name
 from jobkit_scheduler.placement.needs import REQUIRED_AFFINITY
 from jobkit_scheduler.supervisor.settings import VARIABLE
 
 # Keeps an ended pod until its outcome is in the job's status, even if the scheduler is down at the time.
 FINALIZER = "jobkit.dev/outcome"
-VISIBLE_GPUS = "NVIDIA_VISIBLE_DEVICES"
 SHARED_MEMORY = "/dev/shm"
 # These would let a template skip the queue or borrow rights.
 SCHEDULER_ONLY_FIELDS = (
@@ -90,7 +89,7 @@ def pod(job: Job, task: Json, config: Config) -> Json:
         hostname=task_name(task),
         subdomain=job.name,
         restartPolicy="Never",
-        terminationGracePeriodSeconds=job.spec["haltGraceSeconds"],
+        terminationGracePeriodSeconds=grace.of_one_task(job.spec, job.status),
     )
     on_its_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [task["node"]]}]}
     node_affinity = {REQUIRED_AFFINITY: {"nodeSelectorTerms": [on_its_node]}}
@@ -119,10 +118,7 @@ def confine(spec: Json) -> None:
 
 
 def _confine(container: Json) -> None:
-    # NVIDIA's runtime may trust this variable, and CUDA images set it to `all`. Only the device plugin grants GPUs.
-    container["env"] = [variable for variable in container.get("env") or [] if variable["name"] != VISIBLE_GPUS]
-    if not container_requests(container).get(GPU):
-        container["env"].append({"name": VISIBLE_GPUS, "value": "void"})
+    devices.confine(container)
     # With raw sockets a task could forge ARP replies, and read its neighbours' traffic.
     security = container["securityContext"] = container.get("securityContext") or {}
     security["capabilities"] = security.get("capabilities") or {}

@@ -4,31 +4,40 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 
 from jobkit.errors import Conflict, Forbidden, InvalidJob, NotFound, Unavailable
 from jobkit.model import UID_LABEL, Json
 from jobkit.model.job import Job, Phase, task_name
 from jobkit.model.quantities import seconds
-from jobkit_scheduler import manifests
+from jobkit_scheduler import devices, image_access, manifests
 from jobkit_scheduler.cluster import Cluster
 from jobkit_scheduler.config import Config
 from jobkit_scheduler.kube import Api
-from jobkit_scheduler.lifecycle import demands
+from jobkit_scheduler.lifecycle import demands, grace
 from jobkit_scheduler.lifecycle.tasks import State, pod_name
 from jobkit_scheduler.lifecycle.verdict import halt_grace
 
 KILL_GRACE_SECONDS = 2
+# `kubectl apply` may create a job before the ConfigMap or the Secret that its envFrom names.
+SOURCE_SECONDS, SOURCE_RETRY_SECONDS = 60, 1
 # For each job, at once and in one turn, so that a huge job shares the API server with the others.
 MAX_REQUESTS, MAX_CREATIONS = 16, 256
 # Refusals that are not the job's fault: a new namespace has no account yet, or our own rights are amiss.
-NOT_FOR_THE_JOB = ("error looking up service account", 'cannot create resource "pods"')
+NOT_FOR_THE_JOB = ("error looking up service account", 'cannot create resource "pods"', "cannot get resource")
 MALFORMED = (TypeError, KeyError, ValueError, AttributeError, IndexError)
 
 
 def live_tasks(job: Job) -> dict[str, Json]:
     """By pod name."""
     return {pod_name(job, job.status["attempt"], task): task for task in demands.live(job.status)}
+
+
+def _grace(job: Job | None) -> int:
+    if job is None or job.spec["kill"]:
+        return KILL_GRACE_SECONDS
+    stopping = job.status.get("stopping")
+    return max(1, halt_grace(job.spec, stopping) if stopping else grace.of_one_task(job.spec, job.status))
 
 
 async def _all(steps: list[Callable[[], Awaitable[None]]]) -> None:
@@ -45,8 +54,8 @@ async def _all(steps: list[Callable[[], Awaitable[None]]]) -> None:
 
 
 class PodControl:
-    def __init__(self, api: Api, cluster: Cluster, config: Config) -> None:
-        self._api, self._cluster, self._config = api, cluster, config
+    def __init__(self, api: Api, cluster: Cluster, config: Config, pulled: image_access.PulledImages) -> None:
+        self._api, self._cluster, self._config, self._pulled = api, cluster, config, pulled
         # Job uid -> pod name -> the API server's reason.
         self.refusals: dict[str, dict[str, str]] = {}
         self._with_service: set[str] = set()
@@ -68,14 +77,12 @@ class PodControl:
     async def remove_unwanted(self, uid: str, job: Job | None, lost_nodes: frozenset[str]) -> None:
         live = live_tasks(job) if job else {}
         stopping = job is None or "stopping" in job.status
-        killed = job is None or job.spec["kill"]
-        grace = KILL_GRACE_SECONDS if job is None or killed else halt_grace(job.spec, job.status.get("stopping", {}))
         steps: list[Callable[[], Awaitable[None]]] = []
         for name, pod in list(self._cluster.pods_of[uid].items()):
             if stopping or name not in live or live[name].get("retiring"):
                 # A silent node will never confirm that its pod has stopped. The task's lease covers that.
                 lost = pod["spec"].get("nodeName") in lost_nodes and name not in live
-                steps.append(partial(self._remove, pod, 0 if lost else max(1, grace), recorded=name not in live))
+                steps.append(partial(self._remove, pod, 0 if lost else _grace(job), recorded=name not in live))
         await _all(steps)
 
     async def _remove(self, pod: Json, grace: int, recorded: bool) -> None:
@@ -107,15 +114,35 @@ class PodControl:
         }
         times = {name: seconds(task["notBefore"]) if "notBefore" in task else now for name, task in missing.items()}
         due = [name for name in missing if times[name] <= now][:MAX_CREATIONS]
-        steps = [partial(self._create_pod, job, name, missing[name]) for name in due]
+        read = self._reader(job.namespace)
+        steps = [partial(self._create_pod, job, name, missing[name], read) for name in due]
         await _all([*steps, partial(self._create_service, job)])
         refused = self.refusals.get(job.uid, {})
-        return min((when for name, when in times.items() if name not in due or name in refused), default=None)
+        times |= {name: now + SOURCE_RETRY_SECONDS for name in due if name not in refused}
+        return min((when for name, when in times.items() if name not in pods), default=None)
 
-    async def _create_pod(self, job: Job, name: str, task: Json) -> None:
+    def _reader(self, namespace: str) -> devices.Reader:
+        """Read each of the namespace's objects once, however many pods name it."""
+
+        @cache
+        def read(path: str) -> Awaitable[Json]:
+            return asyncio.create_task(self._api.call("GET", f"/api/v1/namespaces/{namespace}/{path}"))
+
+        return read
+
+    async def _create_pod(self, job: Job, name: str, task: Json, read: devices.Reader) -> None:
         path = f"/api/v1/namespaces/{job.namespace}/pods"
         try:
-            pod = await self._api.call("POST", path, manifests.pod(job, task, self._config))
+            pod = manifests.pod(job, task, self._config)
+            image_access.require_pulls(
+                pod["spec"], job.namespace, self._pulled.by_namespace[job.namespace], self._config
+            )
+            await devices.expand_env_from(pod["spec"], read)
+            pod = await self._api.call("POST", path, pod)
+        except devices.MissingSource as error:
+            if time.time() > seconds(task["placedAt"]) + SOURCE_SECONDS:
+                self.refusals.setdefault(job.uid, {})[name] = str(error)
+            return
         except Conflict:
             pod = await self._api.call("GET", f"{path}/{name}")
         except (InvalidJob, Forbidden, *MALFORMED) as error:

@@ -5,6 +5,7 @@ import math
 from jobkit.model import Json
 from jobkit.model.job import PLACED, Job, sized
 from jobkit.model.quantities import seconds
+from jobkit_scheduler.lifecycle import grace
 from jobkit_scheduler.lifecycle.tasks import LIVE, State
 from jobkit_scheduler.placement.holdings import Record, Task
 from jobkit_scheduler.placement.needs import Demand, Group, Terms, pod_amounts
@@ -38,9 +39,7 @@ def groups(job: Job, status: Json) -> list[Group]:
 def longest_stay(job: Job, status: Json) -> float:
     """In seconds, from the start of the next or current attempt until its pods are gone."""
     limit = job.spec.get("timeLimitSeconds", math.inf)
-    attempt = status["attempts"][-1] if status.get("phase") in PLACED else {}
-    grace = min(job.spec["haltGraceSeconds"], attempt.get("promisedGraceSeconds", math.inf))
-    return float(max(0, limit - status.get("runSeconds", 0)) + grace)
+    return float(max(0, limit - status.get("runSeconds", 0)) + grace.promised(job.spec, status))
 
 
 def live(status: Json) -> list[Json]:

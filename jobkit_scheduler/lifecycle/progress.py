@@ -8,7 +8,7 @@ from itertools import takewhile
 from jobkit.model import PIPELINE_LABEL, STEP_LABEL, Json
 from jobkit.model.job import FINISHED, PLACED, Job, Phase
 from jobkit.model.quantities import seconds, timestamp
-from jobkit_scheduler.lifecycle import demands, limits, verdict
+from jobkit_scheduler.lifecycle import demands, grace, limits, verdict
 from jobkit_scheduler.lifecycle.attempt import HALTED, KILLED, Attempt, Facts
 from jobkit_scheduler.lifecycle.tasks import NODE_RESTARTED, OUTAGES, SIGNALLED, TURNED_AWAY, VOLUME_AWAY, State
 from jobkit_scheduler.placement.needs import Group, Terms
@@ -31,6 +31,8 @@ class Standing:
     evicted_by: Terms | None = None
     # The most that a job may take to stop, if that keeps an owner waiting.
     grace_seconds: int = 300
+    # Whether a job waits that could preempt this one, and may have let it pass for that reason.
+    outranked: bool = False
 
 
 class Progress:
@@ -64,6 +66,7 @@ class Progress:
     def start(self, placement: Placement) -> None:
         if self.phase == Phase.QUEUED:
             self._attempt.open()
+            grace.keep_promise(self._job.spec, self._attempt.record)
         self._attempt.place(placement)
         self.enter(*self._attempt.progress())
         self.wants_room = bool(self.groups())
@@ -85,23 +88,24 @@ class Progress:
 
     def _run(self) -> None:
         attempt = self._attempt
+        grace.keep_promise(self._job.spec, attempt.record)
         attempt.observe()
-        stopping = self.status.get("stopping") or attempt.reason_to_stop() or self._eviction()
+        stopping = (
+            self.status.get("stopping") or attempt.reason_to_stop() or self._end_of_lingering() or self._eviction()
+        )
         if not stopping:
             self.enter(*attempt.progress())
             self.wants_room = any(task["state"] == State.WAITING for task in attempt.tasks)
             return
-        first = "stopping" not in self.status
-        stopping = self._revised(stopping) | (attempt.grace_cap() if first else {})
-        if self._standing.borrowing or self._standing.evicted_by:
-            most = min(self._standing.grace_seconds, stopping.get("graceSeconds", math.inf))
-            stopping = stopping | {"graceSeconds": most}
+        stopping = self._revised(stopping) | {"graceSeconds": self._grace()}
         self.status["stopping"] = stopping
         attempt.observe()
         if self._facts.pods:
             ending = stopping["outcome"] in (Phase.SUCCEEDED, Phase.FAILED)
             phase = self.phase if ending else Phase.HALTING
-            self.enter(phase, stopping["reason"], f"{stopping['message']} Waiting for the tasks to stop.")
+            cut = stopping["graceSeconds"] < self._job.spec["haltGraceSeconds"] and not self._job.spec["kill"]
+            limit = f", for at most {stopping['graceSeconds']} s" if cut else ""
+            self.enter(phase, stopping["reason"], f"{stopping['message']} Waiting for the tasks to stop{limit}.")
             return
         del self.status["stopping"]
         attempt.close(stopping)
@@ -112,6 +116,28 @@ class Progress:
             self.enter(Phase.FAILED, stopping["reason"], stopping["message"])
         else:
             self.enter(Phase(stopping["outcome"]), stopping["reason"], stopping["message"])
+
+    def _grace(self) -> int:
+        """Return the time that the tasks get to stop. Once they are stopping, it cannot rise."""
+        spec, standing = self._job.spec, self._standing
+        if "stopping" in self.status:
+            most = self.status["stopping"].get("graceSeconds", spec["haltGraceSeconds"])
+        else:
+            most = verdict.halt_grace(spec, self._attempt.grace_cap())
+            if standing.outranked:
+                most = min(most, max(standing.grace_seconds, grace.promised(spec, self.status)))
+        return int(min(most, standing.grace_seconds if standing.borrowing or standing.evicted_by else math.inf))
+
+    def _end_of_lingering(self) -> Json | None:
+        """A job that has succeeded lets its other tasks end by themselves, but not beyond its time limit."""
+        record, limit = self._attempt.record, self._job.spec.get("timeLimitSeconds")
+        if not limit or "succeededAt" not in record:
+            return None
+        end = seconds(record["startedAt"]) + limit - self.status["runSeconds"]
+        if self._facts.now >= end:
+            return verdict.success(self._job, self._attempt.tasks)
+        self.deadlines.append(end)
+        return None
 
     def _eviction(self) -> Json | None:
         if not (by := self._standing.evicted_by):

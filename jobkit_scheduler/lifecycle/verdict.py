@@ -14,7 +14,7 @@ def stop(outcome: Phase, reason: str, message: str) -> Json:
 
 
 def halt_grace(spec: Json, stopping: Json) -> int:
-    """A preemption may cap the time that the job asks for."""
+    """What other jobs were promised may cap the time that the job asks for."""
     return int(min(spec["haltGraceSeconds"], stopping.get("graceSeconds", float("inf"))))
 
 

@@ -96,7 +96,7 @@ def test_a_job_comes_after_another(plane, submit, reaches, code, outcome):
     [
         ({"securityContext": {"runAsUser": -1}}, "runAsUser"),
         ({"imagePullSecrets": 5}, "malformed"),
-        ({"initContainers": [{"name": "x", "resources": {"limits": {"cpu": "lots"}}}]}, "malformed"),
+        ({"initContainers": [{"name": "x", "image": "x", "resources": {"limits": {"cpu": "lots"}}}]}, "malformed"),
         ({"dnsPolicy": "Sometimes"}, "dnsPolicy"),
     ],
 )
@@ -199,3 +199,16 @@ def test_the_scheduler_rides_out_a_restart_of_the_api_server(plane, submit, reac
     plane.start_api_server()
     plane.end_pods("job")
     assert reaches("job", "Succeeded").status["attempt"] == 1
+
+
+def test_a_job_that_passed_a_higher_priority_cannot_keep_it_waiting_by_raising_its_grace_time(
+    plane, client, submit, reaches
+):
+    submit("long", role(gpus=4), priority=10)
+    plane.start_pods("long", 1)
+    submit("head", WHOLE_CLUSTER, priority=10)
+    reaches("head", "NoRoom")
+    submit("small", role(gpus=1))
+    plane.start_pods("small", 1)
+    client.halt("small", grace=86400, wait=False)
+    assert eventually(lambda: plane.pods("small")[0]["metadata"].get("deletionGracePeriodSeconds")) == 300

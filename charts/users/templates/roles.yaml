@@ -16,10 +16,11 @@ rules:
   - {apiGroups: [""], resources: [configmaps, secrets], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [""], resources: [services/proxy], resourceNames: [jobkit-files], verbs: [get, create, update, delete]}
 ---
-# Granted one namespace at a time, so the scheduler cannot read the cluster's own secrets.
+# Granted one namespace at a time, so the scheduler cannot read the cluster's own secrets. It reads a user's
+# registry logins, and the keys of what a GPU container's envFrom names.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: jobkit-pull-secret-reader
 rules:
-  - {apiGroups: [""], resources: [secrets], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps, secrets], verbs: [get]}
