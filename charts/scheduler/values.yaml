@@ -1,6 +1,8 @@
 # The platform image from the bundle.
 image: ""
 replicas: 1
+# For all users' jobs, ConfigMaps and Secrets in etcd, and as much again for their old versions.
+databaseMiB: 768
 # The virtual clusters, as JSON from the scheduler role. If empty, `default` has every GPU.
 layout: ""
 # Published to every user, so that a kubeconfig is all that jobkit needs.
@@ -13,6 +15,7 @@ cluster:
   notebookIdleSeconds: 7200
   storageClass: ""
   # host: as in image names. url: for the scheduler. pushUrl, tokenUrl: for users' machines. ca: PEM.
+  # publicImages: how the names begin of other images that anyone may start from a host's own copy.
   registry: {}
   leaseSeconds: 60
   nodeLostSeconds: 60

@@ -7,6 +7,10 @@ scheduler_cells_file: ""
 scheduler_preemption_grace_seconds: 300
 # The image of jobs that name none.
 scheduler_default_image: "{{ __cluster_images.pytorch }}"
+# How the names begin of outside images that any user may start from a host's copy, such as those imported by hand.
+scheduler_public_images: []
+# Room in etcd for all users' jobs, ConfigMaps and Secrets. One user gets at most a quarter.
+scheduler_database_mib: 768
 # How many schedulers run. One leads and the others stand by.
 scheduler_replicas: 1
 # How long a node may be other than Ready before its jobs move elsewhere.

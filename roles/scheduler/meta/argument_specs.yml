@@ -15,6 +15,13 @@ argument_specs:
       scheduler_default_image:
         description: The image of jobs that name none.
         type: str
+      scheduler_public_images:
+        description: How the names begin of outside images that any user may start from a host's copy, such as those imported by hand.
+        type: list
+        elements: str
+      scheduler_database_mib:
+        description: Room in etcd for all users' jobs, ConfigMaps and Secrets. One user gets at most a quarter.
+        type: int
       scheduler_replicas:
         description: How many schedulers run. One leads and the others stand by.
         type: int

@@ -22,6 +22,7 @@
     chart_values:
       image: "{{ __cluster_images.jobkit }}"
       replicas: "{{ scheduler_replicas | int }}"
+      databaseMiB: "{{ scheduler_database_mib | int }}"
       layout: "{{ __scheduler_plan.layout | default('') }}"
       cluster:
         defaultImage: "{{ scheduler_default_image }}"
@@ -39,4 +40,6 @@
           logs: "{{ scheduler_keep_logs_days | float }}"
           files: "{{ scheduler_keep_files_days | float }}"
           uploads: "{{ scheduler_keep_uploads_days | float }}"
-        registry: "{{ __scheduler_registry if __cluster_is_ours | default(true) else {} }}"
+        registry: >-
+          {{ (__scheduler_registry if __cluster_is_ours | default(true) else {})
+             | combine({'publicImages': scheduler_public_images} if scheduler_public_images else {}) }}
