@@ -86,6 +86,13 @@ def test_with_fewer_ranks_it_goes_on_from_its_step_and_trains_the_remaining_epoc
     assert job.steps() == [f"step {step + 1}" for step in range(done + 2 * (40 - done))]
 
 
+def test_resume_from_checkpoint_true_fails_only_when_there_is_nothing_to_resume(new_job):
+    job = new_job("newest", finetune(output_dir=".", max_steps=4))
+    assert "No valid checkpoint found" in job.attempt(env={"RESUME": "1"}).results[0]
+    job.halt_at("step 2")
+    assert job.finish(env={"RESUME": "1"}).steps() == ["step 3", "step 4"]
+
+
 def test_scripts_in_a_row_each_have_their_own_state(new_job):
     def line(**options):
         return shlex.join(["python", *map(str, finetune(examples=8, **options))])

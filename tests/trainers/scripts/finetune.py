@@ -98,6 +98,8 @@ trainer = OwnTrainer(
 reached("ready", trainer.args.process_index)
 for stage in ("first ", "second ") if "twice" in use else ("",):
     last = get_last_checkpoint("out") if "own resume" in use and os.path.isdir("out") else None
+    if "RESUME" in os.environ:
+        last = True
     try:
         result = trainer.train(resume_from_checkpoint=last)
     except BaseException as error:
