@@ -40,8 +40,7 @@ class Controller(AdaptDLController):  # type: ignore[misc]
         # As they were last seen. Only the watch shows how a deleted pod ended.
         self._gone: defaultdict[Key, list[Json]] = defaultdict(list)
         self._lagging: dict[Key, float] = {}
-        # Namespace -> the outside images that its user's replicas have pulled.
-        self._pulled: defaultdict[str, set[str]] = defaultdict(set)
+        self._pulled = image_access.PulledImages()
 
     async def _watch_jobs(self) -> None:
         async for _, job in self._api.follow(ALL_JOBS):
@@ -80,6 +79,7 @@ class Controller(AdaptDLController):  # type: ignore[misc]
         if resource is None:
             for notes in (self._gone, self._lookups, self._lagging):
                 notes.pop(key, None)
+            self._pulled.forget(key)
             await super()._sync_job(*key)
             return
         job = ElasticJob(resource)
@@ -104,7 +104,7 @@ class Controller(AdaptDLController):  # type: ignore[misc]
             pulled.update(*(image_access.pulled_by(job, elastic.ROLE, pod, config) for pod in started))
         if pulled:
             known["pulledImages"] = sorted(pulled)
-            self._pulled[job.namespace] |= pulled
+        self._pulled.record((job.namespace, job.name), job.namespace, sorted(pulled))
 
     async def _give_up_lost_pods(self, job: ElasticJob, pods: list[Any]) -> None:
         """A silent host never confirms that its pod has stopped. The next replica waits out that one's lease."""
@@ -207,7 +207,7 @@ class Controller(AdaptDLController):  # type: ignore[misc]
             with suppress(Conflict):
                 await self._api.call("POST", f"/api/v1/namespaces/{job.namespace}/persistentvolumeclaims", claim)
         replica, home = templates.replica(job, group, rank, config), f"/api/v1/namespaces/{job.namespace}"
-        image_access.require_pulls(replica["spec"], job.namespace, self._pulled[job.namespace], config)
+        self._pulled.require_pulls(replica["spec"], job.namespace, config)
         try:
             await devices.expand_env_from(replica["spec"], lambda path: self._api.call("GET", f"{home}/{path}"))
         except devices.MissingSource as error:

@@ -13,7 +13,7 @@ from jobkit.model.quantities import seconds
 from jobkit_scheduler import retention
 from jobkit_scheduler.cluster import Cluster
 from jobkit_scheduler.config import Config
-from jobkit_scheduler.image_access import PulledImages
+from jobkit_scheduler.image_access import PulledImages, note_pulls
 from jobkit_scheduler.images import Images, still_valid
 from jobkit_scheduler.kube import Api
 from jobkit_scheduler.lifecycle import demands, grace
@@ -39,7 +39,7 @@ class Controller:
         self._api, self._config = api, config
         self._work = WorkQueue(self._reconcile)
         self._cluster = Cluster(api, self._work.add)
-        self._pulled = PulledImages(config)
+        self._pulled = PulledImages()
         self._pods = PodControl(api, self._cluster, config, self._pulled)
         self._images = Images(api, config)
         self._publisher = Publisher(api, self._cluster, self._work.add)
@@ -71,7 +71,7 @@ class Controller:
 
     def _put_back(self, job: Job) -> None:
         """A job that merely waits then needs no turn, so a long queue does not keep new jobs waiting after a start."""
-        self._pulled.recall(job)
+        self._pulled.record(job.uid, job.namespace, job.status.get("pulledImages", []))
         if not job.finished:
             progress, _ = self._decide(job, admit=False)
             busy = job.phase in PLACED or progress.deadlines or self._cluster.pods_of[job.uid]
@@ -124,7 +124,8 @@ class Controller:
         progress.advance()
         if facts.pods:
             pods = ((task["role"], facts.pods[name]) for name, task in live_tasks(job).items() if name in facts.pods)
-            self._pulled.observe(Job(job.resource | {"status": progress.status}), pods)
+            note_pulls(Job(job.resource | {"status": progress.status}), pods, self._config)
+        self._pulled.record(job.uid, job.namespace, progress.status.get("pulledImages", []))
         # The end of an attempt is recorded, and its seats freed, before the next asks for any.
         ending = job.phase in PLACED and progress.phase not in PLACED
         wants_room = progress.wants_room and not ending and self._ready(job, progress)
@@ -284,6 +285,7 @@ class Controller:
     async def _clean_up(self, uid: str) -> None:
         self._cluster.queue.withdraw(uid)
         self._pods.forget(uid)
+        self._pulled.forget(uid)
         await self._pods.remove_unwanted(uid, None, self._lost_nodes(uid))
         if not self._cluster.pods_of[uid]:
             del self._cluster.pods_of[uid]

@@ -4,8 +4,8 @@ A host starts an image that it has without asking anyone. So a pod makes it ask 
 logins, until one of that user's pods has got the image. From then on the user needs the registry no more than before.
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Hashable, Iterable
 
 from jobkit.model import Json
 from jobkit.model.job import Job
@@ -24,12 +24,6 @@ def _is_open(image: str, namespace: str, config: Config) -> bool:
     return image == config.default_image or image.startswith(tuple(prefixes))
 
 
-def require_pulls(spec: Json, namespace: str, pulled: Collection[str], config: Config) -> None:
-    for container in _containers(spec):
-        if (image := container.get("image", "")) not in pulled and not _is_open(image, namespace, config):
-            container["imagePullPolicy"] = "Always"
-
-
 def pulled_by(job: Job, role: str, pod: Json, config: Config) -> set[str]:
     """Return the names of the images that the pod's host has let it have, as written and as pinned."""
     status = pod.get("status", {})
@@ -44,18 +38,31 @@ def pulled_by(job: Job, role: str, pod: Json, config: Config) -> set[str]:
     return {image for image in images if image and not _is_open(image, job.namespace, config)}
 
 
+def note_pulls(job: Job, pods: Iterable[tuple[str, Json]], config: Config) -> None:
+    """Add to the job's status what its pods, each given with its role, have pulled."""
+    if found := {image for role, pod in pods for image in pulled_by(job, role, pod, config)}:
+        job.status["pulledImages"] = sorted(found.union(job.status.get("pulledImages", ())))
+
+
 class PulledImages:
-    """What each user has pulled. It is rebuilt from their jobs' status.pulledImages."""
+    """What each user's jobs have pulled. It goes with those jobs, so a later user of the same name inherits nothing."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self.by_namespace: defaultdict[str, set[str]] = defaultdict(set)
+    def __init__(self) -> None:
+        self._by_job: dict[Hashable, tuple[str, list[str]]] = {}
+        self._jobs: Counter[tuple[str, str]] = Counter()
 
-    def recall(self, job: Job) -> None:
-        self.by_namespace[job.namespace].update(job.status.get("pulledImages", ()))
+    def record(self, job: Hashable, namespace: str, images: list[str]) -> None:
+        self.forget(job)
+        if images:
+            self._by_job[job] = namespace, images
+            self._jobs.update((namespace, image) for image in images)
 
-    def observe(self, job: Job, pods: Iterable[tuple[str, Json]]) -> None:
-        """Add to the job's status what its pods, each given with its role, have pulled."""
-        if found := {image for role, pod in pods for image in pulled_by(job, role, pod, self._config)}:
-            job.status["pulledImages"] = sorted(found.union(job.status.get("pulledImages", ())))
-        self.recall(job)
+    def forget(self, job: Hashable) -> None:
+        namespace, images = self._by_job.pop(job, ("", []))
+        self._jobs.subtract((namespace, image) for image in images)
+
+    def require_pulls(self, spec: Json, namespace: str, config: Config) -> None:
+        for container in _containers(spec):
+            image = container.get("image", "")
+            if not self._jobs[namespace, image] and not _is_open(image, namespace, config):
+                container["imagePullPolicy"] = "Always"

@@ -10,9 +10,10 @@ from jobkit.errors import Conflict, Forbidden, InvalidJob, NotFound, Unavailable
 from jobkit.model import UID_LABEL, Json
 from jobkit.model.job import Job, Phase, task_name
 from jobkit.model.quantities import seconds
-from jobkit_scheduler import devices, image_access, manifests
+from jobkit_scheduler import devices, manifests
 from jobkit_scheduler.cluster import Cluster
 from jobkit_scheduler.config import Config
+from jobkit_scheduler.image_access import PulledImages
 from jobkit_scheduler.kube import Api
 from jobkit_scheduler.lifecycle import demands, grace
 from jobkit_scheduler.lifecycle.tasks import State, pod_name
@@ -54,7 +55,7 @@ async def _all(steps: list[Callable[[], Awaitable[None]]]) -> None:
 
 
 class PodControl:
-    def __init__(self, api: Api, cluster: Cluster, config: Config, pulled: image_access.PulledImages) -> None:
+    def __init__(self, api: Api, cluster: Cluster, config: Config, pulled: PulledImages) -> None:
         self._api, self._cluster, self._config, self._pulled = api, cluster, config, pulled
         # Job uid -> pod name -> the API server's reason.
         self.refusals: dict[str, dict[str, str]] = {}
@@ -134,9 +135,7 @@ class PodControl:
         path = f"/api/v1/namespaces/{job.namespace}/pods"
         try:
             pod = manifests.pod(job, task, self._config)
-            image_access.require_pulls(
-                pod["spec"], job.namespace, self._pulled.by_namespace[job.namespace], self._config
-            )
+            self._pulled.require_pulls(pod["spec"], job.namespace, self._config)
             await devices.expand_env_from(pod["spec"], read)
             pod = await self._api.call("POST", path, pod)
         except devices.MissingSource as error:

@@ -93,6 +93,7 @@ class Meter:
                 version = ""
             except JobkitError as error:
                 log.warning("%s", error)
+                version = ""
                 if isinstance(error, Forbidden):
                     self._loading.discard(path)
             await asyncio.sleep(RETRY_SECONDS)

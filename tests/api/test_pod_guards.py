@@ -121,3 +121,10 @@ def test_only_the_user_who_has_pulled_an_image_then_starts_it_without_its_regist
     submit("next", everywhere(image=image))
     guest.submit(Submission(training_job("theirs", everywhere(image=image))))
     assert (policies(plane, "next"), policies(plane, "theirs")) == (["IfNotPresent"] * 3, ["Always"] * 3)
+
+    # A later user of this name must inherit nothing.
+    for name in ("job", "next"):
+        plane.api.call("DELETE", f"{jobs_path(NAMESPACE)}/{name}")
+    eventually(lambda: not plane.pods("next"))
+    submit("last", everywhere(image=image))
+    assert policies(plane, "last") == ["Always"] * 3

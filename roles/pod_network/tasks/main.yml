@@ -32,10 +32,11 @@
 
 # With the users too, so that no two of them get one tag.
 - name: Name the users for that plugin
-  ansible.builtin.copy:
-    content: "{{ __pod_network_isolation | to_nice_json }}\n"
-    dest: "{{ __pod_network_isolation_file }}"
+  ansible.builtin.template:
+    src: "{{ __pod_network_isolation_file | basename }}"
+    dest: "{{ __pod_network_isolation_file | dirname }}/"
     mode: "0644"
+    directory_mode: "0755"
   when: __pod_network_built_in
   tags: [users]
 
