@@ -206,18 +206,20 @@ def replace_credentials(
 def reuse_name(
     users: Users,
     same_person: Annotated[
-        bool,
+        bool | None,
         Option(
             "--same-person/--new-person",
             help="Give the former user's files, Secrets, jobs and images back, or set them aside.",
         ),
-    ],
+    ] = None,
     inventories: Inventories = None,
     extra: ExtraVars = None,
     ask_pass: AskPass = False,
     verbose: Verbose = False,
 ) -> None:
     """Admit users who have a former user's name. List them in the inventory first."""
+    if same_person is None:
+        raise JobkitError("Add --same-person to give the former user's things back, or --new-person to set them aside.")
     choice = "users_same_person" if same_person else "users_new_person"
     _apply_users(_options(inventories, extra, ask_pass, verbose), **{choice: users})
 

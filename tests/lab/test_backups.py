@@ -42,6 +42,7 @@ def test_without_the_key_nothing_is_restored_and_no_new_key_is_made(lab, tmp_pat
         cluster("backup")
     elsewhere = ["-e", f"maintenance_backup_key_file={tmp_path}/backup.key"]
     assert "There is no key" in cluster("up", "--tags", "maintenance", *elsewhere, check=False).stderr
+    assert "There is no key" in cluster("backup", *elsewhere, check=False).stderr
     assert not (tmp_path / "backup.key").exists()
     run("age-keygen", "--output", tmp_path / "backup.key")
     started = "systemctl show --property=ActiveEnterTimestamp kubelet"

@@ -72,6 +72,7 @@ def test_commands_refuse_to_overwrite_to_guess_the_inventory_and_to_destroy_unas
     assert "exists already" in refusal(cluster("init", tmp_path, "a=192.0.2.1", check=False))
     assert (tmp_path / "hosts.yml").read_text() == "{}"
     assert "Name the inventory" in refusal(cluster("up", check=False))
+    assert "or --new-person" in refusal(cluster("reuse-name", "ada", check=False, cwd=tmp_path))
     for verb in ("reset", "restore"):
         assert "add --yes" in refusal(cluster(verb, check=False, cwd=tmp_path))
 
