@@ -46,7 +46,7 @@ def test_a_former_users_things_go_to_a_namesake_only_if_the_operator_says_so(lab
         (kept,) = lab.admin("get", "namespaces", "-l", "jobkit.dev/former-user=kim", "-o", "name").split()
         listed = json.loads(lab.admin("-n", kept.partition("/")[2], "get", "secrets,pvc", "-o", "json"))["items"]
         assert [item["metadata"]["name"] for item in listed] == ["diary", "trainingjob.diary", "jobkit-volume"]
-        assert listed[-1]["status"]["phase"] == "Bound"
+        lab.admin("-n", kept.partition("/")[2], "wait", "pvc/jobkit-volume", "--for=jsonpath={.status.phase}=Bound")
         assert list(SHARED.glob(f"jobkit-volumes/user-kim-*{listed[-1]['spec']['volumeName'][4:]}/diary"))
         assert lab.ssh("control1", f"ls {REPOSITORIES}/former/kim/*") == "diary\n"
     finally:
