@@ -18,15 +18,15 @@ ACCELERATE_MODES = ("cpu", "multi_gpu", "tpu", "use_deepspeed", "use_fsdp", "use
 
 class Shape(NamedTuple):
     tasks: int
-    index: int
+    rank: int
     processes: int
     address: str
     port: int
 
 
 def _shape() -> Shape:
-    tasks, index, processes, address, port = os.environ["JOBKIT_LAUNCHERS"].split()
-    return Shape(int(tasks), int(index), int(processes), address, int(port))
+    tasks, rank, processes, address, port = os.environ["JOBKIT_LAUNCHERS"].split()
+    return Shape(int(tasks), int(rank), int(processes), address, int(port))
 
 
 def _has_gpus() -> bool:
@@ -78,7 +78,7 @@ def _fill_accelerate(flags: Namespace) -> None:
         flags.num_processes = None
     wanted = {
         "num_machines": shape.tasks,
-        "machine_rank": shape.index,
+        "machine_rank": shape.rank,
         "num_processes": total,
         "main_process_ip": shape.address,
         "main_process_port": shape.port,
@@ -115,7 +115,7 @@ def _fill_deepspeed(flags: Namespace) -> None:
     slots = flags.num_gpus if flags.num_gpus > 0 else shape.processes if _has_gpus() else 1
     with tempfile.NamedTemporaryFile("w", prefix="jobkit-hosts-", delete=False) as hosts:
         hosts.writelines(f"task-{index} slots={slots}\n" for index in range(shape.tasks))
-    flags.hostfile, flags.no_ssh, flags.node_rank = hosts.name, True, shape.index
+    flags.hostfile, flags.no_ssh, flags.node_rank = hosts.name, True, shape.rank
     flags.master_addr = flags.master_addr or shape.address
     _say(f"deepspeed runs {slots * shape.tasks} processes as one group, on {shape.tasks} tasks")
 
@@ -149,7 +149,7 @@ class _LightningShape:
 
 
 def _let_lightning_start_ranks(devices: Any) -> None:
-    """A task with at most one GPU has LOCAL_RANK, from which Lightning concludes that a launcher has started all ranks."""
+    """A task with at most one GPU has LOCAL_RANK, which tells Lightning that a launcher has started all ranks."""
     several = len(devices) > 1 if isinstance(devices, (list, tuple)) else str(devices).isdecimal() and int(devices) > 1
     if several and not _is_launched() and os.environ.get("LOCAL_RANK", "0") == "0":
         os.environ.pop("LOCAL_RANK", None)
@@ -166,3 +166,7 @@ HOOKS: dict[str, Callable[[ModuleType], None]] = {
     "lightning.fabric.fabric": lambda module: _lightning.hook(module.Fabric),
     "lightning_fabric.fabric": lambda module: _lightning.hook(module.Fabric),
 }
+
+
+def hook(module: ModuleType) -> None:
+    HOOKS[module.__name__](module)

@@ -1,4 +1,4 @@
-"""Runs at the start of every Python in a task, and hooks a stock trainer if the program ever imports one.
+"""Runs at the start of every Python in a task, and hooks a stock trainer or launcher if the program ever imports one.
 
 Any Python must be able to run this file, even 2.7, so it has type comments and imports nothing new.
 """
@@ -11,14 +11,22 @@ if MYPY:
     from typing import Any  # noqa: F401
 
 TRAINER_MODULES = ("transformers.trainer", "lightning.pytorch.trainer.trainer", "pytorch_lightning.trainer.trainer")
+# fmt: off
+LAUNCHER_MODULES = (
+    "accelerate.state", "accelerate.commands.utils", "deepspeed.launcher.runner", "lightning.fabric.fabric",
+    "lightning_fabric.fabric", "lightning.pytorch.trainer.trainer", "pytorch_lightning.trainer.trainer",
+)
+# fmt: on
+# A library's module -> those of ours that hook it.
+HOOKS = {}  # type: dict[str, list[str]]
 
 
-class TrainerFinder:
-    """Leaves the search to the other finders, and adds one step to the loading of a trainer's module."""
+class Finder:
+    """Leaves the search to the other finders, and adds one step to the loading of a module that we hook."""
 
     def find_spec(self, name, path=None, target=None):
         # type: (str, Any, Any) -> Any
-        if name not in TRAINER_MODULES:
+        if name not in HOOKS:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
@@ -42,12 +50,12 @@ class HookingLoader:
         # type: (Any) -> None
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        try:
-            from jobkit_task.trainers import hook
-
-            hook(module)
-        except Exception as error:
-            sys.stderr.write("jobkit: autosave is off, because its hooks did not load: " + repr(error) + "\n")
+        for ours in HOOKS[module.__spec__.name]:
+            try:
+                __import__(ours)
+                sys.modules[ours].hook(module)
+            except Exception as error:
+                sys.stderr.write("jobkit: " + ours + " is off, because it did not load: " + repr(error) + "\n")
 
 
 def run_the_next_sitecustomize():
@@ -65,8 +73,13 @@ def run_the_next_sitecustomize():
         sys.modules.setdefault("sitecustomize", this_module)
 
 
+if os.environ.get("JOBKIT_AUTOSAVE_SECONDS", "").strip("0."):
+    HOOKS.update((name, ["jobkit_task.trainers"]) for name in TRAINER_MODULES)
+if os.environ.get("JOBKIT_LAUNCHERS"):
+    for library in LAUNCHER_MODULES:
+        HOOKS.setdefault(library, []).append("jobkit_task.launchers")
 # Python 2 has another protocol for finders, and no trainer that could be hooked.
-if os.environ.get("JOBKIT_AUTOSAVE_SECONDS", "").strip("0.") and sys.version_info[0] > 2:
-    sys.meta_path.insert(0, TrainerFinder())
+if HOOKS and sys.version_info[0] > 2:
+    sys.meta_path.insert(0, Finder())
 if __name__ == "sitecustomize":
     run_the_next_sitecustomize()
