@@ -91,6 +91,11 @@
         msg: If these are the first elastic hosts, run site.yml to install AdaptDL.
       when: __cluster_elastic_hosts | intersect(groups.named_nodes) | length > 0
 
+- name: Keep a copy of the backups on a new host, if it is the first
+  ansible.builtin.import_playbook: maintenance.yml
+  vars:
+    __maintenance_hosts: control:named_nodes
+
 - name: Say what is left to do
   hosts: control
   tasks:

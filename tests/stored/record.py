@@ -14,6 +14,7 @@ from jobkit import __version__, cells
 from jobkit.client.api import Api
 from jobkit.model import jobs_path
 from jobkit.model.reports import CONFIG_MAPS, USAGE
+from jobkit_ops.cluster import backup_key
 from jobkit_ops.lab.layout import LAB, SHARED
 from jobkit_ops.maintenance import backups
 from jobkit_ops.maintenance.host import Host
@@ -100,7 +101,8 @@ def record_backup(scratch):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
     host.backup_dir.mkdir()
-    backups.create(host, 1, lambda _, target: target.write_text("snapshot"))
+    recipient = backup_key.choose(TARGET / "backup.key", "", False)[0]
+    backups.create(host, 1, recipient, lambda _, target: target.write_text("snapshot"))
     with tarfile.open(TARGET / "backups.tar.gz", "w:gz") as archive:
         archive.add(host.backup_dir, "backups", filter=plain)
 

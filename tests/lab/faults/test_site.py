@@ -26,6 +26,7 @@ def test_a_change_is_interrupted_again_and_again(arena, dice, injected):
     arena.lab.site()
     assert "user-interrupted" not in arena.lab.admin("get", "rolebindings,pods", "--all-namespaces")
     assert arena.job(gang).status["attempt"] == 1
+    arena.lab.admin("delete", "namespace", "user-interrupted")
     arena.settle()
 
 
