@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from jobkit.client.api import Api
+from jobkit.model.job import task_name
 from jobkit_ops.lab.layout import LAB
 from tests.lab.faults import hosts
 from tests.support import PROJECT
@@ -57,8 +58,9 @@ def test_a_fine_tune_that_is_halted_twice_ends_with_the_weights_of_an_unbroken_r
     job = fine_tune(lab, launcher, *flags)
     assert len(set(halt_twice(lab, job, "'loss'", 3))) == 2
     assert weights(lab, job) == expected
-    assert epochs_logged(lab, job) == epochs_logged(lab, unbroken)
-    assert len(epochs_logged(lab, job)) == STEPS
+    for task in map(task_name, lab.client.get(job).status["tasks"]):
+        assert epochs_logged(lab, job, task=task) == epochs_logged(lab, unbroken, task=task)
+        assert len(epochs_logged(lab, job, task=task)) == STEPS
 
 
 @pytest.mark.parametrize(
