@@ -72,7 +72,9 @@ def _fill_accelerate(flags: Namespace) -> None:
     shape = _shape()
     if not hasattr(flags, "training_script") or shape.tasks == 1 or flags.num_machines not in (None, shape.tasks):
         return
-    has_gpus = _has_gpus()
+    if hasattr(flags, "has_job_shape"):  # the command's parser sees what its subcommand's has made
+        return
+    flags.has_job_shape, has_gpus = True, _has_gpus()
     total = shape.tasks * (shape.processes if has_gpus else 1)
     if flags.num_processes is not None and (flags.num_processes % shape.tasks or not has_gpus):
         flags.num_processes = None

@@ -137,7 +137,7 @@ def test_a_job_like_another_has_its_settings_and_a_secret_of_its_own(plane, clie
     assert "submit --from first" in refusal(jobkit("resume", "first", "--gpus", "2", check=False))
     assert jobkit("submit", "--from", "first", "--gpus", "2", "-e", "B=c", "--", "evaluate").stdout == "first-2\n"
     (pod,) = eventually(lambda: plane.pods("first-2"))
-    variables = {it["name"]: it.get("value") or it["valueFrom"] for it in main_of(pod)["env"]}
+    variables = {it["name"]: it.get("value") or it.get("valueFrom") for it in main_of(pod)["env"]}
     assert (main_of(pod)["args"], variables["A"], variables["B"]) == (["evaluate"], "a", "c")
     assert (main_of(pod)["resources"]["limits"]["nvidia.com/gpu"], pod["spec"]["terminationGracePeriodSeconds"]) == (
         "2",

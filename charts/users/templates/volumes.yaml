@@ -41,6 +41,11 @@ metadata:
   namespace: user-{{ $user }}
   labels:
     jobkit.dev/shared-volume: {{ $volume | quote }}
+  {{- with $source.hostPath }}
+  annotations:
+    # jobkit mounts this claim where a job file names that folder of the host.
+    jobkit.dev/path: {{ .path | quote }}
+  {{- end }}
 spec:
   accessModes: [ReadWriteMany]
   storageClassName: ""

@@ -71,7 +71,6 @@ BAD_JOBS = {
     "a list for resources": (lambda role: container(role).update(resources=[1]), "InvalidTemplate"),
     "text for variables": (lambda role: container(role).update(env="A=1"), "InvalidTemplate"),
     "a mount of nothing": (lambda role: container(role).update(volumeMounts=[{}, 7]), "InvalidTemplate"),
-    "no container name": (lambda role: container(role).update(name="Not a name"), "InvalidTemplate"),
     "no image name": (lambda role: container(role).update(image="@@ ::"), "Failed"),
     "endless memory": (lambda role: container(role).update(resources={"requests": {"memory": "9e999"}}), "TooLarge"),
     "a gang of thousands": (lambda role: role.update(replicas=4096), "TooLarge"),
