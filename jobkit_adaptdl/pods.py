@@ -5,7 +5,7 @@ from copy import deepcopy
 from jobkit.model import VOLUME_CLAIM, Json, elastic
 from jobkit.model.elastic import ElasticJob
 from jobkit.model.quantities import container_requests
-from jobkit_scheduler import environment, manifests
+from jobkit_scheduler import environment, manifests, supplies
 from jobkit_scheduler.config import Config
 
 DEFAULT_REQUESTS = {"cpu": "1", "memory": "1Gi"}
@@ -52,6 +52,7 @@ def replica(job: ElasticJob, group: int, rank: int, config: Config) -> Json:
     manifests.mount_volume(spec)
     _mount_folders(job, spec, own_claim(job, config))
     settings = {"task": f"{elastic.ROLE}-{rank}", "attempt": group + 1, "lostAttempts": job.account.get("lost", [])}
+    settings["supplies"] = supplies.attach(job, {"role": elastic.ROLE}, spec)
     variables = {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": str(environment.threads({"template": template}))}
     variables["JOBKIT_ATTEMPT"] = str(group + 1)
     manifests.supervise(job, spec["containers"][0], job.status["images"][elastic.ROLE], settings, variables, config)

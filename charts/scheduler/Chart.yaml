@@ -1,5 +1,5 @@
 apiVersion: v2
 name: jobkit-scheduler
 description: The TrainingJob resource and its scheduler
-version: 0.1.0
+version: 0.2.0
 kubeVersion: ">=1.30.0-0"

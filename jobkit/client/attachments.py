@@ -1,6 +1,7 @@
 """What a job's templates refer to, and only the cluster can settle: its images and shared volumes."""
 
 from jobkit.client.api import Api
+from jobkit.client.host_paths import settle_host_paths
 from jobkit.errors import NotFound
 from jobkit.model import Json
 from jobkit.model.images import TENSORFLOW, WORKBENCH
@@ -23,6 +24,7 @@ def settle_images(job: Job, images: dict[str, str]) -> None:
 
 def settle_volumes(api: Api, job: Job, with_defaults: bool) -> None:
     """A pod whose claim does not exist would wait for it, holding its gang's hardware."""
+    settle_host_paths(api, job)
     if not with_defaults and not any(_claims(role) for role in job.roles.values()):
         return
     notes = api.call("GET", f"/api/v1/namespaces/{api.namespace}")["metadata"].get("annotations", {})

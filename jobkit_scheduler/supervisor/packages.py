@@ -2,16 +2,13 @@
 
 import json
 import os
-import subprocess
 from pathlib import Path
 
-from .code import Note, blob_path, make_once
+from .code import Note, blob_path, compile_bytecode, make_once
 from .settings import Settings
 
 ENVIRONMENTS = "environments"
 ANY_PYTHON = b"#!python\n"
-# More would need memory that a small task lacks.
-MAX_COMPILERS = 4
 
 
 class Packages:
@@ -51,16 +48,8 @@ def build_once(settings: Settings, note: Note) -> None:
                 text = file.read() if file.read(len(ANY_PYTHON)) == ANY_PYTHON else None
             if text is not None:
                 script.write_bytes(b"#!" + os.fsencode(packages.python) + b"\n" + text)
-        _compile(packages.python, folder)
+        compile_bytecode(packages.python, folder)
 
     make_once(settings.volume / ".jobkit" / ENVIRONMENTS / packages.checksum, fill)
     # Listing it makes an NFS client forget that the folder was missing.
     os.listdir(packages.folder.parent)
-
-
-def _compile(python: str, folder: Path) -> None:
-    """Tasks cannot write bytecode here. Nor can a source change, so imports need not check it."""
-    workers = min(len(os.sched_getaffinity(0)), MAX_COMPILERS)
-    options = ["-qq", f"-j{workers}", "-x", "/tests?/", "--invalidation-mode=unchecked-hash"]
-    # Like pip, pass over files that were written for another Python.
-    subprocess.run([python, "-I", "-m", "compileall", *options, folder], stdin=subprocess.DEVNULL, capture_output=True)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from jobkit.errors import Forbidden
+from jobkit.errors import Forbidden, NotFound
 from jobkit.model.submission import Submission
 from jobkit_ops.users import grants, revocation
 from tests.api.control_plane import GUEST_NAMESPACE, NAMESPACE, USERS
@@ -112,7 +112,7 @@ def test_a_placed_job_keeps_its_size_and_place_but_can_be_steered(plane, guest, 
     plane.start_pods("job", 1)
     reaches("job", "Running", guest)
     for change in (role(gpus=4), role(gpus=1, replicas=2), role(gpus=1, sku="A100"), role(gpus=1, pinnedCell="pin")):
-        assert "roles cannot change" in other.patch("job", roles=[change])
+        assert "cannot change unless" in other.patch("job", roles=[change])
     assert "Halt it, move it" in other.patch("job", virtualCluster="nlp")
     assert all("time limit raised" in other.patch("job", timeLimitSeconds=limit) for limit in (601, None))
     status = ["patch", "tj/job", "--type=merge", "-p", '{"status": {"phase": "Succeeded"}}']
@@ -229,3 +229,21 @@ def test_network_policies_close_the_file_servers_ports_and_no_others(plane):
     for protocol in ("TCP", "UDP"):
         spans = [range(span["port"], span["endPort"] + 1) for span in anywhere["ports"] if span["protocol"] == protocol]
         assert set(range(1, 65536)).difference(*spans) == {111, 2049}
+
+
+def test_a_folder_of_the_host_is_taken_from_a_granted_volume_or_the_flag_is_named(client, guest):
+    def mounting_the_hosts(*paths):
+        worker = role(pod={"volumes": [{"name": f"v{n}", "hostPath": {"path": it}} for n, it in enumerate(paths)]})
+        mounts = [{"name": f"v{n}", "mountPath": f"/data{n}"} for n in range(len(paths))]
+        worker["template"]["spec"]["containers"][0]["volumeMounts"] = mounts
+        return Submission(training_job("job", worker, suspend=True))
+
+    pod = client.submit(mounting_the_hosts("/data/faces/2020/", "/data/faces")).spec["roles"][0]["template"]["spec"]
+    assert pod["volumes"] == [{"name": "v0", "persistentVolumeClaim": {"claimName": "faces"}}]
+    assert [(it["name"], it.get("subPath")) for it in pod["containers"][0]["volumeMounts"]] == [
+        ("v0", "2020"),
+        ("v0", None),
+    ]
+    for user, path in ((guest, "/data/faces"), (client, "/data/faces/../secret"), (client, "/data/faces2")):
+        with pytest.raises(NotFound, match=f"--volume :{path.rpartition('/')[2]}:/data0"):
+            user.submit(mounting_the_hosts(path))

@@ -65,7 +65,7 @@ def link(*words):
 
 def answer_to_a_guests_pod(lab, job, port, path="/"):
     guest, address = Lab("guest"), lab.pods(job)[0]["status"]["podIP"]
-    program = f"import urllib.request; urllib.request.urlopen('http://{address}:{port}{path}', timeout=30)"
+    program = f"import urllib.request; urllib.request.urlopen('http://{address}:{port}{path}', timeout=3)"
     caller = guest.submit("--no-code", "--cpus", "0.1", "--", "python", "-c", program)
     guest.client.wait(caller)
     log = guest.log(caller)
@@ -75,7 +75,7 @@ def answer_to_a_guests_pod(lab, job, port, path="/"):
 
 def check_that_a_guest_is_kept_out(lab, job, port):
     assert "forbidden" in refusal(Lab("guest").jobkit("--namespace", "user-demo", "open", job, check=False))
-    assert "Connection refused" in answer_to_a_guests_pod(lab, job, port)
+    assert "timed out" in answer_to_a_guests_pod(lab, job, port)
 
 
 def run_cell(page, code):
@@ -163,7 +163,7 @@ def test_the_example_pipeline_is_halted_resumed_watched_and_served(lab, page, tm
     request = {"instances": sample["instances"]}
     assert eventually(lambda: caller.call(request)).json() == {"predictions": sample["predictions"]}
     assert [caller.call(request, token).status_code for token in (None, "wrong")] == [401, 401]
-    assert "401" in answer_to_a_guests_pod(lab, f"{name}-serve", 8080, f"/v1/models/{name}-serve")
+    assert "timed out" in answer_to_a_guests_pod(lab, f"{name}-serve", 8080, f"/v1/models/{name}-serve")
 
     with link("tensorboard", f"{name}-train") as url:
         query = {"run": f"{name}-train/output/curves", "tag": "loss"}
