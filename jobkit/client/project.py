@@ -128,7 +128,7 @@ def snapshot(
                     entries[name] = entry
                 advance(sizes[member.path])
             for name, path in named.items():
-                entries[name] = lister.archive(path) if name in packed else lister.file(name, path)
+                entries[name] = lister.archive(path) if name in packed else lister.file(name, path) | {"added": True}
                 advance(sizes[path])
     except OSError as error:
         raise InvalidJob(

@@ -96,7 +96,7 @@ class Halt:
             for process in processes.own_tree().children:
                 self._classify(process)
             processes.send((self._shells | self._wrappers) - frozen, signal.SIGSTOP)
-        deaf = (pid for pid in self._trainers if (process := processes.find(pid)) and not process.catches_sigterm)
+        deaf = (pid for pid in self._trainers if (trainer := processes.find(pid)) and not trainer.catches_sigterm)
         self.cut = saves.being_written(deaf)
         # A shell is signalled too, so that it does not go on to its next command. It stays frozen for now.
         processes.send(self._shells | self._trainers, signal.SIGTERM)

@@ -33,8 +33,8 @@ def mend(volume: Path, first: str | None, mended: str, target: Path) -> None:
             return
         old, new = known["files"] if known else _files(volume, first), _files(volume, mended)
         changed = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
-        # Mended code is only a folder, so the job's archives stay.
-        changed -= {name for name in old.keys() - new.keys() if "archive" in old[name]}
+        # Mended code is only a folder, so the archives and the files that were added to the first one stay.
+        changed -= {name for name in old.keys() - new.keys() if "archive" in old[name] or "added" in old[name]}
         # If this task dies part of the way, the next one must not trust what these files hold.
         _keep(record, None, old | dict.fromkeys(changed, "unknown"))
         fresh = target.with_name(".mending")

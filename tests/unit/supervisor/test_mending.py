@@ -9,12 +9,12 @@ from jobkit_scheduler.supervisor import code, mending
 
 @pytest.fixture
 def upload(tmp_path_factory, tmp_path):
-    def upload(**files):
+    def upload(added=None, **files):
         folder = tmp_path_factory.mktemp("project")
         for name, text in files.items():
             (path := folder / name.replace("__", "/")).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
-        taken = snapshot(folder, Progress())
+        taken = snapshot(folder, Progress(), added)
         blobs = {checksum: path.read_bytes() for checksum, path in taken.files.items()}
         for checksum, data in (blobs | {taken.checksum: taken.listing}).items():
             (blob := code.blob_path(tmp_path, checksum)).parent.mkdir(parents=True, exist_ok=True)
@@ -72,3 +72,12 @@ def test_a_mend_that_was_cut_short_is_made_good_by_the_next(tmp_path, upload, fo
     assert contents(folder)["a"] == "2"
     mending.mend(tmp_path, first, upload(a="1", b="3"), folder)
     assert contents(folder) == {"a": "1", "b": "3"}
+
+
+def test_a_file_that_was_added_to_the_code_outlasts_mends(tmp_path, upload, folder):
+    (extra := tmp_path / "labels.csv").write_text("cat")
+    first = upload({"labels": extra}, a="1")
+    code.unpack_once(tmp_path, first, folder)
+    for text in "23":
+        mending.mend(tmp_path, first, upload(a=text), folder)
+        assert contents(folder) == {"a": text, "labels": "cat"}
