@@ -31,10 +31,8 @@ def prepare(api: Api, submitter: Submitter, cluster: Json, job: Job, changes: Su
         contents = storing.take_back(api, wanted.resource) | storing.encoded(changes.secrets)
         storing.store(api, wanted, storing.with_files(wanted.resource, contents, files))
     spec = wanted.spec
-    if changes.code:  # the working folder stays, with what the program has written there
-        code = spec.pop("code")
-        spec |= {"code": job.spec["code"]} if "code" in job.spec else {}
-        spec |= {"mendedCode": code} if code != job.spec.get("mendedCode", job.spec.get("code")) else {}
+    if "code" in spec and "code" not in job.spec:  # a stored job's first code cannot change, not even from none
+        spec["mendedCode"] = spec.pop("code")
     return {key: spec.get(key) for key in spec.keys() | job.spec.keys() if spec.get(key) != job.spec.get(key)}
 
 

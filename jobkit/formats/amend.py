@@ -9,7 +9,7 @@ from pathlib import Path
 from jobkit.errors import InvalidJob
 from jobkit.formats import launchers, native, resource, secret_variables
 from jobkit.formats.native import NativeJob, Role
-from jobkit.formats.uploads import to_submission
+from jobkit.formats.uploads import REQUIREMENTS_NOTE, note_requirements, to_submission
 from jobkit.model import API_VERSION, KIND, SERVICE_LABEL, VOLUME, Json, input_variable
 from jobkit.model.elastic import ElasticJob
 from jobkit.model.job import Job, main_container
@@ -36,9 +36,13 @@ def changed(job: Job, flags: NativeJob, code: Path | None) -> Submission:
                 role.update({key: value}) if value else role.pop(key, None)
         resource.lay_over(role, flags, [])
     spec |= resource.job_fields(flags)
-    document = {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": job.name}, "spec": spec}
+    document: Json = {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": job.name}, "spec": spec}
+    chosen = job.resource["metadata"].get("annotations", {}).get(REQUIREMENTS_NOTE)
+    if code and chosen and not flags.requirements:
+        flags = flags.model_copy(update={"requirements": native.requirements_file(chosen, code)})
     secrets = secret_variables.withhold(document, also=secret_variables.names_in(job.resource))
     submission = replace(_uploads(Job(document), flags, code), resource=document, secrets=secrets)
+    note_requirements(document, flags.requirements or chosen, code)
     launchers.check(Job(document), code, submission.remarks)
     return submission
 
@@ -68,7 +72,7 @@ def like(job: Job, flags: NativeJob, code: Path | None) -> Submission:
     spec: Json = submission.resource["spec"]
     for key in REQUESTS:
         spec.pop(key, None)
-    if code:  # otherwise the copy needs both listings, since only the first has the job's archives
+    if code:
         spec.pop("mendedCode", None)
     # What it came after has succeeded, and may have been removed since.
     if "inputs" in job.status and flags.after is None:

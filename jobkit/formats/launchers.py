@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import dropwhile, groupby
 from pathlib import Path
 
 from jobkit.errors import InvalidJob
@@ -14,10 +14,15 @@ from jobkit.model import Json
 from jobkit.model.job import Job, gpus_per_task, main_container
 from jobkit.model.submission import Remarks
 
-_LAUNCHER = re.compile(
-    r"(?<![^\s;&|(/])(?:(?P<torchrun>torchrun|-m +torch\.distributed\.(?:run|launch))"
-    r"|(?P<accelerate>accelerate[ -]+launch)|(?<!install )(?P<deepspeed>deepspeed))[ \t]+(?P<rest>[^\n;&|]*)"
-)
+# How each is called, once what may stand before a command is taken away.
+CALLS = {
+    "torchrun": "torchrun|python[0-9.]* (-u )?-m torch.distributed.(run|launch)",
+    "accelerate": "accelerate[ -]launch|python[0-9.]* (-u )?-m accelerate.commands.launch",
+    "deepspeed": "deepspeed",
+}
+BEFORE_A_COMMAND = re.compile(r"\w+=.*|exec|env|time|nohup|uv|run|then|else|do", re.DOTALL)
+# These flags take no value, so the word after one of them is the program.
+SWITCHES = ("m", "module", "no_python", "run_path", "standalone", "use_env")
 _ITSELF = re.compile(r"localhost|127\.")
 # Each launcher's names for the number of nodes, the processes on each, this node's rank and the first one's address.
 FLAGS = {
@@ -49,12 +54,11 @@ def check(job: Job, code: Path | None, remarks: Remarks) -> None:
 
 def _launches(role: Json, code: Path | None) -> list[Launch]:
     main = main_container(role)
-    command = " ".join([*main.get("command", []), *main.get("args", [])])
-    found = [(match, text is command) for text in (command, *_scripts(command, code)) for match in _calls(text)]
-    return [
-        Launch(role, next(filter(match.group, FLAGS)), _flags(match["rest"]), direct and len(found) == 1)
-        for match, direct in found
-    ]
+    words = [*main.get("command", []), *main.get("args", [])]
+    is_text = len(words) > 2 and words[0].endswith("sh") and re.fullmatch("-[a-z]*c", words[-2])
+    command = words[-1] if is_text else shlex.join(words)
+    found = [(*call, text is command) for text in (command, *_scripts(command, code)) for call in _calls(text)]
+    return [Launch(role, launcher, flags, direct and len(found) == 1) for launcher, flags, direct in found]
 
 
 def _scripts(command: str, code: Path | None) -> Iterator[str]:
@@ -64,22 +68,33 @@ def _scripts(command: str, code: Path | None) -> Iterator[str]:
                 yield script.read(MAX_SCRIPT_BYTES)
 
 
-def _calls(text: str) -> Iterator[re.Match[str]]:
-    return _LAUNCHER.finditer(re.sub(r"(?m)^[ \t]*#.*", "", text).replace("\\\n", " "))
+def _commands(text: str) -> Iterator[list[str]]:
+    """The simple commands of those lines that may call a launcher. One that cannot be read is passed over."""
+    for line in filter(re.compile("torch|accelerate|deepspeed").search, text.replace("\\\n", " ").splitlines()):
+        words = shlex.shlex(line, posix=True, punctuation_chars=";&|")
+        words.whitespace_split = True
+        with suppress(ValueError):
+            groups = groupby(list(words), lambda word: bool(re.fullmatch("[;&|]+", word)))
+            yield from (list(dropwhile(BEFORE_A_COMMAND.fullmatch, group)) for _, group in groups)
 
 
-def _flags(text: str) -> dict[str, str]:
-    """Those before the script's name, since the ones after it are the script's own."""
-    try:
-        words = shlex.split(text, comments=True)
-    except ValueError:
-        words = text.split()
-    words = list(takewhile(lambda word: not word.endswith(".py"), words))
+def _calls(text: str) -> Iterator[tuple[str, dict[str, str]]]:
+    for words in filter(None, _commands(text)):
+        spelt = " ".join([words[0].rpartition("/")[2], *words[1:4], ""])
+        for launcher, call in CALLS.items():
+            if found := re.match(f"(?:{call}) ", spelt):
+                yield launcher, _flags(words[found[0].count(" ") :])
+
+
+def _flags(words: list[str]) -> dict[str, str]:
+    """Those before the program's name, since the ones after it are the program's own."""
     flags = {}
-    for word, following in zip(words, [*words[1:], ""], strict=False):
-        if word.startswith("--"):
-            name, _, value = word[2:].partition("=")
-            flags[name.replace("-", "_")] = value or following
+    while words and words[0].startswith("-"):
+        spelt, equals, value = words.pop(0).partition("=")
+        name = spelt.lstrip("-").replace("-", "_")
+        if words and not (equals or name in SWITCHES or words[0].startswith("-") or words[0].endswith(".py")):
+            value = words.pop(0)
+        flags[name] = value
     return flags
 
 

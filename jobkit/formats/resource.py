@@ -118,13 +118,17 @@ def _set_program(main: Json, role: Role, secrets: list[str]) -> None:
     if twice := own.keys() & secrets:
         raise InvalidJob(f"{min(twice)} is both a secret and a variable. Keep one.")
     named = dict(_variable(name, value) for name, value in own.items())
-    replaced = {*named, *secrets, *(shell.EXPAND_PREFIX + name for name in own)}
-    given = [variable for variable in main.get("env", []) if variable["name"] not in replaced]
+    ours = {name: {"name": name, "value": _text(value, secrets)} for name, value in named.items()}
+    # Those that the task fills in go by their order, so a new one comes last and a changed one keeps its place.
+    late = {name: ours.pop(name) for name in named if name.startswith(shell.EXPAND_PREFIX)}
+    replaced = {*ours, *secrets, *(shell.EXPAND_PREFIX + name for name in ours)}
+    given = [late.pop(it["name"], it) for it in main.get("env", []) if it["name"] not in replaced]
     # Secrets come first, so that the rest can refer to them.
     variables = [
         *({"name": name, "valueFrom": {"secretKeyRef": {"name": OWN_SECRET, "key": name}}} for name in secrets),
-        *({"name": name, "value": _text(value, secrets)} for name, value in named.items()),
+        *ours.values(),
         *given,
+        *late.values(),
     ]
     if variables:
         main["env"] = variables

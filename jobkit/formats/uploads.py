@@ -15,6 +15,8 @@ from jobkit.model.images import Reference
 from jobkit.model.job import main_container
 from jobkit.model.submission import DOCKER_CONFIG, Remarks, Submission, is_python_project
 
+# The user's own choice of a requirements file, or of none, which holds for mended code too.
+REQUIREMENTS_NOTE = "jobkit.dev/requirements"
 NOT_BUILT = "No code is sent, and so the Dockerfile is not built."
 
 
@@ -44,6 +46,8 @@ def to_submission(job: NativeJob, exact_name: bool, remarks: Remarks) -> Submiss
     resource = to_resource(job)
     roles = resource["spec"]["roles"]
     code = None if job.code in (None, "false") else Path(str(job.code))
+    if code:
+        note_requirements(resource, job.requirements, code)
     imageless = _imageless(resource)
     build = code if imageless and _has_dockerfile(job) else None
     for role in roles:
@@ -75,6 +79,13 @@ def to_submission(job: NativeJob, exact_name: bool, remarks: Remarks) -> Submiss
         settles_packages=bool(code or build or job.requirements),
         models=tuple(job.hf or ()),
     )
+
+
+def note_requirements(resource: Json, chosen: str | None, code: Path | None) -> None:
+    if chosen and code and Path(chosen).is_absolute():
+        chosen = os.path.relpath(chosen, code)
+    if chosen:
+        resource["metadata"]["annotations"] = {REQUIREMENTS_NOTE: chosen}
 
 
 def _requirements(job: NativeJob, code: Path | None, remarks: Remarks) -> Path | None:

@@ -94,7 +94,8 @@ class Job:
         return jobs_path(namespace)
 
     def set_code(self, checksum: str) -> None:
-        self.resource["spec"]["code"] = checksum
+        """Later code is laid over the first, which keeps its archives and added files."""
+        self.resource["spec"]["mendedCode" if "code" in self.spec else "code"] = checksum
 
     def patch_for(self, change: Json) -> Json:
         """The merge patch that gives `spec` these fields."""

@@ -4,12 +4,17 @@ import re
 
 REDRAW = re.compile(rb"\r(?!\n)")
 # tqdm draws an inner bar on a line below, and then moves back up.
-_INNER_BAR = re.compile(rb"\n{1,9}(\r[^\n\r\x1b]*(?:\x1b\[[\d;]*m[^\n\r\x1b]*)*\r?)(?:\x1b\[A){1,9}")
+_INNER_BAR = re.compile(rb"(\n{1,9})(\r[^\n\r\x1b]*(?:\x1b\[[\d;]*m[^\n\r\x1b]*)*\r?)((?:\x1b\[A){1,9})")
 
 
 def last_states(data: bytes) -> bytes:
     """Each line keeps the last thing that was drawn on it, after a carriage return if that replaces something."""
-    return b"\n".join(map(_last_state, _INNER_BAR.sub(rb"\1", data).split(b"\n")))
+    return b"\n".join(map(_last_state, _INNER_BAR.sub(_in_place, data).split(b"\n")))
+
+
+def _in_place(bar: re.Match[bytes]) -> bytes:
+    """Only the newlines that it takes back are its own. Any other ended a line that the program printed."""
+    return bar[1][bar[3].count(b"A") :] + bar[2]
 
 
 def _last_state(line: bytes) -> bytes:

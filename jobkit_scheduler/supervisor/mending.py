@@ -54,6 +54,8 @@ def _move(source: Path, target: Path, unchanged: set[Path]) -> None:
     for path in source.iterdir():
         place = target / path.name
         is_folder, onto_folder = (it.is_dir() and not it.is_symlink() for it in (path, place))
+        # The program may have put a link to its checkpoints where both uploads have a folder.
+        onto_folder |= is_folder and path in unchanged and place.is_dir()
         if is_folder and onto_folder:
             _move(path, place, unchanged)
         elif path not in unchanged or is_folder:

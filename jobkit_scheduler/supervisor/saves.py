@@ -40,12 +40,13 @@ def describe(settings: Settings, before: dict[Path, float] | None = None, cut: I
     # jobkit_task gives these their names only once they are whole.
     ours = settings.checkpoint_dirs[0] / "autosave"
     doubtful = {path for path in changed | (set(cut) & times.keys()) if not path.is_relative_to(ours)}
-    doubtful -= {path for path in doubtful if path.name.endswith(JOURNALS) or "tfevents" in path.name}
+    journals = {path for path in times if path.name.endswith(JOURNALS) or "tfevents" in path.name}
+    doubtful -= journals
     found: dict[str, Any] = {}
     if doubtful:
         found["unfinished"] = ", ".join(_name(settings, path) for path in sorted(doubtful)[:MAX_NAMES])
         found["unfinished"] += f" and {len(doubtful) - MAX_NAMES} more" * (len(doubtful) > MAX_NAMES)
-    if whole := times.keys() - doubtful:
+    if whole := times.keys() - (doubtful and doubtful | journals):
         newest = max(whole, key=times.__getitem__)
         found |= {"checkpointTime": times[newest], "checkpoint": _name(settings, newest)}
     return found

@@ -152,7 +152,7 @@ def strings_in(path):
 
 @cache
 def source_texts():
-    programs = [*PROJECT.glob("jobkit*/**/*.py"), PROJECT / "tests/support.py"]
+    programs = [*PROJECT.glob("jobkit*/**/*.py"), *PROJECT.glob("roles/*/files/*.py"), PROJECT / "tests/support.py"]
     patterns = ("Makefile", "playbooks/*.yml", "roles/*/tasks/*.yml", "charts/*/templates/*.yaml")
     others = [path for pattern in patterns for path in PROJECT.glob(pattern)]
     texts = [*(text for path in programs for text in strings_in(path)), *(path.read_text() for path in others)]

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobkit.formats import convert, load, shell
-from jobkit.model.job import main_container
+from jobkit.formats import changed, convert, like, load, shell
+from jobkit.model.job import Job, main_container
 from jobkit_scheduler.supervisor import expansion
 from jobkit_scheduler.supervisor import shell as task_shell
 from tests.job_files import FOLDER, roles_of, started
@@ -99,6 +99,11 @@ def test_another_systems_variables_stay_text_also_when_converted(loaded):
         ("torchrun --master_addr=127.0.0.1 train.py", "looks for the others in itself"),
         ("torchrun --nproc_per_node=8 train.py", "more processes than a task has GPUs (4)"),
         ("bash scripts/run.sh", "would wait for ever"),
+        ("A=1 uv run torchrun --standalone train.py", "2 lone copies"),
+        ("python train.py --strategy deepspeed --num_nodes 4", None),
+        ("# torchrun --nnodes 4 a.py\npython a.py  # was: torchrun --nnodes 4 a.py", None),
+        ("echo run torchrun --nnodes 4", None),
+        ("torchrun -m package.train --nnodes 4; deepspeed --module package.train --num_nodes 4", None),
         ("torchrun train.py --standalone --nnodes 1", None),
         ("torchrun --nnodes=$PET_NNODES --node_rank $RANK train.py", None),
         ("torchrun --nnodes=2 --nproc-per-node 4 train.py  # not --standalone", None),
@@ -142,3 +147,24 @@ def test_a_pytorchjobs_tasks_know_their_node_rank(loaded):
 def test_torchrun_counts_the_tasks_cpus_and_not_the_hosts(loaded, limits, processes):
     submission = loaded(PYTORCHJOB % ("", MASTER, "[torchrun, a.py]", limits))
     assert started(submission, "worker")[1]["PET_NPROC_PER_NODE"] == processes
+
+
+def stored(submission):
+    return Job(submission.resource | {"status": {}})
+
+
+def test_a_variable_that_is_added_to_a_job_can_use_those_that_it_has(loaded):
+    job = stored(loaded("{command: x, env: {ROOT: $HOME/run, DATA: $ROOT/data}}"))
+    variables = started(changed(job, env={"LOG": "$ROOT/log", "ROOT": "$HOME/new"}), "worker", image=IMAGE)[1]
+    assert (variables["LOG"], variables["DATA"]) == ("/root/new/log", "/root/new/data")
+
+
+@pytest.mark.parametrize(("chosen", "used"), [("gpu.txt", "gpu.txt"), ("false", None), (None, "requirements.txt")])
+def test_mended_code_keeps_the_users_choice_of_requirements(loaded, tmp_path, chosen, used):
+    for folder in (tmp_path, tmp_path / "moved"):
+        folder.mkdir(exist_ok=True)
+        for name in ("gpu.txt", "requirements.txt"):
+            (folder / name).touch()
+    job = stored(loaded(json.dumps({"command": "x", "requirements": chosen})))
+    for mended in (changed(job, code=folder), changed(stored(like(job)), code=folder)):
+        assert mended.requirements == (used and folder / used)

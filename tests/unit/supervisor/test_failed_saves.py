@@ -12,6 +12,7 @@ import os, signal, sys, time
 folder = os.environ["CHECKPOINTS"]
 open(folder + "/step-1.pt", "w").write("whole")
 def save(*_):
+    open(folder + "/train.log", "w").close()
     with open(folder + "/step-2.pt", "w") as file:
         print("half", file=file, flush=True)
         exec(sys.argv[1])

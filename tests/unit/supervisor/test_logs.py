@@ -55,6 +55,12 @@ def test_a_progress_bar_is_one_line_and_does_not_use_up_the_log(start, read):
         assert len(lines) < 10
 
 
+def test_lines_that_are_printed_between_inner_bars_are_kept(start, read):
+    program = BARS.replace("        pass\nsys", "        pass\n    print('loss', flush=True)\nsys")
+    assert start("python", "-c", program).exit_code() == 1
+    assert sum(line.text.endswith("loss") for line in read()) == 3
+
+
 def test_the_first_traceback_outlasts_the_limit(start):
     program = "seq 200000; python -c 'import first_cause'; seq 900000; python -c '1/0'; seq 900000"
     task = start("sh", "-c", program, logLimitBytes=1000)

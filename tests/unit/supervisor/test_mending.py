@@ -81,3 +81,12 @@ def test_a_file_that_was_added_to_the_code_outlasts_mends(tmp_path, upload, fold
     for text in "23":
         mending.mend(tmp_path, first, upload(a=text), folder)
         assert contents(folder) == {"a": text, "labels": "cat"}
+
+
+def test_a_link_that_the_program_put_in_a_folders_place_stays(tmp_path, upload, folder):
+    first = upload(a="1", out__keep="")
+    code.unpack_once(tmp_path, first, folder)
+    (folder / "out").rename(tmp_path / "checkpoints")
+    (folder / "out").symlink_to(tmp_path / "checkpoints")
+    mending.mend(tmp_path, first, upload(a="2", out__keep=""), folder)
+    assert ((folder / "out").is_symlink(), sorted(path.name for path in folder.iterdir())) == (True, ["a", "out"])
