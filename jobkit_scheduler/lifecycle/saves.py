@@ -29,12 +29,6 @@ def note(record: Json, task: Json, report: Json, now: float) -> None:
 
 def warnings(job: Job, record: Json) -> list[Json]:
     found = {}
-    if crashed := record.get("crashed"):
-        advice = " To go on with more, use `jobkit resume --memory`." * ("memory" in crashed["error"])
-        found["SaveFailed"] = (
-            f"Task {crashed['task']} {crashed['error']} while it was stopping, so it may not have saved. "
-            f"A resume then starts from an earlier checkpoint.{advice}"
-        )
     if record.get("graceExpired"):
         grace = verdict.halt_grace(job.spec, record)
         capped = grace < job.spec["haltGraceSeconds"]
@@ -42,6 +36,12 @@ def warnings(job: Job, record: Json) -> list[Json]:
         found["GraceExpired"] = (
             f"The grace time of {grace} s ran out, and tasks were killed before they had stopped. "
             f"Work since the last checkpoint is lost. {advice}"
+        )
+    if crashed := record.get("crashed"):
+        advice = " To go on with more, use `jobkit resume --memory`." * ("memory" in crashed["error"])
+        found["SaveFailed"] = (
+            f"Task {crashed['task']} {crashed['error']} while it was stopping, so it may not have saved. "
+            f"A resume then starts from an earlier checkpoint.{advice}"
         )
     if unfinished := record.get("unfinished"):
         earlier = "There is no other checkpoint, so without that it starts from the beginning."

@@ -37,6 +37,7 @@ def describe(settings: Settings, before: dict[Path, float] | None = None, cut: I
     """The report's fields. The files in `cut` are in doubt, and so are those that have changed since `before`."""
     times = volume.checkpoint_times(settings)
     changed = {path for path in times if before is not None and times[path] != before.get(path)}
+    changed = set(filter(_was_last_written, changed))
     # jobkit_task gives these their names only once they are whole.
     ours = settings.checkpoint_dirs[0] / "autosave"
     doubtful = {path for path in changed | (set(cut) & times.keys()) if not path.is_relative_to(ours)}
@@ -50,6 +51,14 @@ def describe(settings: Settings, before: dict[Path, float] | None = None, cut: I
         newest = max(whole, key=times.__getitem__)
         found |= {"checkpointTime": times[newest], "checkpoint": _name(settings, newest)}
     return found
+
+
+def _was_last_written(path: Path) -> bool:
+    """A file that was renamed into place after its last write is whole."""
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_ctime_ns <= status.st_mtime_ns
+    return False
 
 
 def _name(settings: Settings, path: Path) -> str:

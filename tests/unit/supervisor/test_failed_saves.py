@@ -49,6 +49,11 @@ def test_a_save_that_ends_in_good_order_is_the_newest_checkpoint(halted, then):
     assert (task.report["checkpoint"], task.report.keys() & {"crash", "unfinished"}) == ("checkpoints/step-2.pt", set())
 
 
+def test_a_file_that_was_renamed_into_place_before_a_crash_is_whole(halted):
+    (task := halted("time.sleep(0.05); os.rename(file.name, folder + '/last.pt'); 1 / 0")).exit_code()
+    assert (task.report["checkpoint"], "unfinished" in task.report) == ("checkpoints/last.pt", False)
+
+
 def test_a_file_that_the_signal_itself_cuts_short_is_no_checkpoint(halted):
     (task := halted("deaf")).exit_code()
     assert (task.report["unfinished"], "crash" in task.report) == ("checkpoints/step-2.pt", False)
