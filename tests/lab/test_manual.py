@@ -36,8 +36,8 @@ def follow_transcript(shell, transcript):
 def test_the_readmes_transcript_and_copying_files(lab, shell, tmp_path):
     follow_transcript(shell, block("README.md", "$ jobkit halt"))
     shell("jobkit wait $(jobkit submit examples/ddp 2>/dev/null)")
-    shell(block("docs/jobs.md", "jobkit cp imagenet"))
-    assert (tmp_path / "model.pt").stat().st_size
+    shell(block("docs/files.md", "jobkit cp imagenet"))
+    assert any(path.stat().st_size for path in (tmp_path / "checkpoints").rglob("*") if path.is_file())
     assert "picture" in lab.jobkit("ls", ":data/imagenet").stdout
 
 

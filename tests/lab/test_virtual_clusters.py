@@ -57,6 +57,7 @@ def times_told(owner, job):
     return [float(word) for word in re.findall(r"^\d+\.\d+$", owner.log(job), re.M)]
 
 
+@pytest.mark.slow
 def test_two_teams_share_the_lab(lab, guest, lab_cells):
     scheduler = scheduler_pods(lab)
     lab_cells(CELLS)
