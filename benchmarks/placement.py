@@ -10,10 +10,10 @@ from itertools import count
 
 from jobkit.model import GPU
 from jobkit.model.layout import Layout, Machine, Piece
-from jobkit_scheduler.placement.holdings import Record, Task
-from jobkit_scheduler.placement.needs import UNIT, Demand, Node, Terms
-from jobkit_scheduler.placement.queue import Queue
-from jobkit_scheduler.placement.tickets import Request
+from jobkit_platform.scheduler.placement.holdings import Record, Task
+from jobkit_platform.scheduler.placement.needs import UNIT, Demand, Node, Terms
+from jobkit_platform.scheduler.placement.queue import Queue
+from jobkit_platform.scheduler.placement.tickets import Request
 
 TARGET_MS, TARGET_RATIO = 0.2, 1.5
 TEAMS = [f"team-{number}" for number in range(10)]

@@ -6,13 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jobkit import cells
-from jobkit.cells.report import InvalidConfig
-from jobkit.cells.short_form import VARIABLE
 from jobkit.errors import JobkitError
-from jobkit.formats import documents
 from jobkit.model.elastic import is_elastic_node
-from jobkit.model.layout import DEFAULT_VC, Machine
+from jobkit.model.layout import Machine
+from jobkit.model.spec import DEFAULT_VC
+from jobkit_formats import documents
+from jobkit_ops import cells
+from jobkit_ops.cells.report import InvalidConfig
+from jobkit_ops.cells.short_form import VARIABLE
 
 # A ConfigMap holds 1 MiB.
 MAX_LAYOUT_BYTES = 900_000

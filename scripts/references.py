@@ -1,4 +1,4 @@
-"""Writes docs/reference/ from the CLI, job.yaml's models and the roles. Run: python scripts/references.py"""
+"""Writes the CRD and docs/reference/ from the job's types, the CLI and the roles. Run: python -m scripts.references"""
 
 import ast
 import inspect
@@ -7,21 +7,27 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 import typer
 import yaml
+from pydantic.alias_generators import to_camel
 from typer.core import TyperArgument, TyperGroup, TyperOption
 from typer.main import get_command
 
 from jobkit.cli import main as user_cli
-from jobkit.formats import native, pod
-from jobkit.formats.schema import Section
+from jobkit.model.fields import ApiStruct, declarations
+from jobkit.model.spec import JobSpec
+from jobkit.model.status import JobStatus
+from jobkit_formats import native, pod
+from jobkit_formats.schema import Section
 from jobkit_ops.cluster import cli as cluster_cli
+from scripts import crd
 
 PROJECT = Path(__file__).resolve().parent.parent
 FOLDER = PROJECT / "docs/reference"
-COMMAND = "python scripts/references.py"
+CRD = PROJECT / "charts/scheduler/templates/crd.yaml"
+COMMAND = "python -m scripts.references"
 SELF_EXPLAINING_ARGUMENTS = ("JOB", "JOB...", "[-- COMMAND]")
 Blocks = Iterator[str]
 
@@ -45,6 +51,10 @@ def _table(heads: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
 
 def _code(words: Iterable[str]) -> str:
     return ", ".join(f"`{word}`" for word in words)
+
+
+def _linked(text: str) -> str:
+    return re.sub(r"docs/([\w-]+\.md)", r"[\g<0>](../\1)", text)
 
 
 def command_tree() -> TyperGroup:
@@ -158,6 +168,33 @@ def _as_written(value: object) -> str:
     return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
 
 
+def _resource_fields(struct: type[ApiStruct], prefix: str = "") -> Iterator[tuple[str, str, str]]:
+    for field in declarations(struct):
+        if not field.schema.description:
+            continue
+        default = (
+            "required" if field.required else "" if field.default in (None, [], {}) else _as_written(field.default)
+        )
+        setting = (
+            f" In job.yaml it is `{to_camel(field.setting.name)}`." if field.setting and field.setting.name else ""
+        )
+        yield f"`{prefix}{field.key}`", default, _linked(field.schema.description) + setting
+        inner = crd.without_none(field.type)
+        step = {list: "[].", dict: ".*."}.get(get_origin(inner), ".")
+        inner = (get_args(inner) or [inner])[-1]
+        if inspect.isclass(inner) and issubclass(inner, ApiStruct):
+            yield from _resource_fields(inner, prefix + field.key + step)
+
+
+def training_job() -> Blocks:
+    yield "# The TrainingJob's fields"
+    yield "[The TrainingJob resource](../training-job.md) shows them in use."
+    yield from ("## spec", _table(("Field", "Default", "Meaning"), _resource_fields(JobSpec)))
+    yield "## status"
+    yield _table(("Field", "Meaning"), ((field, meaning) for field, _, meaning in _resource_fields(JobStatus)))
+    yield "A field that is not listed is the scheduler's own, and may change."
+
+
 def _defaults(role: Path) -> dict[str, str]:
     """A download address is left to the role's file, so that the manual names no outside host."""
     file = role / "defaults/main.yml"
@@ -169,11 +206,10 @@ def _defaults(role: Path) -> dict[str, str]:
 def _variables(options: Mapping[str, Any], defaults: Mapping[str, str], prefix: str = "") -> Iterator[tuple[str, ...]]:
     for name, option in options.items():
         meaning = _described(option.get("description"), prefix + name, "one in its role's meta/argument_specs.yml")
-        meaning = re.sub(r"docs/([\w-]+\.md)", r"[\g<0>](../\1)", meaning)
         is_list, choices = option["type"] == "list", _code(map(_as_written, option.get("choices", [])))
         kind = f"list of {choices or option.get('elements', 'raw')}" if is_list else choices or option["type"]
         default = defaults.get(name, "required" if option.get("required") else "")
-        yield f"`{prefix}{name}`", kind, default, meaning
+        yield f"`{prefix}{name}`", kind, default, _linked(meaning)
         yield from _variables(option.get("options", {}), {}, f"{prefix}{name}{'[]' if is_list else ''}.")
 
 
@@ -191,14 +227,24 @@ def role_variables() -> Blocks:
         yield _table(("Variable", "Type", "Default", "Meaning"), _variables(options, defaults))
 
 
-PAGES: dict[str, Callable[[], Blocks]] = {"cli.md": cli, "job-file.md": job_file, "role-variables.md": role_variables}
+PAGES: dict[str, Callable[[], Blocks]] = {
+    "cli.md": cli,
+    "job-file.md": job_file,
+    "training-job.md": training_job,
+    "role-variables.md": role_variables,
+}
 
 
 def render(page: str) -> str:
     return "\n\n".join([f"<!-- Written by `{COMMAND}`. Edit the source, and run that. -->", *PAGES[page]()]) + "\n"
 
 
+def render_crd() -> str:
+    return f"# Written by `{COMMAND}` from jobkit/model. Edit that, and run this command.\n{crd.template()}"
+
+
 if __name__ == "__main__":
+    CRD.write_text(render_crd())
     FOLDER.mkdir(exist_ok=True)
     for page in PAGES:
         (FOLDER / page).write_text(render(page))

@@ -12,7 +12,7 @@ from pathlib import Path
 import aiohttp
 from aiohttp import web
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 
 EXPIRED = {"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired", "message": "too old"}}
 PASSED_ON = ("authorization", "content-type", "content-length", "accept", "x-jobkit-token")

@@ -44,7 +44,7 @@ class Task:
             "PYTHONPATH": str(PROJECT),
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         }
-        supervisor = [sys.executable, "-m", "jobkit_scheduler.supervisor", "run"]
+        supervisor = [sys.executable, "-m", "jobkit_platform.supervisor", "run"]
         self.process = subprocess.Popen([*UNSHARE, *supervisor, *command], env=environment, cwd=volume)
 
     @property

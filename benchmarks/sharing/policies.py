@@ -6,10 +6,10 @@ from typing import Protocol
 from benchmarks.sharing.trace import GPUS_PER_NODE, Job
 from jobkit.model import GPU
 from jobkit.model.layout import Layout, Machine, Piece
-from jobkit_scheduler.placement.holdings import Record, Task
-from jobkit_scheduler.placement.needs import UNIT, Demand, Node, Terms
-from jobkit_scheduler.placement.queue import Queue
-from jobkit_scheduler.placement.tickets import Request
+from jobkit_platform.scheduler.placement.holdings import Record, Task
+from jobkit_platform.scheduler.placement.needs import UNIT, Demand, Node, Terms
+from jobkit_platform.scheduler.placement.queue import Queue
+from jobkit_platform.scheduler.placement.tickets import Request
 
 
 class Policy(Protocol):

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from benchmarks.speed import plane as bare
 from benchmarks.speed.results import Amount, Ratio, Result
+from jobkit.api import Api
 from jobkit.client import Client
-from jobkit.client.api import Api
 from jobkit.formats import load
 from jobkit.model import VOLUME_CLAIM, jobs_path
 from jobkit.model.job import main_container

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 from jobkit.model import GPU, VOLUME_CLAIM, Json
 from tests.api.control_plane import NAMESPACE, ControlPlane
 from tests.support import eventually

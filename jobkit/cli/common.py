@@ -74,7 +74,7 @@ def print_data(data: object, output: Format) -> None:
 
 
 def seconds_in(flag: str, text: str | None) -> int | None:
-    from jobkit.formats.units import duration
+    from jobkit_formats.units import duration
 
     try:
         return None if text is None else duration(text)

@@ -9,7 +9,8 @@ from typer import Option
 from jobkit.cli import display, pipelines
 from jobkit.cli.common import Format, JobName, JobNames, Output, Wait, connect, pairs, print_data, say, seconds_in, tell
 from jobkit.errors import InvalidJob, JobkitError, TimedOut, Unavailable
-from jobkit.model.job import Job, Phase
+from jobkit.model.job import Job
+from jobkit.model.status import Phase
 
 OUTCOME_UNKNOWN = 3
 

@@ -4,12 +4,13 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from jobkit.model import GPU, VOLUME, Json
+from jobkit.model import GPU, Json
 from jobkit.model.advice import advice, blamed_task
 from jobkit.model.elastic import ElasticJob
 from jobkit.model.job import Job, gpus_per_task, main_container, sized, task_name
 from jobkit.model.quantities import container_requests, seconds
 from jobkit.model.shapes import Size
+from jobkit.model.volume import VOLUME
 
 MAX_TASKS_SHOWN = 16
 

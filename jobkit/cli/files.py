@@ -13,7 +13,8 @@ import typer
 from jobkit.cli import display
 from jobkit.cli.common import Format, Output, connect, print_data, say
 from jobkit.errors import InvalidJob, JobkitError
-from jobkit.model import VOLUME, elastic
+from jobkit.model import elastic
+from jobkit.model.volume import VOLUME
 
 if TYPE_CHECKING:
     from jobkit.client import Client

@@ -12,7 +12,7 @@ from jobkit.cli import display, pipelines
 from jobkit.cli.common import Format, JobName, Output, connect, print_data, say
 from jobkit.cli.screen import Screen
 from jobkit.errors import InvalidJob
-from jobkit.model.job import Phase
+from jobkit.model.status import Phase
 
 
 def ls(

@@ -7,7 +7,8 @@ from jobkit.cli import display
 from jobkit.cli.common import Format, print_data
 from jobkit.errors import NotFound
 from jobkit.model import PIPELINE_LABEL, STEP_LABEL
-from jobkit.model.job import Job, Phase
+from jobkit.model.job import Job
+from jobkit.model.status import Phase
 
 if TYPE_CHECKING:
     from jobkit.client import Client

@@ -14,12 +14,14 @@ from jobkit.cli import display
 from jobkit.cli.common import Format, JobName, JobNames, Output, connect, print_data, say
 from jobkit.cli.files import SPELLING, volume_path
 from jobkit.errors import Conflict, Forbidden, InvalidJob, JobkitError, NotFound
-from jobkit.model import GPU, VOLUME
-from jobkit.model.job import Job, Phase, to_name
+from jobkit.model import GPU
+from jobkit.model.job import Job, to_name
+from jobkit.model.status import Phase
+from jobkit.model.volume import VOLUME
 
 if TYPE_CHECKING:
     from jobkit.client import Client
-    from jobkit.formats.native import NativeJob
+    from jobkit_formats.native import NativeJob
 
 app = typer.Typer()
 Name = Annotated[str | None, Option(help="The job's name.")]
@@ -75,7 +77,7 @@ def notebook(
     local_port: LocalPort = 0,
 ) -> None:
     """Start or resume JupyterLab on your volume, and print its link."""
-    from jobkit.formats import services
+    from jobkit_formats import services
 
     if requirements and no_requirements:
         raise InvalidJob("Give --requirements or --no-requirements, not both.")
@@ -92,7 +94,7 @@ def tensorboard(
     context: typer.Context, jobs: JobNames, name: Name = None, vc: Cluster = None, local_port: LocalPort = 0
 ) -> None:
     """Open TensorBoard on jobs or pipelines, running or finished, and print its link."""
-    from jobkit.formats import services
+    from jobkit_formats import services
 
     client = connect(context)
     found = [job for each in jobs for job in client.pipelines.steps(each) or [client.get(each)]]
@@ -128,7 +130,7 @@ def serve(
     wait: Annotated[bool, Option(help="Return only when this version is served.")] = True,
 ) -> None:
     """Publish a model, or its next version, and print its URL."""
-    from jobkit.formats import services
+    from jobkit_formats import services
 
     client = connect(context)
     owner, _, path = model.rpartition(":")

@@ -14,8 +14,8 @@ from jobkit.cli import pipelines
 from jobkit.cli.common import Format, Output, connect, pairs, print_data, say, tell
 from jobkit.errors import InvalidJob
 from jobkit.formats import TonyFlags
-from jobkit.formats.shell import from_words
-from jobkit.model import VOLUME
+from jobkit.model.volume import VOLUME
+from jobkit_formats.shell import from_words
 
 if TYPE_CHECKING:
     from jobkit.formats import Overrides

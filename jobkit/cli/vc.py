@@ -49,7 +49,7 @@ def check(
     output: Output = Format.TEXT,
 ) -> None:
     """Check a config, and print the leaf cells that it gives each virtual cluster. Needs no cluster."""
-    from jobkit import cells
+    from jobkit_ops import cells
 
     machines = None
     if live:

@@ -1,6 +1,6 @@
 """What a job's templates refer to, and only the cluster can settle: its images and shared volumes."""
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 from jobkit.client.host_paths import settle_host_paths
 from jobkit.errors import NotFound
 from jobkit.model import Json

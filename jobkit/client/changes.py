@@ -3,16 +3,17 @@
 from copy import deepcopy
 from dataclasses import replace
 
+from jobkit.api import Api
 from jobkit.client import attachments
-from jobkit.client.api import Api
-from jobkit.client.progress import briefly
-from jobkit.client.secrets import link_to, storing
 from jobkit.client.submitting import Submitter
-from jobkit.client.volume import Volume
 from jobkit.errors import InvalidJob, NotFound
 from jobkit.model import Json
-from jobkit.model.job import Job, Phase
+from jobkit.model.job import Job
+from jobkit.model.status import Phase
 from jobkit.model.submission import Submission
+from jobkit.progress import briefly
+from jobkit_transfer.secrets import link_to, storing
+from jobkit_transfer.volume import Volume
 
 
 def check_time_left(job: Job, wanted: Job) -> None:

@@ -3,7 +3,7 @@
 import posixpath
 from pathlib import PurePosixPath
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 from jobkit.errors import NotFound
 from jobkit.model import Json
 from jobkit.model.job import Job

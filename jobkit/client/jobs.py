@@ -10,35 +10,27 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from jobkit import __version__
-from jobkit.client import in_use
-from jobkit.client.api import Api, patiently
+from jobkit.api import Api, patiently
 from jobkit.client.changes import check_secret_files, check_time_left, prepare, with_secrets_of_its_own
 from jobkit.client.logs import LogLine, read_logs
 from jobkit.client.pipelines import Pipelines
-from jobkit.client.progress import Progress
-from jobkit.client.secrets import storing
 from jobkit.client.services import Services
 from jobkit.client.sharing import Sharing
 from jobkit.client.submitting import Submitter
-from jobkit.client.volume import Volume
 from jobkit.errors import Conflict, JobkitError, NotFound, TimedOut, Unavailable
-from jobkit.model import (
-    CLUSTER_INFO,
-    INDEX_LABEL,
-    KILL_NOTICE,
-    ROLE_LABEL,
-    SUPERVISOR,
-    SYSTEM_NAMESPACE,
-    Json,
-    elastic,
-    jobs_path,
-)
+from jobkit.model import CLUSTER_INFO, INDEX_LABEL, ROLE_LABEL, SYSTEM_NAMESPACE, Json, elastic, jobs_path
 from jobkit.model.elastic import ElasticJob, as_job
-from jobkit.model.job import PLACED, Job, Phase, task_name
+from jobkit.model.job import Job, task_name
+from jobkit.model.status import PLACED, Phase
 from jobkit.model.submission import Submission
+from jobkit.model.volume import KILL_NOTICE, SUPERVISOR
+from jobkit.progress import Progress
+from jobkit_transfer import in_use
+from jobkit_transfer.secrets import storing
+from jobkit_transfer.volume import Volume
 
 if TYPE_CHECKING:
-    from jobkit.client.secrets.scrubbing import Scrubbed
+    from jobkit_transfer.secrets.scrubbing import Scrubbed
 
 SILENT_SCHEDULER_SECONDS = 15
 
@@ -85,7 +77,7 @@ class Client:
 
     def scrub(self, dry_run: bool = False) -> "Scrubbed":
         """Remove from the volume the secret files that jobkit 0.1.0 uploaded with the code."""
-        from jobkit.client.secrets.scrubbing import scrub
+        from jobkit_transfer.secrets.scrubbing import scrub
 
         return scrub(self, self._api, self._progress, dry_run)
 

@@ -7,8 +7,8 @@ from functools import partial
 from operator import call
 from typing import Any
 
-from jobkit.client.api import patiently
-from jobkit.client.volume import Volume
+from jobkit.api import patiently
+from jobkit_transfer.volume import Volume
 
 POLL_SECONDS = 0.5
 MAX_LINE_BYTES = 1 << 20

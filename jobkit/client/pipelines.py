@@ -8,13 +8,14 @@ from graphlib import TopologicalSorter
 from itertools import chain, count
 from typing import TYPE_CHECKING
 
-from jobkit.client.api import Api, patiently
-from jobkit.client.progress import Progress
+from jobkit.api import Api, patiently
 from jobkit.client.submitting import Submitter, names_in_use
 from jobkit.errors import Conflict, JobkitError, NotFound, TimedOut
 from jobkit.model import PIPELINE_LABEL, jobs_path
-from jobkit.model.job import PLACED, Job, Phase
+from jobkit.model.job import Job
+from jobkit.model.status import PLACED, Phase
 from jobkit.model.submission import Submission
+from jobkit.progress import Progress
 
 if TYPE_CHECKING:
     from jobkit.client import Client

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING
 
 import urllib3
 
+from jobkit.api import Api
 from jobkit.client import attachments
-from jobkit.client.api import Api
-from jobkit.client.progress import Progress
 from jobkit.client.submitting import Submitter
 from jobkit.errors import Conflict, InvalidJob, JobkitError, NotFound, TimedOut
 from jobkit.model import GATEWAY, SERVICE_LABEL, SYSTEM_NAMESPACE, TOKENS, Json
-from jobkit.model.job import Job, Phase, main_container
+from jobkit.model.job import Job, main_container
+from jobkit.model.status import Phase
 from jobkit.model.submission import Submission
+from jobkit.progress import Progress
 
 if TYPE_CHECKING:
     from jobkit.client import Client

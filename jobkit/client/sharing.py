@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import fields
 from datetime import date
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 from jobkit.errors import Forbidden, InvalidJob, NotFound
 from jobkit.model import Json, jobs_path
 from jobkit.model.job import Job

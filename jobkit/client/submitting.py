@@ -7,15 +7,17 @@ from copy import deepcopy
 from itertools import count
 from typing import TYPE_CHECKING
 
-from jobkit.client import attachments, project
-from jobkit.client.api import Api
-from jobkit.client.progress import Progress
-from jobkit.client.secrets import storing
+from jobkit.api import Api
+from jobkit.client import attachments
 from jobkit.errors import Conflict, InvalidJob, NotFound
 from jobkit.model import PIPELINE_LABEL, Json, elastic, jobs_path
 from jobkit.model.elastic import ElasticJob, as_job
-from jobkit.model.job import MAX_NAME_LENGTH, Job, main_container, to_name
+from jobkit.model.job import Job, main_container, to_name
+from jobkit.model.spec import MAX_NAME_LENGTH
 from jobkit.model.submission import Submission
+from jobkit.progress import Progress
+from jobkit_transfer import project
+from jobkit_transfer.secrets import storing
 
 if TYPE_CHECKING:
     from jobkit.client import Client
@@ -75,7 +77,7 @@ class Submitter:
         """Give the submission's image to the roles that have none. Returns the secret files that it has links to."""
         if not submission.build:
             return {}
-        from jobkit.client import images
+        from jobkit_transfer import images
 
         image, files = images.build_and_push(
             self._api, cluster, submission.build, job.name, self._progress, submission.repository
@@ -91,7 +93,7 @@ class Submitter:
         """
         volume, spec, packages = self._client.volume, job.resource["spec"], None
         if submission.requirements and not isinstance(job, ElasticJob):
-            from jobkit.client.supplies.packages import send_packages
+            from jobkit_transfer.supplies.packages import send_packages
 
             packages = send_packages(self._client, self._api, self._progress, job, submission)
         if packages:
@@ -99,7 +101,7 @@ class Submitter:
         elif submission.requirements or submission.settles_packages:
             spec.pop("packages", None)
         if submission.models and not isinstance(job, ElasticJob):
-            from jobkit.client.supplies.weights import send_weights
+            from jobkit_transfer.supplies.weights import send_weights
 
             spec["weights"] = send_weights(volume, self._progress, submission.models, spec.get("weights"))
         if not submission.has_uploads:

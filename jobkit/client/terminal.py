@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 from kubernetes.stream import ws_client
 from websocket import WebSocketException
 
-from jobkit.client.api import READ_SECONDS, Api
+from jobkit.api import READ_SECONDS, Api
 from jobkit.errors import JobkitError, Unavailable
 
 

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from kubernetes.stream import ws_client
 from websocket import WebSocket, WebSocketException
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 from jobkit.client.gate import Admitted, Gate, is_this_users
 from jobkit.errors import JobkitError, Unavailable
 

@@ -24,14 +24,6 @@ FILE_SERVICE = "jobkit-files"
 TOKEN_HEADER = "X-Jobkit-Token"
 REGISTRY_SECRET = "jobkit-registry"
 VOLUME_CLAIM = "jobkit-volume"
-# Begins the name of a large file that `jobkit cp` has not finished.
-PARTIAL_COPY = ".partial-cp-"
-
-# In each task.
-VOLUME = "/jobkit"
-RUNTIME = f"{VOLUME}/.jobkit/runtime/current"
-KILL_NOTICE = ".leases/killed"  # in the job's folder
-SUPERVISOR = [f"{RUNTIME}/bin/busybox", "sh", f"{RUNTIME}/supervisor/start.sh"]
 
 
 def input_variable(predecessor: str) -> str:

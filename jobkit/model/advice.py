@@ -3,8 +3,10 @@
 import math
 
 from jobkit.model import Json
-from jobkit.model.job import Job, Phase, main_container, sized, task_name
+from jobkit.model.elastic import ElasticJob
+from jobkit.model.job import Job, sized
 from jobkit.model.quantities import container_requests, parse_quantity
+from jobkit.model.status import Phase, TaskStatus
 
 # By the causes that the supervisor recognises in a task's log.
 BY_CAUSE = {
@@ -29,22 +31,23 @@ BY_CAUSE = {
 }
 
 
-def blamed_task(job: Job) -> Json:
-    """The task that made the job fail or that crashed in its halt, or nothing."""
-    last = job.status.get("attempts", [{}])[-1]
-    name = last.get("task") if job.phase == Phase.FAILED else last.get("crashed", {}).get("task")
-    return next((task for task in job.status.get("tasks", []) if task_name(task) == name), {})
+def blamed_task(job: Job) -> TaskStatus | None:
+    """Return the task that made the job fail, or that crashed in its halt."""
+    if not (last := job.status.last_attempt):
+        return None
+    name = last.task if job.phase == Phase.FAILED else last.crashed and last.crashed.task
+    return next((task for task in job.status.tasks if task.name == name), None)
 
 
 def advice(job: Job) -> str | None:
-    if job.phase != Phase.FAILED or "serving" in job.spec or "virtualCluster" not in job.spec:
+    if job.phase != Phase.FAILED or job.spec.serving or isinstance(job, ElasticJob):
         return None
     task = blamed_task(job)
-    if job.status["reason"] == "OutOfMemory" and task:
-        return _more_memory(job, main_container(sized(job.roles[task["role"]], job.status)))
-    if job.status["reason"] == "TimeLimit":
+    if job.status.reason == "OutOfMemory" and task:
+        return _more_memory(job, sized(job.roles[task.role], job.status).main)
+    if job.status.reason == "TimeLimit":
         return f"To go on from its checkpoint for longer: jobkit resume {job.name} --time-limit TIME"
-    return BY_CAUSE.get(task.get("cause", ""), "").format(job=job.name) or None
+    return BY_CAUSE[task.cause].format(job=job.name) if task and task.cause in BY_CAUSE else None
 
 
 def _more_memory(job: Job, main: Json) -> str:

@@ -1,130 +1,156 @@
-"""A typed view of a TrainingJob. charts/scheduler/templates/crd.yaml defines its fields."""
+"""A TrainingJob as types. Raw JSON is left only in `resource` and in pod templates."""
 
 import re
 import unicodedata
-from dataclasses import dataclass
-from enum import StrEnum
+from copy import deepcopy
+from functools import cached_property
+from typing import Self
+
+from msgspec import field
+from msgspec.structs import replace
 
 from jobkit.errors import InvalidJob
-from jobkit.model import FILE_SERVICE, GPU, UID_LABEL, Json, jobs_path
-from jobkit.model.quantities import container_requests
+from jobkit.model import FILE_SERVICE, UID_LABEL, Json, jobs_path
+from jobkit.model.fields import ApiStruct, merge_patch
+from jobkit.model.spec import MAX_NAME_LENGTH, JobSpec, RoleSpec
+from jobkit.model.status import FINISHED, JobStatus, Phase
+from jobkit.model.volume import job_folder
 
-MAX_NAME_LENGTH = 52
-# Of the SSH server in each task of a role with `ssh`.
+# The port of the SSH server in each task of a role with `ssh`.
 SSH_PORT = 15000
 
 
-class Phase(StrEnum):
-    QUEUED = "Queued"
-    STARTING = "Starting"
-    RUNNING = "Running"
-    HALTING = "Halting"
-    HALTED = "Halted"
-    SUCCEEDED = "Succeeded"
-    FAILED = "Failed"
-    KILLED = "Killed"
+class Metadata(ApiStruct):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    generation: int = 0
+    resource_version: str = ""
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
 
 
-FINISHED = (Phase.SUCCEEDED, Phase.FAILED, Phase.KILLED)
-# The phases in which a job holds hardware.
-PLACED = (Phase.STARTING, Phase.RUNNING, Phase.HALTING)
-
-
-@dataclass(frozen=True)
 class Job:
-    resource: Json
+    """To change a job, edit the `metadata` or the `spec` of a `copy`. Each part is read when it is first used."""
+
+    def __init__(self, resource: Json) -> None:
+        self._stored = resource
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.resource!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Job) and self.resource == other.resource
+
+    @cached_property
+    def metadata(self) -> Metadata:
+        return Metadata.from_json(self._stored["metadata"])
+
+    @cached_property
+    def spec(self) -> JobSpec:
+        return JobSpec.from_json(self._stored["spec"])
+
+    @cached_property
+    def status(self) -> JobStatus:
+        return JobStatus.from_json(self._stored.get("status") or {})
+
+    @property
+    def resource(self) -> Json:
+        """The job as the API server has it, with any edits. Fields that a newer release wrote are kept."""
+        parts = ((name, vars(self).get(name)) for name in ("metadata", "spec"))
+        return self._stored | {name: part.laid_over(self._stored[name]) for name, part in parts if part}
+
+    def copy(self) -> Self:
+        return type(self)(deepcopy(self.resource))
+
+    def patch_to(self, edited: "Job") -> Json:
+        """Return the merge patch that gives the stored job an edited copy's changes."""
+        return merge_patch(self.resource, edited.resource)
 
     @property
     def name(self) -> str:
-        return str(self.resource["metadata"]["name"])
+        return self.metadata.name
 
     @property
     def uid(self) -> str:
-        return str(self.resource["metadata"]["uid"])
+        return self.metadata.uid
 
     @property
     def namespace(self) -> str:
-        return str(self.resource["metadata"]["namespace"])
+        return self.metadata.namespace
+
+    @property
+    def user(self) -> str:
+        return self.namespace.removeprefix("user-")
 
     @property
     def labels(self) -> dict[str, str]:
-        return self.resource["metadata"].get("labels") or {}
+        return self.metadata.labels
 
     @property
-    def spec(self) -> Json:
-        return self.resource.get("spec") or {}
-
-    @property
-    def status(self) -> Json:
-        return self.resource.get("status") or {}
-
-    @property
-    def roles(self) -> dict[str, Json]:
-        return {role["name"]: role for role in self.spec["roles"]}
+    def roles(self) -> dict[str, RoleSpec]:
+        return {role.name: role for role in self.spec.roles}
 
     @property
     def phase(self) -> Phase:
-        return Phase(self.status.get("phase", Phase.QUEUED))
+        return self.status.phase
 
     @property
     def up_to_date(self) -> bool:
         """Whether the status already answers the latest change to the spec."""
-        return bool(self.status.get("observedGeneration", 0) >= self.resource["metadata"]["generation"])
+        return self.status.observed_generation >= self.metadata.generation
 
     @property
     def finished(self) -> bool:
-        return self.phase in FINISHED and self.spec.get("rerun", 0) <= self.status.get("rerun", 0)
+        return self.phase in FINISHED and self.spec.rerun <= self.status.rerun
 
     @property
     def folder(self) -> str:
-        """The job's folder on its user's volume. The uid keeps a reused name from finding old checkpoints."""
-        return f"jobs/{self.name}-{self.uid[:8]}"
+        """The job's folder on its user's volume."""
+        return job_folder(self.name, self.uid)
 
     @property
     def route(self) -> str:
-        """At the gateway, for a job that serves a model. It follows from names alone, so nobody can claim another's."""
-        return f"/{self.namespace.removeprefix('user-')}/{self.name}/"
+        """A served model's path at the gateway. It follows from names alone, so nobody can claim another's."""
+        return f"/{self.user}/{self.name}/"
 
     @property
     def pod_selector(self) -> str:
         return f"{UID_LABEL}={self.uid}"
 
+    @property
+    def path(self) -> str:
+        """The stored job's path in the API."""
+        return f"{self.collection(self.namespace)}/{self.name}"
+
+    @property
+    def preconditions(self) -> dict[str, str]:
+        """With these, a write fails if the job has changed since it was read."""
+        return {"uid": self.uid, "resourceVersion": self.metadata.resource_version}
+
     def collection(self, namespace: str) -> str:
-        """The API's path to jobs of this kind."""
+        """Return the API's path to jobs of this kind."""
         return jobs_path(namespace)
 
     def set_code(self, checksum: str) -> None:
         """Later code is laid over the first, which keeps its archives and added files."""
-        self.resource["spec"]["mendedCode" if "code" in self.spec else "code"] = checksum
-
-    def patch_for(self, change: Json) -> Json:
-        """The merge patch that gives `spec` these fields."""
-        return {"spec": change}
-
-
-def main_container(role: Json) -> Json:
-    container: Json = role["template"]["spec"]["containers"][0]
-    return container
+        if self.spec.code:
+            self.spec.mended_code = checksum
+        else:
+            self.spec.code = checksum
 
 
-def sized(role: Json, status: Json) -> Json:
-    """The role with its GPUs' share of the node. The memory is a limit too, so that it is never a neighbour's."""
-    if not (share := status.get("shares", {}).get(role["name"])):
+def sized(role: RoleSpec, status: JobStatus) -> RoleSpec:
+    """Return the role with its GPUs' share of the node. The memory is a limit too, so it is never a neighbour's."""
+    if not (share := status.shares.get(role.name)):
         return role
-    pod, main = role["template"]["spec"], main_container(role)
-    given = main.get("resources") or {}
+    given = role.main.get("resources") or {}
     limits = (given.get("limits") or {}) | {name: share[name] for name in share.keys() & {"memory"}}
     resources = given | {"requests": (given.get("requests") or {}) | share, "limits": limits}
-    containers = [main | {"resources": resources}, *pod["containers"][1:]]
-    return role | {"template": role["template"] | {"spec": pod | {"containers": containers}}}
-
-
-def gpus_per_task(role: Json) -> int:
-    return int(container_requests(main_container(role)).get(GPU, 0))
-
-
-def task_name(task: Json) -> str:
-    return f"{task['role']}-{task['index']}"
+    containers = [role.main | {"resources": resources}, *role.pod["containers"][1:]]
+    return replace(role, template=role.template | {"spec": role.pod | {"containers": containers}})
 
 
 def literal(text: str) -> str:

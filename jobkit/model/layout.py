@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, field
 
 from jobkit.model import GPU, Json
 from jobkit.model.quantities import parse_quantity
+from jobkit.model.spec import DEFAULT_VC
 
 FORMAT = 1
-DEFAULT_VC = "default"
 MODEL_LABEL, UNKNOWN_MODEL = "nvidia.com/gpu.product", "GPU"
 AMD_GPU = "amd.com/gpu"
 

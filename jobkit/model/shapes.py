@@ -8,9 +8,10 @@ from decimal import Decimal
 
 from jobkit.model import GPU, Json
 from jobkit.model.job import Job
-from jobkit.model.layout import AMD_GPU, DEFAULT_VC, Cell, Layout, Machine
+from jobkit.model.layout import AMD_GPU, Cell, Layout, Machine
 from jobkit.model.packing import pack
 from jobkit.model.quantities import container_requests
+from jobkit.model.spec import RoleSpec
 
 
 def pod_requests(pod_spec: Json) -> dict[str, Decimal]:
@@ -81,26 +82,25 @@ class Shapes:
 
     def why_never(self, job: Job) -> str | None:
         """Health, node selectors and other people's pods are left aside: those can change."""
-        vc, borrows = job.spec.get("virtualCluster", DEFAULT_VC), job.spec.get("priority", 0) < 0
+        vc, borrows = job.spec.virtual_cluster, job.spec.priority < 0
         if vc not in self._layout.virtual_clusters:
             return f"There is no virtual cluster {vc!r}. Choose from: {', '.join(self._layout.virtual_clusters)}."
         place = "the cluster" if borrows else f"the virtual cluster {vc}"
         gangs: defaultdict[tuple[str, frozenset[tuple[Slot, int]]], list[int]] = defaultdict(list)
         for name, role in job.roles.items():
-            asked = pod_requests(role["template"]["spec"])
+            asked = pod_requests(role.pod)
             task = Size(*(float(asked.get(resource, 0)) for resource in (GPU, "cpu", "memory")))
             if asked.get(AMD_GPU):
                 return f"{name} asks for {AMD_GPU}, but AMD GPUs are not supported yet. Ask for {GPU}."
             if problem := self._unknown_name(vc, borrows, role):
                 return problem
-            in_gang = role.get("gang", True)
-            count = int(role.get("minReplicas") or role.get("replicas", 1)) if in_gang else 1
+            count = (role.min_replicas or role.replicas) if role.gang else 1
             slots = self._slots_for(vc, borrows, role, task)
             if (most := sum(number * slot.size.holds(task) for slot, number in slots.items())) < count:
                 wanted = f"{count} {name} task(s) of {task} can never fit {place}."
                 return f"{wanted} {self._largest(slots, task, most)}{self._elsewhere(vc, borrows, role, task)}"
-            if task.gpus and in_gang:
-                gangs[role.get("group", "main"), frozenset(slots.items())] += [int(task.gpus)] * count
+            if task.gpus and role.gang:
+                gangs[role.group, frozenset(slots.items())] += [int(task.gpus)] * count
         for (_, shared), tasks in gangs.items():
             sizes = Counter(int(slot.size.gpus) for slot, number in shared for _ in range(number))
             if len(set(tasks)) * len(tasks) > 1 and pack(tasks, sizes) is None:
@@ -110,8 +110,8 @@ class Shapes:
                 )
         return None
 
-    def _unknown_name(self, vc: str, borrows: bool, role: Json) -> str | None:
-        sku, pin = role.get("sku"), role.get("pinnedCell")
+    def _unknown_name(self, vc: str, borrows: bool, role: RoleSpec) -> str | None:
+        sku, pin = role.sku, role.pinned_cell
         pins = {slot.pin: slot.sku for slot in self.owned(vc) if slot.pin}
         skus = sorted(self._layout.skus if borrows else {slot.sku for slot in self.owned(vc)})
         if pin and borrows:
@@ -123,8 +123,8 @@ class Shapes:
             return f"{owner} has no SKU {sku!r}. It has: {pins.get(pin or '') or ', '.join(skus) or 'none'}."
         return None
 
-    def _slots_for(self, vc: str, borrows: bool, role: Json, task: Size) -> Mapping[Slot, int]:
-        sku, pin = role.get("sku"), role.get("pinnedCell") or ""
+    def _slots_for(self, vc: str, borrows: bool, role: RoleSpec, task: Size) -> Mapping[Slot, int]:
+        sku, pin = role.sku, role.pinned_cell or ""
         slots = {
             slot: number
             for slot, number in (self._lent if borrows else self.owned(vc)).items()
@@ -143,11 +143,11 @@ class Shapes:
         kind = f" ({largest.sku})" if largest.sku else ""
         return f"The largest shape that would is {slots[largest]} task(s) of {largest.size}{kind}."
 
-    def _elsewhere(self, vc: str, borrows: bool, role: Json, task: Size) -> str:
+    def _elsewhere(self, vc: str, borrows: bool, role: RoleSpec, task: Size) -> str:
         if borrows or not task.gpus:
             return ""
         pins = sorted({slot.pin for slot in self.owned(vc) if slot.pin and slot.size.holds(task)})
-        if pins and not role.get("pinnedCell"):
+        if pins and not role.pinned_cell:
             return f" Its pinned cells serve only jobs that name them: --pinned-cell {pins[0]}."
         if len(self._layout.virtual_clusters) > 1:
             return " See `jobkit vc ls` for another --vc, or borrow idle GPUs with --opportunistic."

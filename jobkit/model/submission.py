@@ -5,6 +5,8 @@ from pathlib import Path
 
 from jobkit.errors import InvalidJob
 from jobkit.model import PIPELINE_LABEL, Json
+from jobkit.model.elastic import as_job
+from jobkit.model.job import Job
 
 # What a job's templates call its Secret, until the client has made one and knows its name.
 OWN_SECRET = "jobkit-own-secret"
@@ -99,6 +101,10 @@ class Submission:
     """Without `requirements`, a stored job that is given this submission loses the packages that it had."""
     models: tuple[str, ...] = ()
     """Hugging Face models, each as NAME or NAME@REVISION."""
+
+    def new_job(self) -> Job:
+        """Return a typed copy of `resource`, which the caller may edit."""
+        return as_job(deepcopy(self.resource))
 
     def steps_as(self, pipeline: str) -> list["Submission"]:
         """In `steps`, a leading hyphen in `after` stands for the pipeline's name."""

@@ -14,9 +14,9 @@ RUNTIME = "opt/jobkit/runtime"
 PLATFORM_SOURCES = (
     "jobkit/*.py",
     "jobkit/model/*.py",
-    "jobkit_adaptdl/*.py",
+    "jobkit_platform/adaptdl/*.py",
     "jobkit_scheduler/**/*.py",
-    "jobkit_scheduler/supervisor/start.sh",
+    "jobkit_platform/supervisor/start.sh",
     "jobkit_task/**/*.py",
     "jobkit_workbench/*.py",
 )
@@ -101,7 +101,7 @@ def packages(root: Path, name: str) -> None:
         # Python reads these in the order of their names, and TensorFlow's shared packages must come last.
         (root / SITE_PACKAGES / f"{'z-' * (name == 'tensorflow')}{name}.pth").write_text(f"/opt/{name}\n")
     if name == "adaptdl":
-        _copy(PROJECT / "jobkit_adaptdl/compat.py", folder / "adaptdl/_compat.py")
+        _copy(PROJECT / "jobkit_platform/adaptdl/compat.py", folder / "adaptdl/_compat.py")
         with (folder / "adaptdl/__init__.py").open("a") as package:
             package.write("\nfrom adaptdl._compat import fix_trainer\n\nfix_trainer()\n")
     with tempfile.TemporaryDirectory() as scratch:
@@ -136,8 +136,8 @@ def platform_code(root: Path) -> None:
         relative = source.relative_to(PROJECT)
         if relative.parts[0] in ("jobkit_task", "jobkit_workbench"):
             _copy(source, root / RUNTIME / "python" / relative)
-        elif relative.is_relative_to("jobkit_scheduler/supervisor"):
-            _copy(source, root / RUNTIME / relative.relative_to("jobkit_scheduler"))
+        elif relative.is_relative_to("jobkit_platform/supervisor"):
+            _copy(source, root / RUNTIME / relative.relative_to("jobkit_platform.scheduler"))
         if relative.suffix == ".py":
             _copy(source, root / SITE_PACKAGES / relative)
 

@@ -125,7 +125,7 @@ def python_layer(name: str) -> oci.Layer:
 
 
 def packages_layer(name: str) -> oci.Layer:
-    inputs = [locked_files("pypi", name), name == "adaptdl" and sha256(PROJECT / "jobkit_adaptdl/compat.py")]
+    inputs = [locked_files("pypi", name), name == "adaptdl" and sha256(PROJECT / "jobkit_platform/adaptdl/compat.py")]
     recipe = [inspect.getsource(layers.packages), inspect.getsource(layers.compile_python)]
     return _layer(name, inputs, lambda root: layers.packages(root, name), recipe)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import ConfigDict, Field
 
 from jobkit.errors import JobkitError
-from jobkit.formats.documents import Document, Location, read_all
+from jobkit_formats.documents import Document, Location, read_all
 from jobkit_ops.users.settings import ClusterName, Findings, Group, GroupName, Settings, Several, parse
 
 PLACES: tuple[Location, ...] = (("authentication", "group-manager"), ("group-manager",))

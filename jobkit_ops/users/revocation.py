@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from jobkit.model import KIND, Json, elastic
 from jobkit.model.elastic import ElasticJob, as_job
-from jobkit.model.job import PLACED, Job
+from jobkit.model.job import Job
+from jobkit.model.status import PLACED
 
 USER_LABEL = "jobkit.dev/user"
 VOLUME_LABEL = "jobkit.dev/shared-volume"

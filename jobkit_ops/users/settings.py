@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from jobkit.formats.documents import Location
+from jobkit_formats.documents import Location
 from jobkit_ops.users import USER_NAME
 
 Item = TypeVar("Item")

@@ -68,7 +68,7 @@ class AdaptDL:
         port = self.ports.get(part)
         self.processes[part] = self._plane.spawn(
             f"adaptdl-{part}",
-            *(self._root / "opt/conda/bin/python", "-B", "-m", "jobkit_adaptdl", part),
+            *(self._root / "opt/conda/bin/python", "-B", "-m", "jobkit_platform.adaptdl", part),
             *("--host=127.0.0.1", f"--port={port or 0}", f"--tls={folder}", "--interval=1"),
             PYTHONPATH=f"{self._root}/opt/adaptdl-sched:{PROJECT}",
             KUBECONFIG=kubeconfig,

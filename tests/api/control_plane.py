@@ -10,7 +10,7 @@ import subprocess
 import sys
 from contextlib import ExitStack, suppress
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 from jobkit.errors import Forbidden, JobkitError, NotFound
 from jobkit.model.reports import CONFIG_MAPS
 from jobkit_ops.bundle import debian, packages_source
@@ -178,7 +178,7 @@ class ControlPlane:
         self.api.call("PATCH", f"/api/v1/nodes/{name}/status", {"status": status})
 
     def start_scheduler(self, **environment):
-        command = [sys.executable, "-m", "jobkit_scheduler", self.folder / "cluster.json"]
+        command = [sys.executable, "-m", "jobkit_platform.scheduler", self.folder / "cluster.json"]
         settings = {"KUBECONFIG": self.scheduler_kubeconfig, "JOBKIT_METRICS_ADDRESS": self.metrics_address}
         self.scheduler = self.spawn("scheduler", *command, TMPDIR=self.folder, **settings | environment)
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 from jobkit.errors import Forbidden
 from jobkit.model import jobs_path
 from tests.api.control_plane import NAMESPACE, REGISTRY

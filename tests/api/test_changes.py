@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 from jobkit.errors import InvalidJob
 from jobkit.model import jobs_path
 from tests.api.control_plane import NAMESPACE

@@ -7,8 +7,8 @@ from contextlib import suppress
 import pytest
 import requests
 
+from jobkit.api import Api
 from jobkit.client import Client
-from jobkit.client.api import Api
 from jobkit.errors import Conflict, Forbidden, InvalidJob, JobkitError, NotFound
 from jobkit.formats import load
 from jobkit.model import elastic

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 from jobkit.errors import Conflict, InvalidJob, NotFound
 from jobkit.formats import load
 from jobkit.model import jobs_path

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 from jobkit.errors import Forbidden
 from jobkit.model import UID_LABEL
 from jobkit.model.job import Job
-from jobkit_scheduler import manifests
+from jobkit_platform.scheduler import manifests
 from tests.api.control_plane import NAMESPACE
 from tests.support import eventually, training_job
 
@@ -40,7 +40,7 @@ def test_a_route_leads_to_the_replicas_that_are_ready(control_plane, account, tm
     api, file = control_plane.api, tmp_path / "routes.yaml"
     job = Job(training_job("model") | {"metadata": {"name": "model", "namespace": NAMESPACE, "uid": "1234"}})
     path, ingress = list(manifests.route(job).items())[-1]
-    writer = control_plane.spawn("routes", sys.executable, "-m", "jobkit_scheduler.routes", file, KUBECONFIG=account)
+    writer = control_plane.spawn("routes", sys.executable, "-m", "jobkit_platform.routes", file, KUBECONFIG=account)
 
     def route():
         http = json.loads(file.read_text()).get("http", {}) if file.exists() else {}

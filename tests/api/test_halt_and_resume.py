@@ -6,7 +6,7 @@ import pytest
 
 from jobkit.client import Client
 from jobkit.errors import Conflict, NotFound, TimedOut
-from jobkit.model.job import Phase
+from jobkit.model.status import Phase
 from tests.support import PROGRAMS, eventually, refusal, role, run
 
 WHOLE_CLUSTER = role(replicas=2, gpus=4)

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 from jobkit.client.pipelines import phase_of
 from jobkit.errors import Conflict, Forbidden, InvalidJob, NotFound
-from jobkit.formats import load, parse_flags, services
+from jobkit.formats import load, parse_flags
 from jobkit.model.submission import Submission
+from jobkit_formats import services
 from tests.api.control_plane import NAMESPACE, node_of, path_of
 from tests.support import PROGRAMS, eventually, run, training_job
 

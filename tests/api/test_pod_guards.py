@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 from jobkit.model import jobs_path
 from jobkit.model.submission import Submission
 from tests.api.control_plane import NAMESPACE, REGISTRY, path_of

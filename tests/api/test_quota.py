@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 from jobkit.errors import Forbidden
 from jobkit.model import jobs_path
 from jobkit.model.reports import CONFIG_MAPS
@@ -34,7 +34,7 @@ def refusal(api, method, path, body):
 @pytest.fixture
 def user(plane):
     account = plane.sign_in("jobkit-system", "jobkit-quota")
-    meter = plane.spawn("quota", sys.executable, "-m", "jobkit_scheduler.quota", "8", KUBECONFIG=account)
+    meter = plane.spawn("quota", sys.executable, "-m", "jobkit_platform.quota", "8", KUBECONFIG=account)
     eventually(lambda: "jobkit-quota" in str(plane.api.call("GET", CONFIG_MAPS)), "the meter")
     yield (api := Api(plane.user_kubeconfig))
     assert meter.poll() is None

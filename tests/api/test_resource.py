@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 from jobkit.errors import Forbidden, InvalidJob
 from jobkit.model import jobs_path
 from jobkit.model.submission import Submission

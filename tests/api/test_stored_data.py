@@ -8,18 +8,19 @@ import pytest
 import requests
 import yaml
 
-from jobkit import __version__, cells
+from jobkit import __version__
 from jobkit.model.job import Job
 from jobkit.model.layout import Layout
 from jobkit.model.reports import Ledger, from_config_map
+from jobkit_ops import cells
 from jobkit_ops.cluster import backup_key
 from jobkit_ops.maintenance import backups, restoring
 from jobkit_ops.maintenance.credentials import Record
 from jobkit_ops.maintenance.host import Host
 from jobkit_ops.users import grants
-from jobkit_scheduler.files.logs import read_logs
-from jobkit_scheduler.files.volume import Volume
-from jobkit_scheduler.supervisor.code import unpack_once
+from jobkit_platform.files.logs import read_logs
+from jobkit_platform.files.volume import Volume
+from jobkit_platform.supervisor.code import unpack_once
 from tests.api.control_plane import USERS
 from tests.supervised import Task
 from tests.support import PROGRAMS, PROJECT, eventually, run

@@ -5,11 +5,11 @@ import urllib.request
 
 import pytest
 
-from jobkit import cells
 from jobkit.client.sharing import machines_in
 from jobkit.errors import InvalidJob
 from jobkit.model.reports import CONFIG_MAPS
 from jobkit.model.submission import Submission
+from jobkit_ops import cells
 from tests.api.control_plane import node_of
 from tests.support import PROGRAMS, eventually, refusal, role, run, training_job
 

@@ -5,10 +5,10 @@ from copy import deepcopy
 from pathlib import Path
 
 from jobkit.model.job import Job
-from jobkit_scheduler import manifests
-from jobkit_scheduler.config import Config
-from jobkit_scheduler.supervisor import expansion
-from jobkit_scheduler.supervisor.settings import Settings
+from jobkit_platform.common.config import Config
+from jobkit_platform.scheduler import manifests
+from jobkit_platform.supervisor import expansion
+from jobkit_platform.supervisor.settings import Settings
 
 FOLDER = Path(__file__).parent
 FILES = sorted(path for path in FOLDER.iterdir() if path.suffix in (".yaml", ".yml", ".xml"))

@@ -6,7 +6,7 @@ import pytest
 
 from jobkit.errors import Conflict
 from tests.support import refusal
-from tests.unit.files.folders import packed, tree, write
+from tests.unit.transfer.files.folders import packed, tree, write
 
 pytestmark = pytest.mark.slow
 SMALL = ["--cpus", "0.1", "--image", "registry.jobkit.internal:5000/platform/pause:3.10.1"]
@@ -22,7 +22,7 @@ def test_a_save_is_not_copied_by_half_nor_deleted_nor_replaced(lab, tmp_path, mo
     job = lab.submit("--no-code", *SMALL, "--", "/busybox", "sh", "-c", SAVE)
     lab.once_it_says(job, "paused")
     folder, older = lab.client.get(job).folder, write(tmp_path, {"state": "older"}) / "state"
-    monkeypatch.setattr("jobkit.client.copying.download.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("jobkit_transfer.copying.download.PATIENCE_SECONDS", 0)
     with pytest.raises(Conflict, match=f"{job} is still writing"):
         lab.client.volume.download(f"{folder}/checkpoints", tmp_path)
     lab.jobkit("cp", older, f"{job}:go")

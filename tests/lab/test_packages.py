@@ -8,7 +8,7 @@ import pytest
 from jobkit import __version__
 from jobkit.client import Phase
 from tests.support import PROJECT, eventually, refusal
-from tests.unit.supplies.world import wheel
+from tests.unit.transfer.supplies.world import wheel
 
 SMALL = ["--cpus", "0.5", "--memory", "300Mi"]
 CHECK = """

@@ -10,7 +10,7 @@ import yaml
 
 from tests.lab.operating import cluster
 from tests.support import cannot_run, refusal, run
-from tests.unit.files.folders import packed, private_key, write
+from tests.unit.transfer.files.folders import packed, private_key, write
 
 pytestmark = pytest.mark.slow
 PLATFORM = "registry.jobkit.internal:5000/platform"

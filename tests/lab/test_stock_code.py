@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 from jobkit.model.job import task_name
 from jobkit_ops.lab.layout import LAB
 from tests.lab.faults import hosts

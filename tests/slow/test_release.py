@@ -43,7 +43,7 @@ def bring_up(install, inventory):
 def raise_the_version(source):
     for path in (source / "jobkit/__init__.py", *source.glob("charts/*/Chart.yaml")):
         path.write_text(re.sub(rf"(version\w*(:| =) \"?){re.escape(__version__)}", rf"\g<1>{NEWER}", path.read_text()))
-    with (source / "jobkit_scheduler/supervisor/task.py").open("a") as supervisor:
+    with (source / "jobkit_platform/supervisor/task.py").open("a") as supervisor:
         supervisor.write('\nprint("the newer supervisor", flush=True)\n')
 
 

@@ -10,15 +10,16 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from jobkit import __version__, cells
-from jobkit.client.api import Api
+from jobkit import __version__
+from jobkit.api import Api
 from jobkit.model import jobs_path
 from jobkit.model.reports import CONFIG_MAPS, USAGE
+from jobkit_ops import cells
 from jobkit_ops.cluster import backup_key
 from jobkit_ops.lab.layout import LAB, SHARED
 from jobkit_ops.maintenance import backups
 from jobkit_ops.maintenance.host import Host
-from jobkit_scheduler.supervisor.code import blob_path
+from jobkit_platform.supervisor.code import blob_path
 from tests.lab.shell import Lab
 from tests.support import PROGRAMS, run
 

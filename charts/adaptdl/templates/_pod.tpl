@@ -20,7 +20,7 @@ securityContext:
 
 {{- define "adaptdl.container" -}}
 image: {{ .Values.image }}
-command: [python, -m, jobkit_adaptdl]
+command: [python, -m, jobkit_platform.adaptdl]
 resources:
   requests: {cpu: 20m, memory: 96Mi}
 securityContext:

@@ -129,7 +129,7 @@ spec:
             - {name: settings, mountPath: /settings/traefik.yaml, subPath: traefik.yaml}
         - name: routes
           image: {{ .Values.routesImage | quote }}
-          command: [python, -m, jobkit_scheduler.routes, /routes/routes.yaml]
+          command: [python, -m, jobkit_platform.routes, /routes/routes.yaml]
           startupProbe:
             exec: {command: [test, -e, /routes/routes.yaml]}
             periodSeconds: 1

@@ -33,7 +33,7 @@ spec:
       containers:
         - name: scheduler
           image: {{ .Values.image }}
-          command: [python, -m, jobkit_scheduler, /etc/jobkit/cluster.json]
+          command: [python, -m, jobkit_platform.scheduler, /etc/jobkit/cluster.json]
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: JOBKIT_METRICS_ADDRESS, value: "$(POD_IP):9090"}

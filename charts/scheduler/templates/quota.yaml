@@ -73,7 +73,7 @@ spec:
       containers:
         - name: meter
           image: {{ .Values.image }}
-          command: [python, -m, jobkit_scheduler.quota, {{ .Values.databaseMiB | int | quote }}]
+          command: [python, -m, jobkit_platform.quota, {{ .Values.databaseMiB | int | quote }}]
           resources:
             requests: {cpu: 10m, memory: 64Mi}
           securityContext:

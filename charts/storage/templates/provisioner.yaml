@@ -50,7 +50,7 @@ spec:
       containers:
         - name: provisioner
           image: {{ .Values.image }}
-          command: [python, -m, jobkit_scheduler.provisioner, {{ .Values.folder | quote }}, {{ .Values.onDelete }}]
+          command: [python, -m, jobkit_platform.provisioner, {{ .Values.folder | quote }}, {{ .Values.onDelete }}]
           resources:
             requests: {cpu: 10m, memory: 64Mi}
           # Root, to archive or delete files of any owner.

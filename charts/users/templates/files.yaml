@@ -51,7 +51,7 @@ spec:
       containers:
         - name: files
           image: {{ $.Values.image }}
-          command: [python, -m, jobkit_scheduler.files]
+          command: [python, -m, jobkit_platform.files]
           env:
             - name: JOBKIT_FILES_TOKEN
               valueFrom:

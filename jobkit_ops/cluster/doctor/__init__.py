@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from jobkit.api import Api
 from jobkit.client import Client
-from jobkit.client.api import Api
 from jobkit.errors import JobkitError
 from jobkit.model import SYSTEM_NAMESPACE, Json
 from jobkit_ops.cluster.doctor import gang, hosts, kubernetes, releases

@@ -6,7 +6,7 @@ from contextlib import suppress
 from jobkit.client import Client
 from jobkit.errors import JobkitError, TimedOut
 from jobkit.model import API_VERSION, KIND, Json
-from jobkit.model.job import Phase
+from jobkit.model.status import Phase
 from jobkit.model.submission import Submission
 from jobkit_ops.cluster.doctor.findings import Finding, Level
 

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from jobkit_ops.bundle import manifest
-from jobkit_scheduler.provisioner import PROVISIONER, VOLUMES
+from jobkit_platform.provisioner import PROVISIONER, VOLUMES
 from tests import vm
 from tests.api.control_plane import ControlPlane
 from tests.support import PROJECT, eventually
@@ -32,7 +32,7 @@ def api(node, tmp_path):
         kubeconfig = plane.tool("kubectl", "config", "view", "--flatten", "--output=json").stdout
         port = json.loads(kubeconfig)["clusters"][0]["cluster"]["server"].rpartition(":")[2]
         node.check_output("echo %s >/root/kubeconfig", kubeconfig)
-        start = f"KUBECONFIG=/root/kubeconfig /opt/conda/bin/python -m jobkit_scheduler.provisioner {FOLDER} archive"
+        start = f"KUBECONFIG=/root/kubeconfig /opt/conda/bin/python -m jobkit_platform.provisioner {FOLDER} archive"
         provisioner = subprocess.Popen([*ssh, "-tt", f"-R{port}:127.0.0.1:{port}", start], stdin=subprocess.PIPE)
         yield plane.api
     finally:

@@ -8,11 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from jobkit.client.api import Api
+from jobkit.api import Api
 from jobkit.errors import JobkitError
 from jobkit.formats import load
 from jobkit.model import UID_LABEL, jobs_path
-from jobkit.model.job import PLACED, Job
+from jobkit.model.job import Job
+from jobkit.model.status import PLACED
 from jobkit_ops.lab.layout import LAB, SHARED
 from tests.lab.faults import referee as rules
 from tests.lab.faults.referee import Referee, Violation

@@ -3,12 +3,12 @@
 import runpy
 import sys
 
-from jobkit.model.job import Phase
-from jobkit_scheduler import manifests
-from jobkit_scheduler.cluster import Cluster
-from jobkit_scheduler.controller import Controller
-from jobkit_scheduler.lifecycle import verdict
-from jobkit_scheduler.placement.holdings import Holdings
+from jobkit.model.status import Phase
+from jobkit_platform.scheduler import manifests
+from jobkit_platform.scheduler.cluster import Cluster
+from jobkit_platform.scheduler.controller import Controller
+from jobkit_platform.scheduler.lifecycle import verdict
+from jobkit_platform.scheduler.placement.holdings import Holdings
 
 flaw = sys.argv.pop(1)
 record, hold, supervise, turn = Holdings.record, Cluster._hold, manifests.supervise, Controller._turn
@@ -50,4 +50,4 @@ match flaw:
         manifests.supervise = does_not_fence
     case _:
         sys.exit(f"there is no flaw {flaw}")
-runpy.run_module("jobkit_scheduler", run_name="__main__")
+runpy.run_module("jobkit_platform.scheduler", run_name="__main__")

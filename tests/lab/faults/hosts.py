@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from jobkit.errors import JobkitError
-from jobkit.model import RUNTIME
+from jobkit.model.volume import RUNTIME
 from jobkit_ops.lab.layout import RUNC
 from tests.support import eventually, run
 

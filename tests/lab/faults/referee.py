@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from jobkit.errors import JobkitError
 from jobkit.model import UID_LABEL, jobs_path
-from jobkit.model.job import PLACED, Job, gpus_per_task
+from jobkit.model.job import Job, gpus_per_task
+from jobkit.model.status import PLACED
 
 GPUS_PER_WORKER = 4
 NO_JOB_LOST = "no accepted job is lost or duplicated"

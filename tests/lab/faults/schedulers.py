@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from jobkit_ops.lab.layout import LAB
-from jobkit_scheduler.leadership import LEASES, NAME
+from jobkit_platform.scheduler.leadership import LEASES, NAME
 from tests.proxy import Proxy
 from tests.support import PROJECT
 
@@ -23,7 +23,7 @@ class Replica:
         self.process = None
 
     def start(self, *program):
-        command = [sys.executable, "-m", *(program or ["jobkit_scheduler"]), self._folder / "cluster.json"]
+        command = [sys.executable, "-m", *(program or ["jobkit_platform.scheduler"]), self._folder / "cluster.json"]
         settings = {"KUBECONFIG": self.proxy.kubeconfig, "JOBKIT_IDENTITY": self.identity, "TMPDIR": str(self._folder)}
         with self.log.open("a") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | settings, cwd=PROJECT)

@@ -3,8 +3,9 @@ import json
 import pytest
 import yaml
 
-from jobkit.formats import load, pod
+from jobkit.formats import load
 from jobkit.model.job import main_container
+from jobkit_formats import pod
 from tests.job_files import FOLDER, edited, roles_of, rules_of, started
 from tests.support import PROJECT
 

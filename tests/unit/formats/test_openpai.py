@@ -3,9 +3,9 @@ import json
 import pytest
 
 from jobkit.client import Progress
-from jobkit.client.project import snapshot
 from jobkit.formats import convert, load
 from jobkit.model.job import main_container
+from jobkit_transfer.project import snapshot
 from tests.job_files import FOLDER, edited, roles_of, rules_of, started
 from tests.support import PROGRAMS, run
 

@@ -12,9 +12,10 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from jobkit.errors import InvalidJob
-from jobkit.formats import convert, documents, hadoop_xml, load
-from jobkit.formats.shell import escaped
+from jobkit.formats import convert, load
 from jobkit.model.job import main_container
+from jobkit_formats import documents, hadoop_xml
+from jobkit_formats.shell import escaped
 from tests.job_files import FILES, FOLDER, edited, roles_of, started
 from tests.support import PROJECT
 

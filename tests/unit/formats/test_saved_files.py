@@ -9,7 +9,8 @@ import zipfile
 import pytest
 
 from jobkit.errors import InvalidJob
-from jobkit.formats import archives, documents, load
+from jobkit.formats import load
+from jobkit_formats import archives, documents
 from tests.job_files import FILES, FOLDER, edited
 
 SERVICE = "apiVersion: v1\nkind: Service\nmetadata: {name: other}\n"

@@ -8,10 +8,11 @@ from contextlib import suppress
 
 import pytest
 
-from jobkit.client.progress import Progress
-from jobkit.client.project import snapshot
-from jobkit.formats import load, tony
+from jobkit.formats import load
 from jobkit.model.job import main_container
+from jobkit.progress import Progress
+from jobkit_formats import tony
+from jobkit_transfer.project import snapshot
 from tests.job_files import FOLDER, edited, roles_of, rules_of, started
 from tests.support import PROGRAMS, eventually, refusal, run
 

@@ -3,7 +3,7 @@
 import pytest
 
 from jobkit.formats import load
-from jobkit.formats.uploads import NOT_BUILT
+from jobkit_formats.uploads import NOT_BUILT
 
 ADAPTDL = "kind: AdaptDLJob\nspec: {template: {spec: {containers: [{name: main, image: mine}]}}}"
 

@@ -1,0 +1,32 @@
+"""The layout of a user's volume. Stored jobs rely on these names, so none of them may change.
+
+The supervisor imports this module, so it uses only the standard library.
+"""
+
+# Where every task sees the volume.
+VOLUME = "/jobkit"
+
+# These are at the top of the volume.
+JOBS, ARCHIVES, HOME, MODEL_UPLOADS, INTERNAL = "jobs", "archives", "home", ".uploads", ".jobkit"
+BLOBS, MEMOS, TRASH, RUNTIMES = (f"{INTERNAL}/{name}" for name in ("blobs", "memos", "trash", "runtime"))
+
+# These are in a job's folder.
+CODE, CHECKPOINTS, OUTPUT, LOGS, LEASES, SHARE = "code", "checkpoints", "output", "logs", ".leases", "share"
+KILL_NOTICE = f"{LEASES}/killed"
+JOB_FOLDER_PATTERN = rf"{JOBS}/[a-z0-9-]+-[0-9a-f]{{8}}"
+
+# This begins the name of a large file that `jobkit cp` has not finished.
+PARTIAL_COPY = ".partial-cp-"
+
+RUNTIME = f"{VOLUME}/{RUNTIMES}/current"
+# Pods that are already running, and released clients, hold this command.
+SUPERVISOR = [f"{RUNTIME}/bin/busybox", "sh", f"{RUNTIME}/supervisor/start.sh"]
+
+
+def job_folder(name: str, uid: str) -> str:
+    """Return a job's folder. The uid keeps a job with a reused name from finding old checkpoints."""
+    return f"{JOBS}/{name}-{uid[:8]}"
+
+
+def as_tasks_see(*parts: str) -> str:
+    return "/".join((VOLUME, *parts))

@@ -1,0 +1,100 @@
+"""An AdaptDLJob. It is checked and given its flags as a job of one role, and then stays upstream's own resource."""
+
+import os
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field
+
+from jobkit.errors import InvalidJob
+from jobkit.model import Json, elastic
+from jobkit.model.job import Job, main_container
+from jobkit.model.submission import Submission
+from jobkit_formats import native, pod, units
+from jobkit_formats.kubeflow import Metadata
+from jobkit_formats.native import NativeJob, Request
+from jobkit_formats.resource import SHARED_MEMORY
+from jobkit_formats.schema import MAX_TASKS, Replicas, Section, Source, one_of
+from jobkit_formats.uploads import NOT_BUILT
+
+QUEUE_FLAGS = ("vc", "sku", "pinned_cell", "priority", "preempt", "lazy_preemption", "after", "retries", "time_limit")
+CHOSEN_BY_ADAPTDL = "AdaptDL chooses among the elastic nodes without looking at it"
+
+
+class Spec(Section):
+    template: dict[str, Any]
+    min_replicas: Annotated[int, Field(ge=0, le=MAX_TASKS)] | None = None
+    max_replicas: Replicas | None = None
+    preemptible: bool | None = None
+
+
+class AdaptDLJob(Section):
+    remarks_only: ClassVar = ("status",)
+
+    api_version: Annotated[str, one_of(elastic.API_VERSION)] = elastic.API_VERSION
+    kind: Annotated[str, one_of(elastic.KIND)]
+    metadata: Metadata = Field(default_factory=Metadata)
+    spec: Spec
+
+
+def translate(source: Source, request: Request) -> NativeJob:
+    job, flags = source.parse(AdaptDLJob), request.flags
+    for flag in (*QUEUE_FLAGS, "ttl"):
+        if getattr(flags, flag) is not None:
+            raise InvalidJob(f"--{flag.replace('_', '-')} is not for an AdaptDLJob, which AdaptDL places. Remove it.")
+    if flags.hf or flags.requirements not in (None, "false") or flags.autosave:
+        raise InvalidJob("--hf, --requirements and --autosave are not for an AdaptDLJob. Use a Dockerfile.")
+    if (job.spec.min_replicas or 0) > (job.spec.max_replicas or MAX_TASKS):
+        raise source.error(("spec", "minReplicas"), "minReplicas is above maxReplicas. Lower it.")
+    template = pod.read(source, ("spec", "template"))
+    _drop_what_would_not_start(source, template["spec"])
+    code = (request.code or request.folder).absolute()
+    if not flags.image and os.path.isfile(code / "Dockerfile"):
+        if request.ship_code is False:
+            source.keep_warning(NOT_BUILT)
+        else:  # as upstream's CLI replaces it with the build
+            main_container({"template": template}).pop("image", None)
+    name = job.metadata.name or (job.metadata.generate_name or "").rstrip("-") or None
+    settings = {"name": name, "code": str(code), "template": template}
+    return native.assemble(source, settings, flags.model_copy(update={"replicas": None}))
+
+
+def _drop_what_would_not_start(source: Source, pod_spec: Json) -> None:
+    at = ("spec", "template", "spec")
+    for key in ("nodeSelector", "affinity"):
+        if pod_spec.pop(key, None):
+            source.ignore((*at, key), CHOSEN_BY_ADAPTDL)
+    for place, container in enumerate(pod_spec["containers"]):
+        for mount in list(container.get("volumeMounts", [])):
+            if mount["mountPath"].rstrip("/") == SHARED_MEMORY:
+                source.warn((*at, "containers", place), f"the mount at {SHARED_MEMORY} is ignored: AdaptDL adds one.")
+                container["volumeMounts"].remove(mount)
+
+
+def as_elastic(submission: Submission, source: Source, request: Request) -> Submission:
+    """From the TrainingJob that `translate` led to."""
+    given, fixed = source.parse(AdaptDLJob), Job(submission.resource)
+    (role,) = fixed.roles.values()
+    spec = given.spec.model_dump(by_alias=True, exclude_none=True) | {"template": role["template"]}
+    if most := request.flags.replicas:
+        spec |= {"maxReplicas": most, "minReplicas": min(most, spec.get("minReplicas", 0))}
+    pod_spec = role["template"]["spec"]
+    if "haltGraceSeconds" in fixed.spec:
+        pod_spec["terminationGracePeriodSeconds"] = fixed.spec["haltGraceSeconds"]
+    if secret := os.environ.get("ADAPTDL_SUBMIT_REPO_CREDS"):
+        pod_spec.setdefault("imagePullSecrets", []).append({"name": secret})
+    marks = {"labels": given.metadata.labels, "annotations": _storage(request.extra)}
+    metadata = {"name": fixed.name} | {key: value for key, value in marks.items() if value}
+    resource = {"apiVersion": elastic.API_VERSION, "kind": elastic.KIND, "metadata": metadata, "spec": spec}
+    return replace(submission, resource=resource, repository=os.environ.get("ADAPTDL_SUBMIT_REPO") or None)
+
+
+def _storage(flags: dict[str, Any]) -> dict[str, str]:
+    name, size = flags.get("checkpoint_storage_class"), flags.get("checkpoint_storage_size")
+    if size and not name:
+        raise InvalidJob("--checkpoint-storage-size is for a claim of the job's own. Add --checkpoint-storage-class.")
+    try:
+        wanted = {"storageClass": name, "storageSize": size and units.size(size)}
+    except ValueError as error:
+        raise InvalidJob(f"--checkpoint-storage-size: {error}.") from error
+    return {elastic.ANNOTATIONS[field]: value for field, value in wanted.items() if value}

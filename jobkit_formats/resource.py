@@ -1,0 +1,210 @@
+"""From job.yaml's settings to the TrainingJob."""
+
+import json
+import re
+from copy import deepcopy
+from itertools import count
+
+from jobkit.errors import InvalidJob
+from jobkit.model import API_VERSION, GPU, KIND, VOLUME_CLAIM, Json
+from jobkit.model.job import gpus_per_task, literal, main_container, to_name
+from jobkit.model.submission import OWN_SECRET
+from jobkit_formats import shell
+from jobkit_formats.native import SECRET, Mount, NativeJob, Role
+from jobkit_formats.schema import MAX_TASKS, suggestion
+
+# Reserved for a task that names no size. Unlike a named size, this is not also a limit.
+DEFAULT_REQUESTS = {"cpu": "1", "memory": "1Gi"}
+# Linux passes a program no word above 128 KiB, and etcd keeps no object above 1.5 MiB, status included.
+MAX_WORD_BYTES, MAX_JOB_BYTES = 120_000, 700_000
+MAX_LISTED = {"variables": 1024, "aliases": 8, "checkpointDirs": 8}
+SHARED_MEMORY = "/dev/shm"
+SPEC_FIELDS = {
+    "vc": "virtualCluster",
+    "priority": "priority",
+    "preempt": "preempt",
+    "lazy_preemption": "lazyPreemption",
+    "ttl": "ttlSecondsAfterFinished",
+    "after": "after",
+    "suspend": "suspend",
+    "grace": "haltGraceSeconds",
+    "autosave": "autosaveSeconds",
+    "linger": "lingerSeconds",
+    "retries": "maxRetries",
+    "total_restarts": "maxTotalRestarts",
+    "time_limit": "timeLimitSeconds",
+    "conventions": "conventions",
+}
+TEMPLATE_FIELDS = {"image", "command", "env", "gpus", "cpus", "memory", "shm", "volumes", "ports", "template"}
+PLACEHOLDERS = ("job", "name", "id", "namespace", "user", "vc", "folder", "attempt", "retries", "index", "host", "ip")
+
+
+def to_resource(job: NativeJob) -> Json:
+    roles = job.each_role()
+    secrets = job.secret_variables()
+    spec: Json = {"roles": [_role(name, role, secrets) for name, role in roles.items()]}
+    for role in spec["roles"]:
+        _check_placeholders(role, roles)
+        if job.registry_logins:
+            role["template"]["spec"].setdefault("imagePullSecrets", []).append({"name": OWN_SECRET})
+    if (tasks := sum(role["replicas"] for role in spec["roles"])) > MAX_TASKS:
+        raise InvalidJob(f"The job has {tasks} tasks, and the most is {MAX_TASKS}.")
+    if not any(role.get("awaited", True) for role in spec["roles"]):
+        raise InvalidJob("No role is awaited, so the job could never end. Remove `awaited: false` from one.")
+    spec |= job_fields(job)
+    name = to_name(job.name or "")
+    if job.name != name:
+        spec["displayName"] = job.name
+    if len(json.dumps(spec)) > MAX_JOB_BYTES:
+        raise InvalidJob(f"The job's settings are over {MAX_JOB_BYTES // 1000} kB. Move long scripts into files.")
+    return {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name}, "spec": spec}
+
+
+def job_fields(job: NativeJob) -> Json:
+    return {key: value for field, key in SPEC_FIELDS.items() if (value := getattr(job, field)) is not None}
+
+
+def _role(name: str, role: Role, secrets: list[str]) -> Json:
+    replicas = role.replicas or 1
+    if max(role.min_replicas or 0, role.min_succeeded or 0) > replicas:
+        raise InvalidJob(f"Role {name} has {replicas} replicas. minReplicas and minSucceeded cannot be more.")
+    if role.min_replicas and role.gang is False:
+        raise InvalidJob(f"Role {name} has minReplicas, which needs a gang. Remove it, or `gang: false`.")
+    rules = role.model_dump(by_alias=True, exclude=TEMPLATE_FIELDS, exclude_none=True)
+    if "variables" in rules:
+        rules["variables"] = [{"name": variable, **rest} for variable, rest in rules["variables"].items()]
+    for key, most in MAX_LISTED.items():
+        if len(rules.get(key, [])) > most:
+            raise InvalidJob(f"Role {name} has {len(rules[key])} {key}, and the most is {most}.")
+    plain: Json = {"spec": {"containers": [{"name": "main", "resources": {"requests": dict(DEFAULT_REQUESTS)}}]}}
+    result = {"name": name, "replicas": replicas, **rules, "template": deepcopy(role.template) or plain}
+    lay_over(result, role, secrets)
+    _set_share(result)
+    return result
+
+
+def lay_over(target: Json, role: Role, secrets: list[str]) -> None:
+    """Puts the settings that belong in a pod's template into that of a TrainingJob's role."""
+    name, main = target["name"], main_container(target)
+    _set_program(main, role, secrets)
+    _set_sizes(main, role)
+    _mount(target["template"]["spec"], role)
+    if role.cpus or role.memory or role.gpus is not None:
+        _set_share(target)
+    words = [*main.get("command", []), *main.get("args", []), *(it.get("value", "") for it in main.get("env", []))]
+    if any(len(word.encode(errors="replace")) > MAX_WORD_BYTES for word in words):
+        raise InvalidJob(f"Role {name} has a command or a variable over {MAX_WORD_BYTES // 1000} kB. Put it in a file.")
+
+
+def _set_share(role: Json) -> None:
+    """A task with GPUs gets their share of each resource that it has no size for."""
+    given = main_container(role)["resources"]
+    unnamed = {
+        "cpu": "cpu" not in given["limits"] and given["requests"].get("cpu") in (None, DEFAULT_REQUESTS["cpu"]),
+        "memory": "memory" not in given["limits"],
+    }
+    role.pop("share", None)
+    if gpus_per_task(role) and any(unnamed.values()):
+        role["share"] = [name for name in unnamed if unnamed[name]]
+
+
+def _set_program(main: Json, role: Role, secrets: list[str]) -> None:
+    if role.image:
+        main["image"] = role.image
+    if role.command:
+        main["command"] = [_text(word, secrets) for word in role.command]
+        main.pop("args", None)
+    own = role.env or {}
+    if twice := own.keys() & secrets:
+        raise InvalidJob(f"{min(twice)} is both a secret and a variable. Keep one.")
+    named = dict(_variable(name, value) for name, value in own.items())
+    ours = {name: {"name": name, "value": _text(value, secrets)} for name, value in named.items()}
+    # Those that the task fills in go by their order, so a new one comes last and a changed one keeps its place.
+    late = {name: ours.pop(name) for name in named if name.startswith(shell.EXPAND_PREFIX)}
+    replaced = {*ours, *secrets, *(shell.EXPAND_PREFIX + name for name in ours)}
+    given = [late.pop(it["name"], it) for it in main.get("env", []) if it["name"] not in replaced]
+    # Secrets come first, so that the rest can refer to them.
+    variables = [
+        *({"name": name, "valueFrom": {"secretKeyRef": {"name": OWN_SECRET, "key": name}}} for name in secrets),
+        *ours.values(),
+        *given,
+        *late.values(),
+    ]
+    if variables:
+        main["env"] = variables
+    if role.ports:
+        main["ports"] = [*main.get("ports", []), *({"containerPort": port} for port in role.ports)]
+
+
+def _variable(name: str, value: str) -> tuple[str, str]:
+    return (shell.EXPAND_PREFIX + name, value) if shell.refers_to_variables(value) else (name, shell.unescaped(value))
+
+
+def _text(text: str, secrets: list[str]) -> str:
+    """The user's text stays as it is, but for {{secret NAME}}, which the kubelet fills in as it starts the task."""
+    result, done = "", 0
+    for found in SECRET.finditer(text):
+        if found[1] in secrets:
+            result += f"{literal(text[done : found.start()] + '$')}({found[1]})"
+            done = found.end()
+    return result + literal(text[done:])
+
+
+def _set_sizes(main: Json, role: Role) -> None:
+    resources = main.pop("resources", {})
+    for name, amount in {"cpu": role.cpus, "memory": role.memory, GPU: role.gpus}.items():
+        for kind in ("requests", "limits"):
+            if amount:
+                resources.setdefault(kind, {})[name] = str(amount)
+            elif amount == 0:
+                resources.get(kind, {}).pop(name, None)
+    main["resources"] = {"requests": {}, "limits": {}} | resources
+
+
+def _mount(pod: Json, role: Role) -> None:
+    main, volumes = pod["containers"][0], pod.get("volumes", [])
+    mounts = {mount["mountPath"].rstrip("/"): mount for mount in main.get("volumeMounts", [])}
+    if role.shm:
+        volumes.append({"name": "shared-memory", "emptyDir": {"medium": "Memory", "sizeLimit": role.shm}})
+        mounts[SHARED_MEMORY] = {"name": "shared-memory", "mountPath": SHARED_MEMORY}
+    for place, wanted in enumerate(map(Mount.parse, role.volumes or [])):
+        mount: Json = {"name": VOLUME_CLAIM, "mountPath": wanted.path, "subPath": wanted.folder}
+        if wanted.claim:
+            # A kubelet cannot mount one claim under two names.
+            same = (it for it in volumes if it.get("persistentVolumeClaim", {}).get("claimName") == wanted.claim)
+            if not (volume := next(same, None)):
+                taken = {it["name"] for it in volumes}
+                name = next(it for number in count(place) if (it := f"data-{number}") not in taken)
+                volume = {"name": name, "persistentVolumeClaim": {"claimName": wanted.claim}}
+                volumes.append(volume)
+            mount = {"name": volume["name"], "mountPath": wanted.path}
+        mounts[wanted.path] = mount | ({"readOnly": True} if wanted.read_only else {})
+    if mounts:
+        main["volumeMounts"] = list(mounts.values())
+    containers = (*pod["containers"], *pod.get("initContainers", []))
+    used = {mount["name"] for container in containers for mount in container.get("volumeMounts", [])}
+    pod["volumes"] = [volume for volume in volumes if volume["name"] in used]
+    if not pod["volumes"]:
+        del pod["volumes"]
+
+
+def _check_placeholders(role: Json, roles: dict[str, Role]) -> None:
+    texts = [*role.get("aliases", []), *role.get("checkpointDirs", [])]
+    for variable in role.get("variables", []):
+        texts += [variable["name"], variable["value"]]
+        texts += ["{{each " + variable["forEach"] + "}}{{end}}"] if "forEach" in variable else []
+    known = [*PLACEHOLDERS, "end", *(form % name for name in roles for form in ("each %s", "%s.count", "%s.processes"))]
+    of_a_task = re.compile(rf"({'|'.join(roles)})-(\d{{1,9}})\.(?:host|ip)", re.ASCII)
+    for text in texts:
+        for placeholder in re.findall(r"\{\{([^{}\"]*)\}\}", text):
+            for word in map(str.strip, re.split("[+*]", placeholder)):
+                if task := of_a_task.fullmatch(word):
+                    if int(task[2]) >= (size := roles[task[1]].replicas or 1):
+                        raise InvalidJob(
+                            f"Role {role['name']}: {word} names no task. The last is {task[1]}-{size - 1}."
+                        )
+                elif word not in known and not re.fullmatch("[0-9]+", word):
+                    raise InvalidJob(f"Role {role['name']}: {word[:60]!r} is no placeholder. {suggestion(word, known)}")
+        marks = re.findall(r"\{\{ *(each(?= )|end(?= *\}\}))", text)
+        if marks != ["each", "end"] * (len(marks) // 2):
+            raise InvalidJob(f"Role {role['name']}: every {{{{each ROLE}}}} needs an {{{{end}}}} before the next.")

@@ -1,0 +1,196 @@
+"""Checks a file against a format's schema, and collects what its author must be told."""
+
+import difflib
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
+from pydantic.alias_generators import to_camel
+
+from jobkit.errors import InvalidJob
+from jobkit.model.submission import Remarks
+from jobkit_formats.documents import Location
+
+MAX_TASKS = 4096
+MAX_PROBLEMS_SHOWN = 10
+MAX_WARNINGS = 2000
+# How alike two names must be for one to be taken as a slip, where other names are allowed.
+SLIP = 0.8
+UNSET: tuple[object, ...] = (None, "", "false", "no", "off", "0", [], {})
+
+Count = Annotated[int, Field(ge=0, le=1_000_000)]
+Replicas = Annotated[int, Field(ge=1, le=MAX_TASKS)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
+Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+
+
+def _folded(text: object) -> str:
+    """In lower case, and without the wide letters that a Chinese keyboard can slip into."""
+    return unicodedata.normalize("NFKC", str(text)).strip().lower()
+
+
+def closest(word: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    spellings = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(_folded(word[:100]), spellings, 1, likeness)
+    return spellings[close[0]] if close else None
+
+
+def suggestion(word: str, known: Iterable[str], what: str = "choices") -> str:
+    names = list(known)
+    if close := closest(word, names):
+        return f"Did you mean {close!r}?"
+    return f"The {what} here are: {', '.join(names)[:400]}." if names else f"There are no {what}."
+
+
+def one_of(*choices: str) -> BeforeValidator:
+    """In any letter case, and with or without hyphens."""
+
+    def plain(text: object) -> str:
+        return "".join(filter(str.isalnum, _folded(text)))
+
+    def choose(value: object) -> str:
+        if chosen := next((choice for choice in choices if plain(choice) == plain(value)), None):
+            return chosen
+        raise ValueError(f"{str(value)[:60]!r} is not known. {suggestion(str(value), choices)}")
+
+    return BeforeValidator(choose)
+
+
+class Section(BaseModel):
+    """A mapping in a file. Every key is a field, is listed below, or is reported."""
+
+    model_config = ConfigDict(extra="forbid", alias_generator=to_camel, defer_build=True)
+
+    remarks_only: ClassVar[tuple[str, ...]] = ()
+    """Keys that ask for nothing."""
+    ignored: ClassVar[dict[str, str]] = {}
+    """Keys that get a warning, with its reason."""
+    refused: ClassVar[dict[str, str]] = {}
+    open_ended: ClassVar[bool] = False
+    """The format allows any other key. One that is no slip of the pen gets a warning."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _screen(cls, content: Any, info: ValidationInfo) -> Any:
+        if not isinstance(content, dict) or not isinstance(screening := info.context, _Screening):
+            return content
+        known = [each.alias or name for name, each in cls.model_fields.items()]
+        for key, value in content.items():
+            if key not in known and key not in cls.remarks_only and len(screening.problems) < MAX_PROBLEMS_SHOWN:
+                cls._report(screening, (*screening.locations.get(id(content), ()), key), value, known)
+        return {key: value for key, value in content.items() if key in known and value is not None}
+
+    @classmethod
+    def _report(cls, screening: "_Screening", location: Location, value: object, known: list[str]) -> None:
+        key, source = str(location[-1]), screening.source
+        if key in cls.ignored or key in cls.refused:
+            is_set = (value.lower() if isinstance(value, str) else value) not in UNSET
+            if is_set and key in cls.ignored:
+                source.ignore(location, cls.ignored[key])
+            elif is_set:
+                screening.problems.append(source.describe(location, f"{key} cannot be honoured: {cls.refused[key]}."))
+        elif (name := key.partition(":")[0]) in known:  # what follows may be a password
+            screening.misspelt.add((*location[:-1], name))
+            screening.problems.append(source.describe(location, f"put a space after `{name}:`."))
+        elif cls.open_ended and not closest(key, known, SLIP):
+            source.ignore(location, "jobkit does not know it")
+        elif source.weighty_keys and not _has_weight({key: value}, source.weighty_keys):
+            hint = f"; did you mean {close!r}" if (close := closest(key, known, SLIP)) else ""
+            source.ignore(location, f"there is no such setting in this place{hint}")
+        else:
+            screening.misspelt.add((*location[:-1], closest(key, known) or ""))
+            advice = suggestion(key, [*known, *cls.remarks_only, *cls.ignored], "settings")
+            screening.problems.append(source.describe(location, f"{key[:60]!r} is not a setting. {advice}"))
+
+
+def _has_weight(content: object, weighty: tuple[str, ...]) -> bool:
+    """Whether any key in it, however deep, is one of these keys or a slip for one."""
+    if isinstance(content, list):
+        return any(_has_weight(item, weighty) for item in content)
+    items = content.items() if isinstance(content, dict) else ()
+    return any(closest(str(key), weighty, SLIP) or _has_weight(value, weighty) for key, value in items)
+
+
+Model = TypeVar("Model", bound=Section)
+
+
+@dataclass
+class Source:
+    """One job's settings, as they were written."""
+
+    content: Any
+    describe: Callable[[Location, str], str]
+    """Says where something is: on a file's line, or in a flag."""
+    remarks: Remarks = field(default_factory=Remarks)
+    quoted: Callable[[Location], bool] = lambda _: True
+    weighty_keys: tuple[str, ...] = ()
+    """For a system that drops the keys that it does not know. Any but these then gets only a warning."""
+
+    def warn(self, location: Location, message: str) -> None:
+        self.keep_warning(self.describe(location, message))
+
+    def keep_warning(self, warning: str) -> None:
+        if warning not in self.remarks.warnings:
+            self.remarks.warnings.append(warning)
+        if len(self.remarks.warnings) > MAX_WARNINGS:
+            raise self.error((), f"over {MAX_WARNINGS} settings cannot be honoured. Is this a job file?")
+
+    def ignore(self, location: Location, reason: str) -> None:
+        self.warn(location, f"{location[-1]} is ignored: {reason}.")
+
+    def error(self, location: Location, message: str) -> InvalidJob:
+        return InvalidJob(self.describe(location, message))
+
+    def parse(self, model: type[Model], location: Location = ()) -> Model:
+        content = self.content
+        for step in location:
+            content = content[step]
+        screening = _Screening(self, dict(_mappings(content, location)))
+        try:
+            result = model.model_validate(content, context=screening)
+            if not screening.problems:
+                return result
+        except ValidationError as error:
+            for fault in error.errors()[:MAX_PROBLEMS_SHOWN]:
+                place = (*location, *(part for part in fault["loc"] if part != "[key]"))
+                if fault["type"] != "missing" or place not in screening.misspelt:
+                    screening.problems.append(self.describe(place, _explain(place, dict(fault))))
+        raise InvalidJob("\n".join(screening.problems[:MAX_PROBLEMS_SHOWN]))
+
+
+@dataclass
+class _Screening:
+    source: Source
+    locations: dict[int, Location]
+    """By the identity of each mapping, since pydantic does not tell a validator where it is."""
+    problems: list[str] = field(default_factory=list)
+    misspelt: set[Location] = field(default_factory=set)
+
+
+def _mappings(content: Any, location: Location) -> Iterator[tuple[int, Location]]:
+    if isinstance(content, dict):
+        yield id(content), location
+    if isinstance(content, dict | list):
+        for step, child in content.items() if isinstance(content, dict) else enumerate(content):
+            yield from _mappings(child, (*location, step))
+
+
+def _explain(location: Location, fault: dict[str, Any]) -> str:
+    name, given = ".".join(str(part)[:60] for part in location), fault["input"]
+    match fault["type"]:
+        case "missing":
+            return f"{name} is missing. Add it."
+        case "model_type" | "dict_type":
+            return f"{name or 'the file'} must hold `key: value` lines."
+        case "list_type":
+            return f"{name} must be a list, with `- ` before each item."
+        case "string_type" if isinstance(given, dict | list):
+            return f"{name} must be text. Quote text that has `: `, braces or brackets."
+        case "value_error":
+            message = str(fault["ctx"]["error"])
+            return f"{name}: {message}{'' if message.endswith(('.', '?')) else '.'}"
+    shown = "" if isinstance(given, dict | list) else f", not {str(given)[:60]!r}"
+    return f"{name}: {fault['msg'].split(', unable')[0].lower()}{shown}."

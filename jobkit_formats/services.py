@@ -1,0 +1,71 @@
+"""Notebooks, TensorBoard and model servers, each as an ordinary job."""
+
+import secrets
+from pathlib import Path
+
+from jobkit.model import MODEL_PORT, SERVICE_LABEL, TOKENS, Json
+from jobkit.model.images import TENSORFLOW, WORKBENCH
+from jobkit.model.job import Job, check_name
+from jobkit.model.submission import Submission
+from jobkit.model.volume import VOLUME
+from jobkit_formats import native
+from jobkit_formats.native import NativeJob
+from jobkit_formats.schema import Source
+from jobkit_formats.uploads import find_requirements, to_submission
+
+NOTEBOOK_PORT, TENSORBOARD_PORT = 8888, 6006
+# A replica goes on answering for this long after it is told to stop, until the gateway has heard of that.
+DRAIN_SECONDS = 5
+
+
+def _service(kind: str, settings: Json, main: Json, flags: NativeJob, pod: Json | None = None) -> Submission:
+    template = {"spec": {"containers": [{"name": "main", **main}], **(pod or {})}}
+    settings = {"image": WORKBENCH, "code": "false", "conventions": [], "template": template} | settings
+    if kind in TOKENS:
+        settings["secrets"] = {TOKENS[kind]: secrets.token_urlsafe(32)}
+    source = Source({}, lambda _, message: message)
+    submission = to_submission(native.assemble(source, settings, flags), True, source.remarks)
+    metadata = submission.resource["metadata"]
+    metadata.update(name=check_name(flags.name or metadata["name"]), labels={SERVICE_LABEL: kind})
+    return submission
+
+
+def _requests(cpu: str, memory: str) -> Json:
+    return {"resources": {"requests": {"cpu": cpu, "memory": memory}}}
+
+
+def notebook(flags: NativeJob, folder: Path | None = None) -> Submission:
+    """It gets the packages of `folder`, unless the flags name others. The folder itself is not sent."""
+    if folder and flags.requirements is None and (found := find_requirements(folder)):
+        flags = flags.model_copy(update={"requirements": str(found)})
+    role = {"ports": [NOTEBOOK_PORT], "restartPolicy": "OnFailure", "maxRestarts": 2, "env": {"HOME": f"{VOLUME}/home"}}
+    settings = {"name": "notebook", "command": ["python", "-m", "jobkit_workbench.notebook"], "roles": {"lab": role}}
+    main = _requests("1", "1Gi") | {"volumeMounts": [{"name": "credentials", "mountPath": "/var/run/jobkit"}]}
+    own_token = {"name": "credentials", "secret": {"secretName": "jobkit-user"}}
+    return _service("notebook", settings, main, flags, {"volumes": [own_token]})
+
+
+def tensorboard(jobs: list[Job], flags: NativeJob) -> Submission:
+    command = [
+        *("python", "-m", "tensorboard.main", "--host=127.0.0.1", f"--port={TENSORBOARD_PORT}"),
+        # Each attempt writes a file of its own, and so may each rank.
+        *("--load_fast=false", "--reload_multifile=true", "--reload_multifile_inactive_secs=-1"),
+        "--logdir_spec=" + ",".join(f"{job.name}:{VOLUME}/{job.folder}" for job in jobs),
+    ]
+    name = "tb-" + "-".join(job.name for job in jobs)
+    settings = {"name": name, "command": command, "grace": 1, "roles": {"board": {"ports": [TENSORBOARD_PORT]}}}
+    return _service("tensorboard", settings, _requests("250m", "512Mi"), flags)
+
+
+def model_server(model: str, flags: NativeJob, tensorflow: bool = False, public: bool = False) -> Submission:
+    """`model` is a path as tasks see it."""
+    role = {"ports": [MODEL_PORT], "gang": False, "restartPolicy": "Always"}
+    settings: Json = {"command": ["python", "-m", "jobkit_workbench.serve"], "roles": {"server": role}}
+    ready: Json = {"httpGet": {"path": "/v2/health/ready", "port": MODEL_PORT}, "periodSeconds": 1}
+    main = _requests("500m", "1Gi") | {
+        "readinessProbe": ready | {"timeoutSeconds": 5, "failureThreshold": 5},
+        "lifecycle": {"preStop": {"sleep": {"seconds": DRAIN_SECONDS}}},
+    }
+    submission = _service("model", settings | ({"image": TENSORFLOW} if tensorflow else {}), main, flags)
+    submission.resource["spec"]["serving"] = {"model": model, "public": public, "replicas": flags.replicas or 1}
+    return submission

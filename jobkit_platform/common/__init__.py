@@ -1,0 +1,1 @@
+"""What two or more of the platform's programs need."""

@@ -1,0 +1,28 @@
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from jobkit.model.volume import RUNTIME, VOLUME
+from jobkit_platform.files import retention
+from jobkit_platform.files.server import FileServer
+from jobkit_platform.files.volume import Volume
+from jobkit_platform.supervisor.volume import FULL
+
+PORT = 8080
+RUNTIME_IN_IMAGE = Path("/opt/jobkit/runtime")
+
+signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+# Tasks of any uid must be able to write what is uploaded.
+os.umask(0)
+volume = Volume(Path(VOLUME))
+try:
+    volume.install_runtime(RUNTIME_IN_IMAGE)
+except OSError as error:
+    # On a full volume, this service is how its user makes room.
+    if error.errno not in FULL or not Path(RUNTIME).exists():
+        raise
+    print(f"the volume is full, so tasks keep the supervisor that they had: {error}", file=sys.stderr)
+threading.Thread(target=retention.remove_abandoned_uploads, args=[Path(VOLUME)], daemon=True).start()
+FileServer(("", PORT), volume, os.environ["JOBKIT_FILES_TOKEN"]).serve_forever()

@@ -1,0 +1,47 @@
+"""Reads the logs that tasks keep on the volume."""
+
+import os
+from typing import IO, Any
+
+from jobkit_platform.files.volume import Volume
+from jobkit_platform.supervisor.log import CUT_SUFFIX
+
+MAX_REPLY_BYTES, BLOCK_BYTES = 4 << 20, 1 << 16
+
+
+def read_logs(volume: Volume, folder: str, offsets: dict[str, int], pattern: str, tail: int | None) -> dict[str, Any]:
+    """What was added to each log, oldest attempt first. `tail` applies to logs with no offset yet."""
+    logs = volume.path(f"{folder}/logs")
+    files = [path for path in logs.glob(pattern) if path.parent.name.isdigit()]
+    cut = set(logs.glob(f"*/*{CUT_SUFFIX}"))
+    chunks, budget = [], MAX_REPLY_BYTES
+    for path in sorted(files, key=lambda path: (int(path.parent.name), len(path.name), path.name)):
+        key = str(path.relative_to(logs))
+        with volume.path(f"{folder}/logs/{key}").open("rb") as file:
+            start = offsets[key] if key in offsets else _start_of_tail(file, tail)
+            file.seek(start)
+            data = file.read(budget)
+        budget -= len(data)
+        # Latin-1 carries any bytes through JSON unchanged.
+        chunks.append({"log": key, "offset": start + len(data), "data": data.decode("latin-1")})
+        if not budget:
+            break
+        chunks[-1]["cut"] = path.with_suffix(CUT_SUFFIX) in cut
+    return {"chunks": chunks, "more": not budget}
+
+
+def _start_of_tail(file: IO[bytes], lines: int | None) -> int:
+    """Only a newline ends a line, so a progress bar counts once however often it was drawn."""
+    if lines is None:
+        return 0
+    size = file.seek(0, os.SEEK_END)
+    if not lines:
+        return size
+    end = size - 1  # the last line's own newline does not count
+    while end > 0:
+        start = file.seek(max(0, end - BLOCK_BYTES))
+        parts = file.read(end - start).rsplit(b"\n", lines)
+        if len(parts) > lines:
+            return start + len(parts[0]) + 1
+        lines, end = lines - len(parts) + 1, start
+    return 0

@@ -1,0 +1,110 @@
+"""Deletes from one user's volume what the retention rule no longer keeps."""
+
+import json
+import math
+import re
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from jobkit_platform.supervisor.code import blob_path
+from jobkit_platform.supervisor.packages import ENVIRONMENTS
+
+# In the folder of a job that no longer exists. Its time is when that was first seen.
+REMOVED = ".removed"
+FOLDER_NAME = re.compile(r"[a-z0-9-]+-[0-9a-f]{8}")
+ENVIRONMENT_NAME = re.compile(r"\.?([0-9a-f]{64})(?:\.lock|\.partial)?")
+MEMOS = ".jobkit/memos"
+ABANDONED_UPLOAD_SECONDS = 86400
+# After this, what was said of the jobs may no longer hold.
+ORDER_SECONDS = 20
+
+
+def sweep(root: Path, keep: dict[str, float], ages: dict[str, float], code: list[str]) -> list[str]:
+    """`keep` is in seconds, by logs, files and uploads. `ages` and `code` are those of the jobs that exist.
+
+    `code` has the checksums of all their listings: of code, of packages and of weights.
+    """
+    deleted, outdated = [], time.monotonic() + ORDER_SECONDS
+    trash = root / ".jobkit/trash"
+    trash.mkdir(parents=True, exist_ok=True)
+    for folder in _job_folders(root):
+        with suppress(OSError):
+            age = _age(folder, ages.get(f"jobs/{folder.name}"))
+            for what, doomed in (("files", folder), ("logs", folder / "logs")):
+                due = age > keep.get(what, math.inf) and doomed.is_dir() and not doomed.is_symlink()
+                # Moved now and deleted later, so that a job which is resumed never finds half of its folder.
+                if due and time.monotonic() < outdated:
+                    doomed.rename(trash / uuid.uuid4().hex)
+                    deleted.append(str(doomed.relative_to(root)))
+    if "uploads" in keep and (count := _sweep_uploads(root, keep["uploads"], code)):
+        deleted.append(f"{count} uploaded files")
+    if "uploads" in keep and (count := _sweep_environments(root, code, trash)):
+        deleted.append(f"{count} environments")
+    for doomed in trash.iterdir():
+        shutil.rmtree(doomed, ignore_errors=True)
+    return deleted
+
+
+def remove_abandoned_uploads(root: Path) -> None:
+    """Those that a file service was killed in the middle of."""
+    for path in root.glob(".jobkit/blobs/*/.partial-*"):
+        with suppress(OSError):
+            if _unused_for(path) > ABANDONED_UPLOAD_SECONDS:
+                path.unlink()
+
+
+def _job_folders(root: Path) -> Iterator[Path]:
+    """Not what a user has put beside them, nor what a link leads to."""
+    for folder in sorted(root.glob("jobs/*")):
+        if FOLDER_NAME.fullmatch(folder.name) and folder.resolve() == folder and (folder / ".leases").is_dir():
+            yield folder
+
+
+def _age(folder: Path, known: float | None) -> float:
+    mark = folder / REMOVED
+    if known is not None:
+        mark.unlink(missing_ok=True)
+        return known
+    if not mark.exists():
+        mark.touch()
+    return _unused_for(mark)
+
+
+def _unused_for(path: Path) -> float:
+    return time.time() - path.stat().st_mtime
+
+
+def _sweep_uploads(root: Path, seconds: float, code: list[str]) -> int:
+    needed, count = set(code), 0
+    for checksum in code:
+        with suppress(FileNotFoundError):
+            entries = json.loads(blob_path(root, checksum).read_text())["files"].values()
+            needed |= {entry.get("sha256") or entry.get("archive") for entry in entries}
+    for path in root.glob(".jobkit/blobs/*/*"):
+        with suppress(OSError):
+            if path.name not in needed and _unused_for(path) > seconds:
+                path.unlink()
+                count += 1
+    for path in root.glob(f"{MEMOS}/*"):
+        with suppress(OSError, ValueError):
+            memo = json.loads(path.read_bytes())
+            # That of a stored job's packages stays, so that the same requirements keep giving the same ones.
+            if _unused_for(path) > seconds and memo.get("listing") not in code and not memo.get("lasting"):
+                path.unlink()
+    return count
+
+
+def _sweep_environments(root: Path, code: list[str], trash: Path) -> int:
+    """An environment lasts as long as the listing that it was built from. So does an unfinished one."""
+    count = 0
+    for path in root.glob(f".jobkit/{ENVIRONMENTS}/*"):
+        if (name := ENVIRONMENT_NAME.fullmatch(path.name)) and name[1] not in code:
+            with suppress(OSError):
+                if not blob_path(root, name[1]).exists():
+                    path.rename(trash / uuid.uuid4().hex) if path.is_dir() else path.unlink()
+                    count += path.name == name[1]
+    return count

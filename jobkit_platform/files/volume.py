@@ -1,0 +1,152 @@
+"""A user's volume, as the file service sees it."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from jobkit_platform.files import retention
+from jobkit_platform.supervisor.code import blob_path
+
+INTERNAL = ".jobkit"
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".partial-{uuid.uuid4().hex}")
+    try:
+        yield scratch
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def _write(path: Path, chunks: Iterable[bytes]) -> str:
+    checksum = hashlib.sha256()
+    with path.open("wb") as file:
+        for chunk in chunks:
+            file.write(chunk)
+            checksum.update(chunk)
+        file.flush()
+        os.fsync(file.fileno())
+    return checksum.hexdigest()
+
+
+def _mark_as_used(blob: Path) -> bool:
+    """Returns whether it exists. The retention rule goes by its time."""
+    try:
+        os.utime(blob)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def _checked(checksum: str) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", checksum):
+        raise ValueError(f"{checksum!r} is not a SHA-256 checksum")
+    return checksum
+
+
+class Volume:
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+
+    def path(self, name: str) -> Path:
+        path = (self.root / name.lstrip("/")).resolve()
+        if not path.is_relative_to(self.root):
+            raise PermissionError(f"{name} leads out of your volume")
+        if path.is_relative_to(self.root / INTERNAL):
+            raise PermissionError(f"{INTERNAL} belongs to jobkit")
+        return path
+
+    def install_runtime(self, source: Path) -> None:
+        """Put the supervisor where tasks start it from. Running tasks keep the version that they have."""
+        contents = hashlib.sha256()
+        for path in sorted(source.rglob("*")):
+            contents.update(path.read_bytes() if path.is_file() else b"")
+        version = self.root / INTERNAL / "runtime" / contents.hexdigest()[:12]
+        if not version.exists():
+            scratch = version.with_name(f".partial-{uuid.uuid4().hex}")
+            try:
+                scratch.mkdir(parents=True)
+                # Not copytree, whose error hides that the volume is full.
+                for path in sorted(source.rglob("*")):
+                    copy = scratch / path.relative_to(source)
+                    copy.mkdir() if path.is_dir() else shutil.copy(path, copy)
+                scratch.rename(version)
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
+        with replacing(version.with_name("current")) as link:
+            link.symlink_to(version.name)
+
+    def missing_blobs(self, checksums: list[str]) -> list[str]:
+        return [checksum for checksum in checksums if not _mark_as_used(self.blob(checksum))]
+
+    def apply_retention(self, order: dict[str, Any]) -> list[str]:
+        return retention.sweep(self.root, order["keep"], order["ages"], order["code"])
+
+    def store_blob(self, checksum: str, chunks: Iterable[bytes]) -> None:
+        with replacing(self.blob(checksum)) as scratch:
+            if _write(scratch, chunks) != checksum:
+                raise ValueError("a file changed while it was being uploaded; try again")
+
+    def blob(self, checksum: str) -> Path:
+        return blob_path(self.root, _checked(checksum))
+
+    def read_listing(self, checksum: str) -> object:
+        return json.loads(self.blob(checksum).read_bytes())
+
+    def remember(self, key: str, memo: dict[str, Any]) -> None:
+        with replacing(self.root / retention.MEMOS / _checked(key)) as scratch:
+            _write(scratch, [json.dumps(memo).encode()])
+
+    def recall(self, key: str) -> dict[str, Any] | None:
+        """A memo holds only while the blobs that it names exist. Asking for it counts as a use of them."""
+        path = self.root / retention.MEMOS / _checked(key)
+        if not _mark_as_used(path):
+            return None
+        memo: dict[str, Any] = json.loads(path.read_bytes())
+        return None if self.missing_blobs(memo.get("blobs", [])) else memo
+
+    def store(self, name: str, chunks: Iterable[bytes], executable: bool) -> None:
+        with replacing(self.path(name)) as scratch:
+            _write(scratch, chunks)
+            scratch.chmod(0o777 if executable else 0o666)
+
+    def delete(self, name: str) -> None:
+        self.path(name)
+        # The last part is not resolved: deleting a link must not delete what it points to.
+        path = self.path(str(Path(name).parent)) / Path(name).name
+        if path.resolve() == self.root or path.name == "..":
+            raise PermissionError("name a file or a folder, not the whole volume")
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+    def listing(self, name: str, recursive: bool) -> list[dict[str, Any]]:
+        """The path itself, named ".", then what is below it. Links are followed only to files on the volume."""
+        top = self.path(name)
+        top.stat()
+        entries = []
+        for path in [top, *sorted(top.glob("**/*" if recursive else "*"))]:
+            target = path.resolve()
+            inside = target.is_relative_to(self.root) and not target.is_relative_to(self.root / INTERNAL)
+            if inside and (target.is_file() or target.is_dir()):
+                stat = target.stat()
+                entries.append(
+                    {
+                        "name": str(path.relative_to(top)),
+                        "folder": target.is_dir(),
+                        "size": stat.st_size,
+                        "executable": bool(stat.st_mode & 0o100),
+                    }
+                )
+        return entries

@@ -1,0 +1,1 @@
+"""This program writes the routes of served models to a file for the gateway."""

@@ -1,0 +1,1 @@
+"""The scheduler queues TrainingJobs, places them and runs them as pods."""

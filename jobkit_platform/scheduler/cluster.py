@@ -1,0 +1,145 @@
+"""The scheduler's picture of the cluster, rebuilt from the API server at every start."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable
+
+from jobkit.model import UID_LABEL, Json, jobs_path
+from jobkit.model.job import Job
+from jobkit.model.reports import CONFIG_MAPS
+from jobkit_platform.common.kube import Api, Mirror
+from jobkit_platform.scheduler.hardware import LAYOUT_MAP, Hardware
+from jobkit_platform.scheduler.lifecycle import demands
+from jobkit_platform.scheduler.placement.holdings import Record
+from jobkit_platform.scheduler.placement.needs import pod_amounts
+from jobkit_platform.scheduler.placement.queue import Queue
+from jobkit_platform.scheduler.reporting.meter import Meter
+
+
+class Cluster:
+    def __init__(self, api: Api, wake: Callable[[str], None]) -> None:
+        """`wake` gets the uid of each job that has to be looked at again."""
+        self._wake = wake
+        self.queue = Queue(time.time)
+        self.hardware = Hardware(self.queue)
+        self.meter = Meter(api)
+        self.jobs: dict[str, Job] = {}
+        self.pods_of: defaultdict[str, dict[str, Json]] = defaultdict(dict)
+        # Set whenever the published reports may be out of date.
+        self.changed = asyncio.Event()
+        self._successors: defaultdict[str, set[str]] = defaultdict(set)
+        self.job_mirror = Mirror(api, jobs_path(), self._job_changed)
+        self.pod_mirror = Mirror(api, "/api/v1/pods", self._pod_changed, _trim_pod)
+        self.mirrors = [
+            self.job_mirror,
+            self.pod_mirror,
+            Mirror(api, "/api/v1/nodes", self._node_changed, _trim_node),
+            Mirror(api, f"{CONFIG_MAPS}?fieldSelector=metadata.name={LAYOUT_MAP}", self._layout_changed),
+        ]
+        # Not before every job has been read and has its place.
+        self.admitting = False
+        self._admission_due = False
+
+    def admit(self) -> None:
+        self._admission_due = False
+        if self.admitting:
+            self.hardware.apply()
+            for uid in self.queue.tickets if self.hardware.shares_changed() else ():
+                self._wake(uid)
+            for uid in self.queue.admit():
+                self._wake(uid)
+            self.changed.set()
+
+    def admit_soon(self) -> None:
+        """Once for a whole batch of events."""
+        if not self._admission_due:
+            self._admission_due = True
+            asyncio.get_running_loop().call_soon(self.admit)
+
+    def predecessors(self, job: Job) -> dict[str, Job]:
+        found = ((name, self.job_mirror.items.get(f"{job.namespace}/{name}")) for name in job.spec.get("after", []))
+        return {name: Job(resource) for name, resource in found if resource}
+
+    def successors(self, job: Job) -> list[Job]:
+        return [self.jobs[uid] for uid in self._successors.get(f"{job.namespace}/{job.name}", ()) if uid in self.jobs]
+
+    def release(self, uid: str) -> None:
+        """For a job that is gone, once its pods are too."""
+        if holding := self.queue.holdings.by_job.get(uid):
+            self._hold(Record(holding.terms, []))
+
+    def _hold(self, record: Record) -> None:
+        if self.queue.record(record):
+            self.admit_soon()
+        holding = self.queue.holdings.by_job.get(record.terms.job)
+        self.meter.hold(record, borrowed=bool(holding and holding.borrowing))
+        self.changed.set()
+
+    def _job_changed(self, old: Json | None, new: Json | None) -> None:
+        job = Job(new or old or {})
+        for name in job.spec.get("after", []):
+            successors = self._successors[f"{job.namespace}/{name}"]
+            (successors.add if new else successors.discard)(job.uid)
+        if new:
+            self.jobs[job.uid] = job
+            self._hold(demands.record(job))
+        else:
+            # Its room stays held until its pods are gone.
+            del self.jobs[job.uid]
+        for each in (job, *self.successors(job)):
+            self._wake(each.uid)
+
+    def _pod_changed(self, old: Json | None, new: Json | None) -> None:
+        pod = new or old or {}
+        if old and (former := _job_uid(old)):
+            self.pods_of[former].pop(pod["metadata"]["name"], None)
+            self._wake(former)
+        if new and (uid := _job_uid(new)):
+            self.pods_of[uid][pod["metadata"]["name"]] = new
+            self._wake(uid)
+        # Pods that are not ours take room too.
+        present = new and not _job_uid(new) and pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+        node = pod["spec"].get("nodeName") if present else None
+        if self.queue.set_foreign(pod["metadata"]["uid"], node, pod_amounts(pod["spec"]) if node else {}):
+            self.admit_soon()
+
+    def _node_changed(self, old: Json | None, new: Json | None) -> None:
+        name = (new or old or {})["metadata"]["name"]
+        if self.hardware.set_node(name, new):
+            self.admit_soon()
+        if name in self.hardware.silent_since or not new:
+            for seat in self.queue.allocator.pool.host(name).seats:
+                self._wake(seat.holding.terms.job)
+            for uid, pods in self.pods_of.items():
+                if any(pod["spec"].get("nodeName") == name for pod in pods.values()):
+                    self._wake(uid)
+
+    def _layout_changed(self, old: Json | None, new: Json | None) -> None:
+        self.hardware.set_layout(new)
+        self.admit_soon()
+
+
+def _keep(fields: Json, *wanted: str) -> None:
+    for key in fields.keys() - wanted:
+        del fields[key]
+
+
+def _trim_pod(pod: Json) -> None:
+    spec, status = pod["spec"], pod.get("status", {})
+    _keep(spec, "nodeName", "hostname", "containers", "initContainers", "overhead", "resources")
+    for container in (*spec["containers"], *spec.get("initContainers", ())):
+        _keep(container, "name", "resources", "restartPolicy")
+    for container in (*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ())):
+        _keep(container, "name", "state", "imageID")
+    for key in ("annotations", "ownerReferences"):
+        pod["metadata"].pop(key, None)
+
+
+def _trim_node(node: Json) -> None:
+    _keep(node.get("status", {}), "capacity", "allocatable", "conditions")
+
+
+def _job_uid(pod: Json) -> str | None:
+    uid: str | None = pod["metadata"].get("labels", {}).get(UID_LABEL)
+    return uid

@@ -1,0 +1,122 @@
+"""Only one scheduler acts at a time, also while a new one replaces the old.
+
+The client library's election goes by the wall clock, never hands its lease back, and lets a leader that was paused
+write on. This one does none of that.
+"""
+
+import asyncio
+import logging
+import os
+import signal
+import tempfile
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from jobkit.errors import JobkitError, NotFound
+from jobkit.model import SYSTEM_NAMESPACE, Json
+from jobkit_platform.common.kube import Api
+
+log = logging.getLogger(__name__)
+# For the startup probe: this process has reached the lease, as leader or as stand-by.
+READY_FILE = Path(tempfile.gettempdir(), "jobkit-scheduler-ready")
+LEASES, NAME = f"/apis/coordination.k8s.io/v1/namespaces/{SYSTEM_NAMESPACE}/leases", "jobkit-scheduler"
+# A leader stops writing well before a stand-by takes its lease for dead.
+LEASE_SECONDS, TERM_SECONDS = 10, 8
+RENEW_SECONDS, RETRY_SECONDS, REQUEST_SECONDS = 2, 0.5, 3
+
+
+class Election:
+    def __init__(self, api: Api, identity: str) -> None:
+        self._api, self._identity = api, identity
+        # With connections of its own, so that a busy scheduler does not starve it.
+        self._lease_api = Api(api.configuration)
+        self._seen: Json = {}
+        self._seen_at = 0.0
+        api.writes_until = 0
+
+    async def run(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Run `work` whenever this process is the leader, afresh each time."""
+        while True:
+            while not (until := await self._claim()):
+                await asyncio.sleep(RETRY_SECONDS)
+            log.info("%s is the leader", self._identity)
+            self._api.writes_until = until
+            working = asyncio.create_task(_work_or_die(work))
+            try:
+                await self._stay()
+            finally:
+                self._api.writes_until = 0
+                working.cancel()
+            log.warning("no longer the leader")
+
+    async def _stay(self) -> None:
+        renewed = True
+        while time.monotonic() < self._api.writes_until:
+            await asyncio.sleep(RENEW_SECONDS if renewed else RETRY_SECONDS)
+            until = await self._claim()
+            # Once a term has lapsed, another may have led meanwhile.
+            if renewed := bool(until and time.monotonic() < self._api.writes_until):
+                self._api.writes_until = until
+
+    async def _claim(self) -> float:
+        """The end of the term that this process has gained, or 0."""
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(REQUEST_SECONDS):
+                return began + TERM_SECONDS if await self._write_if_free() else 0
+        except (JobkitError, TimeoutError) as error:
+            log.warning("cannot claim the leader's lease: %r", error)
+            return 0
+
+    async def _write_if_free(self) -> bool:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        ours = {"holderIdentity": self._identity, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": now}
+        try:
+            lease = await self._lease_api.call("GET", f"{LEASES}/{NAME}")
+        except NotFound:
+            # Not ours yet: if it was deleted under a leader, that one's term must run out first.
+            await self._lease_api.call("POST", LEASES, {"metadata": {"name": NAME}, "spec": self._seen})
+            return False
+        READY_FILE.touch()
+        spec = lease["spec"]
+        if spec != self._seen:
+            self._seen, self._seen_at = spec, time.monotonic()
+        holder = spec.get("holderIdentity")
+        if holder and holder != self._identity and time.monotonic() < self._seen_at + spec["leaseDurationSeconds"]:
+            return False
+        ours["acquireTime"] = spec.get("acquireTime", now) if holder == self._identity else now
+        await self._lease_api.call("PUT", f"{LEASES}/{NAME}", lease | {"spec": ours})
+        return True
+
+    async def resign(self) -> None:
+        """Spares the successor its wait, once none of our writes can still land."""
+        self._api.writes_until = 0
+        with suppress(JobkitError, TimeoutError):
+            async with asyncio.timeout(REQUEST_SECONDS):
+                await self._api.settled()
+                lease = await self._lease_api.call("GET", f"{LEASES}/{NAME}")
+                if lease["spec"].get("holderIdentity") == self._identity:
+                    await self._lease_api.call("PUT", f"{LEASES}/{NAME}", lease | {"spec": {}})
+
+
+async def _work_or_die(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    try:
+        await work()
+    except Exception:
+        log.exception("the scheduler failed")
+        os._exit(1)
+
+
+async def lead(api: Api, identity: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Until SIGTERM."""
+    election = Election(api, identity)
+    running = asyncio.create_task(election.run(work))
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, running.cancel)
+    with suppress(asyncio.CancelledError):
+        await running
+    await election.resign()
+    os._exit(0)

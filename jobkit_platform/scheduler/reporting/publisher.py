@@ -1,0 +1,90 @@
+"""Publishes the reports after a change, never so often that it takes much of the scheduler's time."""
+
+import asyncio
+import heapq
+import logging
+import time
+from collections.abc import Callable
+
+from jobkit.errors import JobkitError, NotFound
+from jobkit.model import Json
+from jobkit.model.quantities import seconds
+from jobkit.model.reports import CONFIG_MAPS, OVERVIEW, USAGE, to_config_map
+from jobkit.model.status import Phase
+from jobkit_platform.common.kube import Api
+from jobkit_platform.scheduler.cluster import Cluster
+from jobkit_platform.scheduler.reporting import metrics, overview
+
+log = logging.getLogger(__name__)
+PAUSE_SECONDS, SHARE_OF_TIME = 0.5, 0.05
+# When the head of a long line starts, every position changes. The most wrong are corrected first.
+PLACES_PER_ROUND = 10
+ESTIMATE_TOLERANCE_SECONDS, POSITION_TOLERANCE = 60, 0.02
+
+
+class Publisher:
+    def __init__(self, api: Api, cluster: Cluster, wake: Callable[[str], None]) -> None:
+        self._api, self._cluster, self._wake = api, cluster, wake
+        # Job -> what its status.queue should be.
+        self.places: dict[str, Json] = {}
+        self._published: Json = {}
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await self._cluster.changed.wait()
+                began = time.process_time()
+                report = self._survey()
+                pause = max(PAUSE_SECONDS, (time.process_time() - began) / SHARE_OF_TIME)
+                try:
+                    await self._publish(report)
+                except JobkitError as error:
+                    log.warning("the reports were not published: %s", error)
+                    self._cluster.changed.set()
+                await asyncio.sleep(pause)
+        finally:
+            metrics.SNAPSHOT.clear()
+
+    def _survey(self) -> Json:
+        cluster = self._cluster
+        cluster.admit()
+        cluster.changed.clear()
+        self.places = overview.places(cluster.queue)
+        errors = {
+            uid: error
+            for uid, place in self.places.items()
+            if (job := cluster.jobs.get(uid)) and job.phase == Phase.QUEUED
+            if (error := staleness(job.status.get("queue"), place))
+        }
+        for uid in heapq.nlargest(PLACES_PER_ROUND, errors, key=errors.__getitem__):
+            self._wake(uid)
+        report = overview.build(cluster.queue, cluster.hardware.machines.values(), self.places)
+        metrics.SNAPSHOT.update(report, cluster.jobs.values(), cluster.meter.ledger)
+        return report
+
+    async def _publish(self, report: Json) -> None:
+        if report != self._published:
+            await self._write(OVERVIEW, report)
+            self._published = report
+        meter = self._cluster.meter
+        if meter.unsaved and meter.writable:
+            ledger = meter.ledger.to_json()
+            await self._write(USAGE, ledger)
+            meter.unsaved = meter.ledger.until != ledger["until"]
+
+    async def _write(self, name: str, report: Json) -> None:
+        resource = to_config_map(name, report)
+        try:
+            await self._api.call("PUT", f"{CONFIG_MAPS}/{name}", resource)
+        except NotFound:
+            await self._api.call("POST", CONFIG_MAPS, resource)
+
+
+def staleness(shown: Json | None, true: Json) -> float:
+    """0 if a job's status.queue is as good as right."""
+    if not shown:
+        return 1 + 1 / float(true["position"])
+    starts = [seconds(place["estimatedStart"]) if "estimatedStart" in place else 0 for place in (shown, true)]
+    wrong_start = abs(starts[0] - starts[1]) > ESTIMATE_TOLERANCE_SECONDS
+    error = float((abs(shown["position"] - true["position"]) + wrong_start) / true["position"])
+    return error if wrong_start or error > POSITION_TOLERANCE else 0

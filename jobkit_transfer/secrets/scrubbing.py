@@ -1,0 +1,142 @@
+"""`jobkit scrub`: removes the secret files that jobkit 0.1.0 uploaded with the code."""
+
+import hashlib
+import tempfile
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jobkit.api import Api
+from jobkit.errors import Conflict
+from jobkit.model import Json
+from jobkit.model.elastic import ElasticJob
+from jobkit.model.job import Job
+from jobkit.model.status import Phase
+from jobkit.progress import Progress
+from jobkit_transfer import in_use, project
+from jobkit_transfer.secrets import archives, link_to, recognising, storing
+
+if TYPE_CHECKING:
+    from jobkit.client import Client
+
+
+@dataclass(frozen=True)
+class Scrubbed:
+    files: list[str]
+    """The names that secret files had in their projects."""
+    busy_jobs: list[str]
+    """These keep their secret files, because their tasks cannot be changed just now."""
+    edited: list[str]
+    """These paths on the volume are no longer as they were uploaded, and so are left."""
+
+
+@dataclass(frozen=True)
+class _Secret:
+    order: Json
+    """What the file service is told."""
+    files: dict[str, bytes]
+    """What a job's Secret is to hold."""
+    names: list[str]
+
+
+def scrub(client: "Client", api: Api, progress: Progress, dry_run: bool) -> Scrubbed:
+    """A job that can be resumed gets the files in its Secret before they leave the volume."""
+    volume, busy = client.volume, []
+    found = {(it.order["name"], it.order["blob"]): it for it in _search(client, progress, dry_run)}
+    for job in filter(in_use.can_still_run, client.jobs() if found else []):
+        listings = (volume.read_listing(it)["files"] for it in _listings(job) if not volume.missing_blobs([it]))
+        keys = ((name, it.get("sha256") or it.get("archive")) for files in listings for name, it in files.items())
+        if files := {name: data for key in keys if key in found for name, data in found[key].files.items()}:
+            try:
+                _check_at_rest(job)
+                if not dry_run:
+                    _give(client, api, job, files)
+            except Conflict:
+                busy.append(job)
+    edited = []
+    if not dry_run:
+        order = {
+            "secrets": [it.order for it in found.values()],
+            "spared_listings": [checksum for job in busy for checksum in _listings(job)],
+            "spared_folders": [job.folder for job in busy],
+        }
+        edited = volume.ask("POST /scrub", order)["edited"]
+    return Scrubbed(sorted({name for it in found.values() for name in it.names}), [job.name for job in busy], edited)
+
+
+def _listings(job: Job) -> list[str]:
+    return [job.spec[field] for field in ("code", "mendedCode") if field in job.spec]
+
+
+def _check_at_rest(job: Job) -> None:
+    is_halted = job.phase == Phase.HALTED and job.spec["suspend"]
+    if isinstance(job, ElasticJob) or not (is_halted or job.finished):
+        raise Conflict(f"{job.name} is {job.phase}.")
+
+
+def _give(client: "Client", api: Api, job: Job, files: dict[str, bytes]) -> None:
+    wanted = Job(deepcopy(job.resource))
+    had = storing.take_back(api, wanted.resource)
+    contents = storing.with_files(wanted.resource, had, files | storing.files_in(had))
+    if contents == had:
+        return
+    storing.store(api, wanted, contents)
+
+    def change(latest: Job) -> Json:
+        _check_at_rest(latest)
+        if latest.spec != job.spec:
+            raise Conflict(f"{job.name} has been changed.")
+        return {"roles": wanted.spec["roles"]}
+
+    storing.remove_replaced(api, job, client.change(job.name, change))
+
+
+def _search(client: "Client", progress: Progress, dry_run: bool) -> Iterator[_Secret]:
+    by_blob: dict[str, list[Json]] = {}
+    for upload in client.volume.call("GET /uploads"):
+        is_packed = upload["archive"] or upload["name"].lower().endswith(archives.SUFFIXES)
+        if is_packed or recognising.is_worth_reading(upload["name"], upload["size"]):
+            by_blob.setdefault(upload["blob"], []).append(upload)
+    total = sum(uploads[0]["size"] for uploads in by_blob.values())
+    with tempfile.TemporaryDirectory(prefix="jobkit-") as scratch:
+        file = Path(scratch, "upload")
+        repacked: dict[str, Path] = {}
+        with (
+            progress.step(f"Searching {len(by_blob)} uploaded files", total) as advance,
+            client.volume.pieces("POST /blobs/read", list(by_blob)) as next_piece,
+        ):
+            for checksum, uploads in by_blob.items():
+                with file.open("wb") as opened:
+                    while piece := next_piece():
+                        advance(opened.write(piece))
+                for upload in uploads:
+                    if secret := _examine(upload, file, Path(scratch, checksum)):
+                        yield secret
+                        repacked |= (
+                            {secret.order["entry"]["archive"]: Path(scratch, checksum)} if upload["archive"] else {}
+                        )
+        if repacked and not dry_run:
+            client.volume.upload_blobs(repacked, "archives without their secrets")
+
+
+def _examine(upload: Json, file: Path, repacked: Path) -> _Secret | None:
+    name, checksum, folder = upload["name"], upload["blob"], ""
+    if upload["archive"]:
+        if not (files := archives.secrets_in(file, checksum)):
+            return None
+        archives.write_without(file, checksum, files, repacked)
+        # A halted job's working folder links to the archive as it was unpacked then.
+        entry, folder = {"archive": project.checksum_of(repacked), "was": checksum}, f"{archives.folder_of(checksum)}/"
+    else:
+        is_packed = name.lower().endswith(archives.SUFFIXES)
+        if not (archives.secrets_in(file, checksum) if is_packed else archives.is_secret(name, file.read_bytes())):
+            return None
+        entry, files = {"link": link_to(name)}, {name: file.read_bytes()}
+    copies = [
+        {"name": inner, "sha256": hashlib.sha256(data).hexdigest(), "link": link_to(folder + inner)}
+        for inner, data in files.items()
+    ]
+    names = [f"{name}/{inner}".removeprefix("./") for inner in files] if folder else [name]
+    return _Secret(upload | {"entry": entry, "files": copies}, {folder + it: data for it, data in files.items()}, names)
