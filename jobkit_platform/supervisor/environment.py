@@ -3,9 +3,11 @@
 import os
 from contextlib import suppress
 
+from jobkit_platform.common.portable.protocol import MAX_VARIABLE_BYTES, VARIABLE
+
 from . import expansion, ssh, supplies
 from .lease import Lease
-from .settings import MAX_VARIABLE_BYTES, VARIABLE, Settings
+from .settings import Settings
 
 
 def task_environment(container: dict[str, str], settings: Settings) -> dict[str, str]:

@@ -5,12 +5,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .placeholders import Placeholders
+from jobkit_platform.common.portable.placeholders import Placeholders
+from jobkit_platform.common.portable.protocol import VARIABLE
 
-VARIABLE = "JOBKIT_SUPERVISOR"
 RUNTIME = Path(__file__).parent.parent
-# Linux refuses to start a program with a variable above 128 KiB.
-MAX_VARIABLE_BYTES = 120_000
 
 
 class Settings:
