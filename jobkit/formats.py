@@ -120,7 +120,8 @@ def _checked(submission: "Submission") -> "Submission":
     from jobkit_formats import launchers
 
     for each in submission.steps or [submission]:
-        launchers.check(Job(each.resource), each.code or each.build, submission.remarks)
+        launchers.check(job := Job(each.resource), each.code or each.build, submission.remarks)
+        each.resource.update(job.resource)
     return submission
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from jobkit.errors import InvalidJob
 from jobkit.model import Json, elastic
-from jobkit.model.job import Job, main_container
+from jobkit.model.job import Job
 from jobkit.model.submission import Submission
 from jobkit_formats import native, pod, units
 from jobkit_formats.kubeflow import Metadata
@@ -53,7 +53,7 @@ def translate(source: Source, request: Request) -> NativeJob:
         if request.ship_code is False:
             source.keep_warning(NOT_BUILT)
         else:  # as upstream's CLI replaces it with the build
-            main_container({"template": template}).pop("image", None)
+            template["spec"]["containers"][0].pop("image", None)
     name = job.metadata.name or (job.metadata.generate_name or "").rstrip("-") or None
     settings = {"name": name, "code": str(code), "template": template}
     return native.assemble(source, settings, flags.model_copy(update={"replicas": None}))
@@ -75,12 +75,12 @@ def as_elastic(submission: Submission, source: Source, request: Request) -> Subm
     """From the TrainingJob that `translate` led to."""
     given, fixed = source.parse(AdaptDLJob), Job(submission.resource)
     (role,) = fixed.roles.values()
-    spec = given.spec.model_dump(by_alias=True, exclude_none=True) | {"template": role["template"]}
+    spec = given.spec.model_dump(by_alias=True, exclude_none=True) | {"template": role.template}
     if most := request.flags.replicas:
         spec |= {"maxReplicas": most, "minReplicas": min(most, spec.get("minReplicas", 0))}
-    pod_spec = role["template"]["spec"]
-    if "haltGraceSeconds" in fixed.spec:
-        pod_spec["terminationGracePeriodSeconds"] = fixed.spec["haltGraceSeconds"]
+    pod_spec = role.pod
+    if (grace := request.flags.given("grace")) is not None:
+        pod_spec["terminationGracePeriodSeconds"] = grace
     if secret := os.environ.get("ADAPTDL_SUBMIT_REPO_CREDS"):
         pod_spec.setdefault("imagePullSecrets", []).append({"name": secret})
     marks = {"labels": given.metadata.labels, "annotations": _storage(request.extra)}
@@ -94,7 +94,7 @@ def _storage(flags: dict[str, Any]) -> dict[str, str]:
     if size and not name:
         raise InvalidJob("--checkpoint-storage-size is for a claim of the job's own. Add --checkpoint-storage-class.")
     try:
-        wanted = {"storageClass": name, "storageSize": size and units.size(size)}
+        wanted = {"storage_class": name, "storage_size": size and units.size(size)}
     except ValueError as error:
         raise InvalidJob(f"--checkpoint-storage-size: {error}.") from error
     return {elastic.ANNOTATIONS[field]: value for field, value in wanted.items() if value}

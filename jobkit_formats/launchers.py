@@ -10,8 +10,8 @@ from itertools import dropwhile, groupby
 from pathlib import Path
 
 from jobkit.errors import InvalidJob
-from jobkit.model import Json
-from jobkit.model.job import Job, gpus_per_task, main_container
+from jobkit.model.job import Job
+from jobkit.model.spec import RoleSpec
 from jobkit.model.submission import Remarks
 
 # How each is called, once what may stand before a command is taken away.
@@ -35,7 +35,7 @@ MAX_SCRIPT_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class Launch:
-    role: Json
+    role: RoleSpec
     launcher: str
     flags: dict[str, str]
     certain: bool
@@ -43,17 +43,17 @@ class Launch:
 
 
 def check(job: Job, code: Path | None, remarks: Remarks) -> None:
-    """Raises InvalidJob for a job that could never start. Raises a role's minReplicas to what its command needs."""
+    """Refuse a job that could never start, and increase a role's `min_replicas` to what its command needs."""
     launches = [launch for role in job.roles.values() for launch in _launches(role, code)]
-    roles = list({launch.role["name"]: launch.role for launch in launches}.values())
+    roles = list({launch.role.name: launch.role for launch in launches}.values())
     for launch in launches:
         for warning in _problems(job, launch, roles):
             if warning not in remarks.warnings:
                 remarks.warnings.append(warning)
 
 
-def _launches(role: Json, code: Path | None) -> list[Launch]:
-    main = main_container(role)
+def _launches(role: RoleSpec, code: Path | None) -> list[Launch]:
+    main = role.main
     words = [*main.get("command", []), *main.get("args", [])]
     is_text = len(words) > 2 and words[0].endswith("sh") and re.fullmatch("-[a-z]*c", words[-2])
     command = words[-1] if is_text else shlex.join(words)
@@ -98,10 +98,10 @@ def _flags(words: list[str]) -> dict[str, str]:
     return flags
 
 
-def _problems(job: Job, launch: Launch, roles: list[Json]) -> Iterator[str]:
+def _problems(job: Job, launch: Launch, roles: list[RoleSpec]) -> Iterator[str]:
     name, flags, role = launch.launcher, launch.flags, launch.role
     nodes, processes, rank, address = FLAGS[name]
-    tasks, gpus = sum(each.get("replicas", 1) for each in roles), gpus_per_task(role)
+    tasks, gpus = sum(each.replicas for each in roles), role.gpus
     if re.fullmatch(r"[0-9]{1,9}", asked := flags.get(processes, "")) and 0 < gpus < int(asked):
         yield f"{name} --{processes} {asked} starts more processes than a task has GPUs ({gpus}). Remove the flag."
     bounds = re.fullmatch(r"([0-9]{1,9})(?::([0-9]{1,9}))?", flags.get(nodes, ""))
@@ -113,8 +113,8 @@ def _problems(job: Job, launch: Launch, roles: list[Json]) -> Iterator[str]:
             raise InvalidJob(message)
         yield message
     elif (short := least - sum(map(_fewest, roles))) > 0:
-        if launch.certain and role.get("minReplicas", tasks) + short <= role["replicas"]:
-            role["minReplicas"] += short
+        if launch.certain and role.min_replicas and role.min_replicas + short <= role.replicas:
+            role.min_replicas += short
             yield f"{spelt} needs {least} tasks, so the job waits for that many. Remove the flag to start with fewer."
         else:
             yield f"{spelt} would wait for ever if the job starts with fewer tasks. Remove the flag."
@@ -124,7 +124,7 @@ def _problems(job: Job, launch: Launch, roles: list[Json]) -> Iterator[str]:
         yield f"With {name} {lone}, the {tasks} tasks train {tasks} lone copies. To train one, give it no such flags."
     elif most < tasks:
         yield f"{spelt} leaves some of the {tasks} tasks out. Remove the flag."
-    elif flags.get(rank, "").isdecimal() and role.get("replicas", 1) > 1:
+    elif flags.get(rank, "").isdecimal() and role.replicas > 1:
         yield f"{name} --{rank} {flags[rank]} gives every task the same rank, so they never meet. Remove the flag."
     elif found := next((it for it in (address, "rdzv_endpoint") if _ITSELF.match(flags.get(it, ""))), ""):
         yield f"With {name} --{found} {flags[found]}, each task looks for the others in itself. Remove the flag."
@@ -132,9 +132,9 @@ def _problems(job: Job, launch: Launch, roles: list[Json]) -> Iterator[str]:
         yield f"{name} would train {tasks} lone copies. Add `launchers` to the job's conventions."
 
 
-def _fewest(role: Json) -> int:
-    return int(role.get("minReplicas") or role["replicas"])
+def _fewest(role: RoleSpec) -> int:
+    return role.min_replicas or role.replicas
 
 
 def _lacks_launchers(job: Job) -> bool:
-    return {"pytorch", "launchers"} & set(job.spec.get("conventions", [])) == {"pytorch"}
+    return {"pytorch", "launchers"} & set(job.spec.conventions) == {"pytorch"}

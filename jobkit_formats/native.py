@@ -188,6 +188,10 @@ class Role(Section):
     """A [pod template](#a-pod-template), for sidecars, node selectors and the like. The settings above are laid over
     its first container, and only a task with GPUs has default sizes."""
 
+    def given(self, name: str) -> Any:
+        """Return a setting's value, or None if it was not given. Type checkers cannot see the generated settings."""
+        return getattr(self, name)
+
 
 class NativeJob(Role):
     """A role's settings may stand at the top, as defaults for every role."""

@@ -7,7 +7,8 @@ from itertools import count
 
 from jobkit.errors import InvalidJob
 from jobkit.model import API_VERSION, GPU, KIND, VOLUME_CLAIM, Json
-from jobkit.model.job import gpus_per_task, literal, main_container, to_name
+from jobkit.model.job import literal, to_name
+from jobkit.model.spec import RoleSpec
 from jobkit.model.submission import OWN_SECRET
 from jobkit_formats import shell
 from jobkit_formats.native import SECRET, Mount, NativeJob, Role
@@ -77,35 +78,33 @@ def _role(name: str, role: Role, secrets: list[str]) -> Json:
         if len(rules.get(key, [])) > most:
             raise InvalidJob(f"Role {name} has {len(rules[key])} {key}, and the most is {most}.")
     plain: Json = {"spec": {"containers": [{"name": "main", "resources": {"requests": dict(DEFAULT_REQUESTS)}}]}}
-    result = {"name": name, "replicas": replicas, **rules, "template": deepcopy(role.template) or plain}
-    lay_over(result, role, secrets)
-    _set_share(result)
-    return result
+    target = RoleSpec(name, deepcopy(role.template) or plain)
+    lay_over(target, role, secrets)
+    share = {"share": shared} if (shared := _share(target)) else {}
+    return {"name": name, "replicas": replicas, **rules, "template": target.template, **share}
 
 
-def lay_over(target: Json, role: Role, secrets: list[str]) -> None:
+def lay_over(target: RoleSpec, role: Role, secrets: list[str]) -> None:
     """Puts the settings that belong in a pod's template into that of a TrainingJob's role."""
-    name, main = target["name"], main_container(target)
+    name, main = target.name, target.main
     _set_program(main, role, secrets)
     _set_sizes(main, role)
-    _mount(target["template"]["spec"], role)
+    _mount(target.pod, role)
     if role.cpus or role.memory or role.gpus is not None:
-        _set_share(target)
+        target.share = _share(target)
     words = [*main.get("command", []), *main.get("args", []), *(it.get("value", "") for it in main.get("env", []))]
     if any(len(word.encode(errors="replace")) > MAX_WORD_BYTES for word in words):
         raise InvalidJob(f"Role {name} has a command or a variable over {MAX_WORD_BYTES // 1000} kB. Put it in a file.")
 
 
-def _set_share(role: Json) -> None:
+def _share(role: RoleSpec) -> list[str]:
     """A task with GPUs gets their share of each resource that it has no size for."""
-    given = main_container(role)["resources"]
+    given = role.main["resources"]
     unnamed = {
         "cpu": "cpu" not in given["limits"] and given["requests"].get("cpu") in (None, DEFAULT_REQUESTS["cpu"]),
         "memory": "memory" not in given["limits"],
     }
-    role.pop("share", None)
-    if gpus_per_task(role) and any(unnamed.values()):
-        role["share"] = [name for name in unnamed if unnamed[name]]
+    return [name for name in unnamed if unnamed[name] and role.gpus]
 
 
 def _set_program(main: Json, role: Role, secrets: list[str]) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from jobkit.errors import InvalidJob
 from jobkit.model import Json
 from jobkit.model.images import Reference
-from jobkit.model.job import main_container
+from jobkit.model.spec import JobSpec, RoleSpec
 from jobkit.model.submission import DOCKER_CONFIG, Remarks, Submission, is_python_project
 from jobkit_formats import secret_variables
 from jobkit_formats.native import NativeJob, Request
@@ -23,7 +23,7 @@ NOT_BUILT = "No code is sent, and so the Dockerfile is not built."
 def apply_code_flags(job: NativeJob, request: Request, source: Source) -> None:
     """--code, --no-code, --archive and a folder named after the job file all win over the file."""
     if request.ship_code is False:
-        if _has_dockerfile(job) and _imageless(to_resource(job)):
+        if _has_dockerfile(job) and _imageless(_roles(to_resource(job))):
             source.keep_warning(NOT_BUILT)
         if unsent := [*(job.files or {}), *(job.archives or {})]:
             source.keep_warning(f"No code is sent, and so neither is {', '.join(unsent)[:400]}.")
@@ -38,17 +38,21 @@ def _has_dockerfile(job: NativeJob) -> bool:
     return job.code not in (None, "false") and job.build is not False and os.path.isfile(f"{job.code}/Dockerfile")
 
 
-def _imageless(resource: Json) -> list[Json]:
-    return [role for role in resource["spec"]["roles"] if "image" not in main_container(role)]
+def _roles(resource: Json) -> list[RoleSpec]:
+    return JobSpec.from_json(resource["spec"]).roles
+
+
+def _imageless(roles: list[RoleSpec]) -> list[RoleSpec]:
+    return [role for role in roles if "image" not in role.main]
 
 
 def to_submission(job: NativeJob, exact_name: bool, remarks: Remarks) -> Submission:
     resource = to_resource(job)
-    roles = resource["spec"]["roles"]
+    roles = _roles(resource)
     code = None if job.code in (None, "false") else Path(str(job.code))
     if code:
         note_requirements(resource, job.requirements, code)
-    imageless = _imageless(resource)
+    imageless = _imageless(roles)
     build = code if imageless and _has_dockerfile(job) else None
     for role in roles:
         _check_program(role, bool(build), remarks)
@@ -71,7 +75,7 @@ def to_submission(job: NativeJob, exact_name: bool, remarks: Remarks) -> Submiss
     secrets = _secrets(job, remarks)
     secrets |= secret_variables.withhold(resource)
     # A Dockerfile wins over the folder's requirements, but not over a file that the user names.
-    built_roles = frozenset(role["name"] for role in imageless if build and not job.requirements)
+    built_roles = frozenset(role.name for role in imageless if build and not job.requirements)
     return Submission(
         *(resource, code, build, exact_name, files, archives, secrets, bool(job.default_volumes), remarks),
         requirements=_requirements(job, code, remarks) if len(built_roles) < len(roles) else None,
@@ -107,11 +111,11 @@ def find_requirements(folder: Path) -> Path | None:
     return next(filter(os.path.isfile, (folder / name for name in names)), None)
 
 
-def _check_program(role: Json, built: bool, remarks: Remarks) -> None:
-    main = main_container(role)
+def _check_program(role: RoleSpec, built: bool, remarks: Remarks) -> None:
+    main = role.main
     if not built and not main.keys() & {"image", "command", "args"}:
         raise InvalidJob(
-            f"Role {role['name']} has nothing to run. Put the command after --, as in "
+            f"Role {role.name} has nothing to run. Put the command after --, as in "
             "`jobkit submit . -- python train.py`, or set `command` in job.yaml."
         )
     try:

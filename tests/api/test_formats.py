@@ -10,7 +10,6 @@ from jobkit.api import Api
 from jobkit.errors import Conflict, InvalidJob, NotFound
 from jobkit.formats import load
 from jobkit.model import jobs_path
-from jobkit.model.job import main_container
 from tests.api.control_plane import NAMESPACE
 from tests.job_files import FILES, FOLDER, edited
 from tests.support import PROJECT, eventually
@@ -42,17 +41,17 @@ def test_every_example_is_accepted(plane):
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
 def test_every_format_becomes_pods(plane, client, file):
     job = client.submit(load(file, command=["train"], **SMALL))
-    tasks = sum(role["replicas"] for role in job.roles.values())
+    tasks = sum(role.replicas for role in job.roles.values())
     eventually(lambda: len(plane.pods(job.name)) == tasks or client.get(job.name).finished)
     pods = plane.pods(job.name)
-    assert len(pods) == tasks, client.get(job.name).status["message"]
+    assert len(pods) == tasks, client.get(job.name).status.message
     for container in (container for pod in pods for container in pod["spec"]["containers"]):
         assert container["securityContext"]["capabilities"]["drop"] == ["NET_RAW"]
 
 
 def test_an_elastic_job_runs_at_the_size_that_fits(client, reaches):
     client.submit(load(FOLDER / "pytorchjob-elastic.yaml"))
-    assert len(reaches("stretchy", "Starting").status["tasks"]) == 4
+    assert len(reaches("stretchy", "Starting").status.tasks) == 4
 
 
 def test_secrets_are_kept_in_a_secret_that_belongs_to_the_job(plane, client):
@@ -69,19 +68,19 @@ def test_secrets_are_kept_in_a_secret_that_belongs_to_the_job(plane, client):
     assert secret["metadata"]["ownerReferences"][0]["uid"] == job.uid
     pods = eventually(lambda: plane.pods(job.name))
     assert {"name": name} in pods[0]["spec"]["imagePullSecrets"]
-    assert main_container(job.roles["worker"])["env"][0]["valueFrom"]["secretKeyRef"]["name"] == name
+    assert job.roles["worker"].main["env"][0]["valueFrom"]["secretKeyRef"]["name"] == name
     everything = json.dumps([pods, client.get(job.name).resource]) + (plane.folder / "scheduler.log").read_text()
     assert "t0ken" not in everything and "pa55word" not in everything
 
 
 def test_a_numbered_name_shows_in_the_original_spelling_too(client):
     submission = load(FOLDER / "ffdl.yml", **SMALL)
-    assert [client.submit(submission).spec["displayName"] for _ in range(2)] == ["鸟类 birds", "鸟类 birds-2"]
+    assert [client.submit(submission).spec.display_name for _ in range(2)] == ["鸟类 birds", "鸟类 birds-2"]
 
 
 def test_shared_volumes_are_mounted_as_they_were_granted(client, guest, tmp_path):
     def claims(owner, submission):
-        volumes = owner.submit(submission).roles["worker"]["template"]["spec"]["volumes"]
+        volumes = owner.submit(submission).roles["worker"].pod["volumes"]
         return [volume["persistentVolumeClaim"] for volume in volumes if "persistentVolumeClaim" in volume]
 
     submission = load(FOLDER / "pytorchjob.yaml", **SMALL)

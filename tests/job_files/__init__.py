@@ -5,6 +5,7 @@ from copy import deepcopy
 from pathlib import Path
 
 from jobkit.model.job import Job
+from jobkit.model.status import TaskStatus
 from jobkit_platform.common.config import Config
 from jobkit_platform.scheduler import manifests
 from jobkit_platform.supervisor import expansion
@@ -12,9 +13,6 @@ from jobkit_platform.supervisor.settings import Settings
 
 FOLDER = Path(__file__).parent
 FILES = sorted(path for path in FOLDER.iterdir() if path.suffix in (".yaml", ".yml", ".xml"))
-# The schema's defaults.
-SPEC = {"haltGraceSeconds": 60, "virtualCluster": "default", "conventions": ["pytorch", "launchers", "tensorflow"]}
-ROLE = {"group": "main", "gang": True, "awaited": True}
 
 
 def edited(name, *changes):
@@ -30,6 +28,10 @@ def roles_of(submission):
     return {role["name"]: role for role in submission.resource["spec"]["roles"]}
 
 
+def main_container(role):
+    return role["template"]["spec"]["containers"][0]
+
+
 def rules_of(submission):
     """Each role, without what it runs."""
     left_out = ("name", "template", "variables", "aliases")
@@ -43,13 +45,12 @@ def started(submission, role, index=0, sizes=None, image=None):
     """
     resource = deepcopy(submission.resource)
     resource["metadata"] |= {"namespace": "user-demo", "uid": "0123456789"}
-    resource["spec"] = SPEC | resource["spec"] | {"roles": [ROLE | each for each in resource["spec"]["roles"]]}
     job = Job(resource)
-    sizes = {name: each["replicas"] for name, each in job.roles.items()} | (sizes or {})
+    sizes = {name: each.replicas for name, each in job.roles.items()} | (sizes or {})
     tasks = [{"role": name, "index": place, "node": "a"} for name, size in sizes.items() for place in range(size)]
     images = {name: {"image": "image"} for name in job.roles}
     resource["status"] = {"attempt": 3, "retries": 1, "tasks": tasks, "images": images}
-    task = {"role": role, "index": index, "node": "a"}
+    task = TaskStatus.from_json({"role": role, "index": index, "node": "a"})
     main = manifests.pod(job, task, Config("image"))["spec"]["containers"][0]
     environment = {}
 

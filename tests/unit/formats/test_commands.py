@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobkit.formats import changed, convert, like, load
-from jobkit.model.job import Job, main_container
+from jobkit.model.job import Job
 from jobkit_formats import shell
 from jobkit_platform.supervisor import expansion
 from jobkit_platform.supervisor import shell as task_shell
-from tests.job_files import FOLDER, roles_of, started
+from tests.job_files import FOLDER, main_container, roles_of, started
 from tests.support import PROGRAMS, run
 
 IMAGE = {"PATH": "/usr/bin", "HOME": "/root"}

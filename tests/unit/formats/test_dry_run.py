@@ -6,8 +6,7 @@ import pytest
 import yaml
 
 from jobkit.model import VOLUME_CLAIM
-from jobkit.model.job import main_container
-from tests.job_files import edited
+from tests.job_files import edited, main_container
 from tests.unit.formats import pods
 
 OURS = [(pods.mounts({"mountPath": "/jobkit"}), "already a mount"), (pods.pod(volumes=[VOLUME_CLAIM]), "already a")]

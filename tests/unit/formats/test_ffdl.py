@@ -4,8 +4,7 @@ import zipfile
 import pytest
 
 from jobkit.formats import load
-from jobkit.model.job import main_container
-from tests.job_files import FOLDER, edited, roles_of, rules_of, started
+from tests.job_files import FOLDER, edited, main_container, roles_of, rules_of, started
 from tests.support import run
 
 FILE = FOLDER / "ffdl.yml"

@@ -4,9 +4,8 @@ import pytest
 import yaml
 
 from jobkit.formats import load
-from jobkit.model.job import main_container
 from jobkit_formats import pod
-from tests.job_files import FOLDER, edited, roles_of, rules_of, started
+from tests.job_files import FOLDER, edited, main_container, roles_of, rules_of, started
 from tests.support import PROJECT
 
 

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from jobkit.errors import InvalidJob
 from jobkit.formats import load
-from jobkit.model.job import main_container
-from tests.job_files import FOLDER, started
+from tests.job_files import FOLDER, main_container, started
 
 SEVERAL_ROLES = """\
 name: 实验 Öne

@@ -4,9 +4,8 @@ import pytest
 
 from jobkit.client import Progress
 from jobkit.formats import convert, load
-from jobkit.model.job import main_container
 from jobkit_transfer.project import snapshot
-from tests.job_files import FOLDER, edited, roles_of, rules_of, started
+from tests.job_files import FOLDER, edited, main_container, roles_of, rules_of, started
 from tests.support import PROGRAMS, run
 
 FILE = FOLDER / "openpai.yaml"

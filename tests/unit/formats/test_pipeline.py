@@ -2,21 +2,22 @@ import pytest
 
 from jobkit.errors import InvalidJob
 from jobkit.formats import load
-from jobkit.model.job import Job, main_container
+from jobkit.model.job import Job
+from tests.job_files import main_container
 from tests.support import PROJECT
 
 
 def test_the_example_becomes_jobs_that_follow_each_other():
     pipeline = load(PROJECT / "examples/pipeline", vc="vision", after=["earlier"])
     jobs = [Job(resource) for resource in pipeline.resource["items"]]
-    assert {job.name: job.spec["after"] for job in jobs} == {
+    assert {job.name: job.spec.after for job in jobs} == {
         "spirals-prepare": ["earlier"],
         "spirals-train": ["spirals-prepare"],
         "spirals-evaluate": ["spirals-train"],
         "spirals-serve": ["spirals-evaluate"],
     }
-    assert {job.spec["virtualCluster"] for job in jobs} == {"vision"}
-    assert jobs[-1].spec["serving"]["model"] == "${JOBKIT_INPUT_TRAIN}/model.pt2"
+    assert {job.spec.virtual_cluster for job in jobs} == {"vision"}
+    assert jobs[-1].spec.serving.model == "${JOBKIT_INPUT_TRAIN}/model.pt2"
     assert [step.code for step in pipeline.steps] == [PROJECT / "examples/pipeline"] * 3 + [None]
 
 

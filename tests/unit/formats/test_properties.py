@@ -13,10 +13,9 @@ from hypothesis import strategies as st
 
 from jobkit.errors import InvalidJob
 from jobkit.formats import convert, load
-from jobkit.model.job import main_container
 from jobkit_formats import documents, hadoop_xml
 from jobkit_formats.shell import escaped
-from tests.job_files import FILES, FOLDER, edited, roles_of, started
+from tests.job_files import FILES, FOLDER, edited, main_container, roles_of, started
 from tests.support import PROJECT
 
 EXAMPLES = int(os.environ.get("PROPERTY_EXAMPLES", 60))

@@ -9,11 +9,10 @@ from contextlib import suppress
 import pytest
 
 from jobkit.formats import load
-from jobkit.model.job import main_container
 from jobkit.progress import Progress
 from jobkit_formats import tony
 from jobkit_transfer.project import snapshot
-from tests.job_files import FOLDER, edited, roles_of, rules_of, started
+from tests.job_files import FOLDER, edited, main_container, roles_of, rules_of, started
 from tests.support import PROGRAMS, eventually, refusal, run
 
 FILE = FOLDER / "tony.xml"
