@@ -38,7 +38,7 @@ match given.part:
 
         loop.run_until_complete(Allocator(given.interval).run())
     case "supervisor":
-        from adaptdl_sched.supervisor import Supervisor
+        from jobkit_platform.adaptdl.hints import Supervisor
 
         Supervisor(given.port, given.host).run()
     case "validator":

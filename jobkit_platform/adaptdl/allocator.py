@@ -12,8 +12,8 @@ from adaptdl_sched.utils import patch_job_status
 
 from jobkit.model import GPU, Json, elastic
 from jobkit.model.shapes import Size
-from jobkit_platform.adaptdl.api import ALL_JOBS, Api, survive
-from jobkit_platform.adaptdl.pods import with_requests
+from jobkit_platform.adaptdl.api import ALL_JOBS, connect, follow, survive
+from jobkit_platform.adaptdl.replicas import with_requests
 
 log = logging.getLogger(__name__)
 MAX_REPLICAS = 4096
@@ -37,7 +37,7 @@ class Policy(PolluxPolicy):  # type: ignore[misc]
 class Allocator(upstream.AdaptDLAllocator):  # type: ignore[misc]
     def __init__(self, interval: float) -> None:
         super().__init__(FixedCluster())
-        self._api, self._policy = Api(), Policy()
+        self._api, self._policy = connect(), Policy()
         accepts = upstream.allowed_taints
         upstream.allowed_taints = lambda taints: bool(taints) and accepts(taints)
         logging.getLogger("adaptdl_sched.policy.pollux").setLevel(logging.WARNING)
@@ -46,9 +46,9 @@ class Allocator(upstream.AdaptDLAllocator):  # type: ignore[misc]
         self._considered: set[str] = set()
 
     async def _allocate_one_loop(self) -> None:
-        """Also calls a pass early when a job begins to wait, or one leaves while another waits."""
+        """Also call a pass early when a job begins to wait, or one leaves while another waits."""
         holds: dict[str, bool] = {}
-        async for change, job in self._api.follow(ALL_JOBS):
+        async for change, job in follow(self._api, ALL_JOBS):
             uid, status = job["metadata"]["uid"], job.get("status", {})
             if change == "ADDED" and job["spec"].get("preemptible", True) and status.get("phase", "Pending") in ACTIVE:
                 try:
@@ -111,7 +111,7 @@ class Allocator(upstream.AdaptDLAllocator):  # type: ignore[misc]
 
 
 def why_unfit(job: Any, nodes: dict[str, Any]) -> str | None:
-    """Even with no other elastic job there."""
+    """Return why the job would not fit, even with no other elastic job there."""
 
     def size(amounts: dict[str, int]) -> Size:
         return Size(amounts.get(GPU, 0), amounts.get("cpu", 0) / 1000, amounts.get("memory", 0))

@@ -1,17 +1,15 @@
-"""The API server as raw JSON, through the client that upstream pins."""
+"""Connects the platform's client with the credentials of the client that upstream pins."""
 
 import asyncio
-import json
 import logging
 from collections.abc import AsyncIterator
-from http import HTTPStatus
-from typing import Any
 
 from kubernetes_asyncio import client
 from kubernetes_asyncio.client.rest import ApiException
 
-from jobkit.errors import JobkitError, from_status
+from jobkit.errors import JobkitError
 from jobkit.model import Json, elastic
+from jobkit_platform.common.kube import AsyncApi, Credentials
 
 log = logging.getLogger(__name__)
 ALL_JOBS = f"/apis/{elastic.API_VERSION}/{elastic.PLURAL}"
@@ -19,41 +17,28 @@ RESYNC_SECONDS, RETRY_SECONDS = 60, 3
 
 
 def survive(error: Exception, doing: str) -> None:
-    """Upstream ends on any error, so that one job could stop all."""
+    """Log an error. Upstream ends on any error, so that one job could stop all."""
     log.warning("%s: %r", doing, error, exc_info=not isinstance(error, ApiException | JobkitError | OSError))
 
 
-class Api:
-    def __init__(self) -> None:
-        self._client = client.ApiClient()
+def connect() -> AsyncApi:
+    upstream = client.Configuration()
 
-    def as_json(self, model: object) -> Json:
-        resource: Json = self._client.sanitize_for_serialization(model)
-        return resource
+    async def authorization() -> str | None:
+        token: str | None = upstream.get_api_key_with_prefix("authorization")
+        return token
 
-    async def _send(self, method: str, path: str, **options: object) -> Any:
-        plain = {"auth_settings": ["BearerToken"], "_preload_content": False, "_return_http_data_only": True}
-        reply = await self._client.call_api(path, method, **plain, **options)
-        if reply.status >= HTTPStatus.BAD_REQUEST:
-            raise from_status(reply.status, (await reply.text())[:1000])
-        return reply
+    files = upstream.ssl_ca_cert, upstream.cert_file, upstream.key_file
+    return AsyncApi(Credentials(upstream.host, *files, authorization))
 
-    async def call(self, method: str, path: str, body: Json | None = None) -> Json:
-        result: Json = json.loads(await (await self._send(method, path, body=body)).read())
-        return result
 
-    async def follow(self, path: str, **query: str) -> AsyncIterator[tuple[str, Json]]:
-        """Each change, and every minute all that there is. The client's own watch stops at an object over 128 KiB."""
-        options = [("watch", "1"), ("timeoutSeconds", str(RESYNC_SECONDS)), *query.items()]
-        while True:
-            try:
-                rest = b""
-                async with await self._send("GET", path, query_params=options) as reply:
-                    async for data in reply.content.iter_any():
-                        *lines, rest = (rest + data).split(b"\n")
-                        for event in map(json.loads, lines):
-                            if event["type"] != "ERROR":
-                                yield event["type"], event["object"]
-            except Exception as error:
-                survive(error, f"watching {path}")
-                await asyncio.sleep(RETRY_SECONDS)
+async def follow(api: AsyncApi, path: str) -> AsyncIterator[tuple[str, Json]]:
+    """Yield each change, and every minute all that there is. Upstream's own watch stops at an object over 128 KiB."""
+    while True:
+        try:
+            async for event in api.watch(path, seconds=RESYNC_SECONDS):
+                if event["type"] not in ("ERROR", "BOOKMARK"):
+                    yield event["type"], event["object"]
+        except JobkitError as error:
+            survive(error, f"watching {path}")
+            await asyncio.sleep(RETRY_SECONDS)

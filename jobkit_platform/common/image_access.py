@@ -5,10 +5,11 @@ logins, until one of that user's pods has got the image. From then on the user n
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 
 from jobkit.model import Json
 from jobkit.model.job import Job
+from jobkit.model.status import PinnedImage
 from jobkit_platform.common.config import Config
 
 
@@ -24,24 +25,18 @@ def _is_open(image: str, namespace: str, config: Config) -> bool:
     return image == config.default_image or image.startswith(tuple(prefixes))
 
 
-def pulled_by(job: Job, role: str, pod: Json, config: Config) -> set[str]:
+def pulled_by(job: Job, role: str, pinned: PinnedImage, pod: Json, config: Config) -> set[str]:
     """Return the names of the images that the pod's host has let it have, as written and as pinned."""
     status = pod.get("status", {})
     reports = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
     started = {report["name"] for report in reports if report.get("imageID")}
     if not started:
         return set()
-    spec = job.roles[role]["template"]["spec"]
+    spec = job.roles[role].pod
     images = {container.get("image") for container in _containers(spec) if container["name"] in started}
     if spec["containers"][0]["name"] in started:
-        images.add(job.status["images"][role]["image"])
+        images.add(pinned.image)
     return {image for image in images if image and not _is_open(image, job.namespace, config)}
-
-
-def note_pulls(job: Job, pods: Iterable[tuple[str, Json]], config: Config) -> None:
-    """Add to the job's status what its pods, each given with its role, have pulled."""
-    if found := {image for role, pod in pods for image in pulled_by(job, role, pod, config)}:
-        job.status["pulledImages"] = sorted(found.union(job.status.get("pulledImages", ())))
 
 
 class PulledImages:

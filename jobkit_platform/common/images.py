@@ -1,94 +1,117 @@
-"""Settles each role's image before the job first starts, so that every attempt runs the same one."""
+"""Pins each role's image before the job first starts, so that every attempt runs the same image."""
 
 import asyncio
 import base64
 import json
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Protocol
 
 from jobkit.errors import InvalidJob, JobkitError, NotFound, Unavailable
 from jobkit.model import REGISTRY_SECRET, Json
 from jobkit.model.images import Reference
-from jobkit.model.job import Job, main_container
+from jobkit.model.job import Job
+from jobkit.model.spec import RoleSpec
+from jobkit.model.status import PinnedImage
 from jobkit.registry import Repository, login_for
 from jobkit_platform.common.config import Config
+from jobkit_platform.common.kube import AsyncApi
 
 OWN_REGISTRY, OTHER_REGISTRIES = ThreadPoolExecutor(8), ThreadPoolExecutor(64)
+# A look-up's answer stands for this long. After a failure, the registry is then asked again.
+ANSWER_SECONDS = 10
+LOOKING_UP = "LookingUpImage", "Looking up the image in its registry."
+Images = dict[str, PinnedImage]
 
 
-class Api(Protocol):
-    async def call(self, method: str, path: str) -> Json: ...
-
-
-def still_valid(job: Job) -> Json:
-    """Those of status.images that fit the roles as they are now. A role's image can change only to a pinned one."""
+def _still_valid(job: Job) -> Images:
+    """Return the pinned images that fit the roles as they are now. A role's image can change only to a pinned one."""
     roles = job.roles
 
-    def fits(settled: Json, main: Json) -> bool:
+    def fits(pinned: PinnedImage, main: Json) -> bool:
         digest = main.get("image", "").partition("@")[2]
-        return settled["image"].endswith(digest) and bool(main.get("command") or "entrypoint" in settled)
+        return pinned.image.endswith(digest) and bool(main.get("command") or pinned.entrypoint is not None)
 
-    return {name: it for name, it in job.status.get("images", {}).items() if fits(it, main_container(roles[name]))}
-
-
-def _unsettled(job: Job, kept: Json | None) -> dict[str, Json]:
-    return {name: role for name, role in job.roles.items() if name not in (kept or {})}
+    return {name: pinned for name, pinned in job.status.images.items() if fits(pinned, roles[name].main)}
 
 
-class Images:
-    def __init__(self, api: Api, config: Config) -> None:
-        self._api, self._config = api, config
+def _wanted(role: RoleSpec, config: Config) -> str:
+    return str(role.main.get("image") or config.default_image)
+
+
+def _needs_registry(role: RoleSpec, config: Config) -> bool:
+    """Other registries are asked only when they must be, because hosts may reach them in ways that we cannot."""
+    image = _wanted(role, config)
+    own_tag = "@" not in image and Reference.parse(image).host == config.registry.get("host")
+    return own_tag or not role.main.get("command")
+
+
+class ImagePinner:
+    def __init__(self, api: AsyncApi) -> None:
+        self._api = api
+        self._lookups: dict[str, asyncio.Task[Images]] = {}
         # A registry that hangs then holds up only the look-ups of one user at that registry.
-        self._turns: defaultdict[tuple[str, str], asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(2))
+        self._slots: defaultdict[tuple[str, str], asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(2))
 
-    def _wanted(self, role: Json) -> str:
-        return str(main_container(role).get("image") or self._config.default_image)
+    def pin(self, job: Job, config: Config, requeue: Callable[[], None]) -> Images | None:
+        """Return status.images, or raise the look-up's error. While a registry is being asked, return None.
 
-    def _needs_registry(self, role: Json) -> bool:
-        """Other registries are asked only when they must be: hosts may reach them in ways that we cannot."""
-        image = self._wanted(role)
-        own_tag = "@" not in image and Reference.parse(image).host == self._config.registry.get("host")
-        return own_tag or not main_container(role).get("command")
+        Registries are asked in the background, so that a slow one holds up no other job.
+        """
+        images, unknown = _still_valid(job), []
+        for role in (role for role in job.spec.roles if role.name not in images):
+            if _needs_registry(role, config):
+                unknown.append(role)
+            else:
+                images[role.name] = PinnedImage(_wanted(role, config))
+        if not unknown:
+            return images
+        if not (lookup := self._lookups.get(job.uid)):
+            lookup = self._lookups[job.uid] = asyncio.create_task(self._look_up_all(job, unknown, config))
+            lookup.add_done_callback(lambda ended: self._ended(job.uid, ended, requeue))
+        return images | lookup.result() if lookup.done() else None
 
-    def settle_at_once(self, job: Job, kept: Json | None = None) -> Json | None:
-        """status.images, if no registry has to be asked. The images in `kept` stay as they are."""
-        roles = _unsettled(job, kept)
-        if any(self._needs_registry(role) for role in roles.values()):
-            return None
-        return (kept or {}) | {name: {"image": self._wanted(role)} for name, role in roles.items()}
+    def forget(self, uid: str) -> None:
+        """Drop the answer for a job that may come back with another image."""
+        self._lookups.pop(uid, None)
 
-    async def look_up(self, job: Job, kept: Json | None = None) -> Json:
-        return (kept or {}) | {
-            name: await self._look_up(job, role) if self._needs_registry(role) else {"image": self._wanted(role)}
-            for name, role in _unsettled(job, kept).items()
-        }
+    def _ended(self, uid: str, lookup: asyncio.Task[Images], requeue: Callable[[], None]) -> None:
+        def expire() -> None:
+            self.forget(uid)
+            requeue()
 
-    async def _look_up(self, job: Job, role: Json) -> Json:
-        image, container = self._wanted(role), main_container(role)
+        lookup.exception()  # This marks the error as seen, in case the job is gone.
+        requeue()
+        asyncio.get_running_loop().call_later(ANSWER_SECONDS, expire)
+
+    async def _look_up_all(self, job: Job, roles: list[RoleSpec], config: Config) -> Images:
+        return {role.name: await self._look_up(job, role, config) for role in roles}
+
+    async def _look_up(self, job: Job, role: RoleSpec, config: Config) -> PinnedImage:
+        image, has_command = _wanted(role, config), bool(role.main.get("command"))
         reference = Reference.parse(image)
         login = await self._login(job, role, reference.host)
+        threads = OWN_REGISTRY if reference.host == config.registry.get("host") else OTHER_REGISTRIES
         try:
-            async with self._turns[job.namespace, reference.host]:
-                threads = OWN_REGISTRY if reference.host == self._config.registry.get("host") else OTHER_REGISTRIES
+            async with self._slots[job.namespace, reference.host]:
                 loop = asyncio.get_running_loop()
-                digest, settings = await loop.run_in_executor(threads, self._inspect, reference, login)
+                digest, settings = await loop.run_in_executor(threads, _inspect, reference, login, config.registry)
         except Unavailable as error:
-            advice = "" if container.get("command") else " A job with a command of its own needs no look-up."
+            advice = "" if has_command else " A job with a command of its own needs no look-up."
             raise Unavailable(f"Cannot look up {image}. {error}{advice}") from error
         except (JobkitError, ValueError, LookupError) as error:
             raise NotFound(f"Cannot use {image}. {error} Check its name and tag.") from error
-        pinned: Json = {"image": reference.pinned(digest)}
-        if not container.get("command"):
-            pinned.update(entrypoint=settings.get("Entrypoint") or [], cmd=settings.get("Cmd") or [])
-            if not (pinned["entrypoint"] or pinned["cmd"] or container.get("args")):
-                raise InvalidJob(f"Role {role['name']} has no command, and neither has its image. Give one.")
+        pinned = PinnedImage(reference.pinned(digest))
+        if not has_command:
+            pinned.entrypoint, pinned.cmd = _words(settings.get("Entrypoint")), _words(settings.get("Cmd"))
+            if not (pinned.entrypoint or pinned.cmd or role.main.get("args")):
+                raise InvalidJob(f"Role {role.name} has no command, and neither has its image. Give one.")
         return pinned
 
-    async def _login(self, job: Job, role: Json, host: str) -> tuple[str, str] | None:
-        named = [secret["name"] for secret in role["template"]["spec"].get("imagePullSecrets") or []]
+    async def _login(self, job: Job, role: RoleSpec, host: str) -> tuple[str, str] | None:
+        named = [secret["name"] for secret in role.pod.get("imagePullSecrets") or []]
         for name in [*named, REGISTRY_SECRET]:
             with suppress(NotFound, KeyError, ValueError):
                 secret = await self._api.call("GET", f"/api/v1/namespaces/{job.namespace}/secrets/{name}")
@@ -96,10 +119,17 @@ class Images:
                     return login
         return None
 
-    def _inspect(self, reference: Reference, login: tuple[str, str] | None) -> tuple[str, Json]:
-        own = self._config.registry
-        if reference.host != own.get("host"):
-            return Repository(reference.url, reference.repository, login).inspect(reference.version)
-        with tempfile.NamedTemporaryFile("w") as authority:
-            print(own["ca"], file=authority, flush=True)
-            return Repository(own["url"], reference.repository, login, authority.name).inspect(reference.version)
+
+def _words(given: object) -> list[str]:
+    """An image is the user's own work, and anything but words in the status would make the job unreadable."""
+    if given is None or (isinstance(given, list) and all(isinstance(word, str) for word in given)):
+        return given or []
+    raise InvalidJob("The image's Entrypoint or Cmd is not a list of words. Build it again, or give a command.")
+
+
+def _inspect(reference: Reference, login: tuple[str, str] | None, own_registry: Json) -> tuple[str, Json]:
+    if reference.host != own_registry.get("host"):
+        return Repository(reference.url, reference.repository, login).inspect(reference.version)
+    with tempfile.NamedTemporaryFile("w") as authority:
+        print(own_registry["ca"], file=authority, flush=True)
+        return Repository(own_registry["url"], reference.repository, login, authority.name).inspect(reference.version)

@@ -2,22 +2,22 @@
 
 from jobkit.model import VOLUME_CLAIM, Json
 from jobkit.model.job import Job
-from jobkit.model.volume import VOLUME
-from jobkit_platform.supervisor.code import ARCHIVES, WRITABLE_VOLUME
+from jobkit.model.volume import ARCHIVES, INTERNAL, VOLUME
+from jobkit_platform.common.portable.protocol import WRITABLE_VOLUME
 
 # Root ignores file modes, so only a mount can keep a job from changing what all of the user's jobs share.
 READ_ONLY_VIEW = "/opt/jobkit-supplies"
 
 
-def attach(job: Job, task: Json, pod_spec: Json) -> Json:
-    """Returns what the supervisor must know of them."""
-    given = {"packages": job.spec.get("packages", {}).get(task["role"]), "weights": job.spec.get("weights")}
+def attach(job: Job, role: str, pod_spec: Json) -> Json:
+    """Add their mounts to the pod, and return what the supervisor must know of them."""
+    given = {"packages": job.spec.packages.get(role), "weights": job.spec.weights}
     supplies = {name: checksum for name, checksum in given.items() if checksum}
     if supplies:
-        mount = {"name": VOLUME_CLAIM, "mountPath": READ_ONLY_VIEW, "subPath": ".jobkit", "readOnly": True}
+        mount = {"name": VOLUME_CLAIM, "mountPath": READ_ONLY_VIEW, "subPath": INTERNAL, "readOnly": True}
         pod_spec["containers"][0].setdefault("volumeMounts", []).append(mount)
         supplies["view"] = READ_ONLY_VIEW
-    if job.spec.keys() & {"code", "mendedCode"}:
+    if job.spec.code or job.spec.mended_code:
         _protect_archives(pod_spec["containers"][0].setdefault("volumeMounts", []))
     # The container's Python is the task's alone, so the supervisor may put a .pth file in it.
     return supplies | {"ownsPython": True}

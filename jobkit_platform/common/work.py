@@ -30,7 +30,7 @@ class WorkQueue:
         self._wanted.discard(key)
 
     def add_after(self, key: str, seconds: float) -> None:
-        """Only the earliest timer is kept, and only until the key's next turn."""
+        """Only the earliest timer is kept, and only until the key is next reconciled."""
         loop, earlier = asyncio.get_running_loop(), self._timers.get(key)
         if earlier and earlier.when() <= loop.time() + seconds:
             return
@@ -39,7 +39,7 @@ class WorkQueue:
         self._timers[key] = loop.call_later(seconds, self.add, key)
 
     def rest(self, key: str, seconds: float) -> None:
-        """Called in the key's turn. Its next comes no sooner than this after it."""
+        """Keep the key that is being reconciled out of the queue for this long afterwards."""
         self._rests[key] = seconds
 
     async def run(self, workers: int) -> None:
@@ -67,7 +67,7 @@ class WorkQueue:
                 asyncio.get_running_loop().call_later(rest, self._release, key)
             else:
                 self._release(key)
-            # A turn that changes nothing never waits, and thousands of those must not starve the watches.
+            # A reconcile that changes nothing never waits, and thousands of those must not starve the watches.
             await asyncio.sleep(0)
 
     def _release(self, key: str) -> None:

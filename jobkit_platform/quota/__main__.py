@@ -2,8 +2,8 @@
 
 import sys
 
-from jobkit_platform.common.kube import serve
-from jobkit_platform.quota.meter import Meter
-from jobkit_platform.scheduler.lifecycle.limits import MIB
+from jobkit_platform.common.etcd import MIB
+from jobkit_platform.common.program import serve
+from jobkit_platform.quota.meter import QuotaMeter
 
-serve(lambda api: Meter(api, int(sys.argv[1]) * MIB).run())
+serve(lambda api: QuotaMeter(api, int(sys.argv[1]) * MIB).run())

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from jobkit.model import Json
-from jobkit_platform.scheduler.lifecycle.limits import MIB, STATUS_BYTES_PER_TASK
+from jobkit_platform.common.etcd import MIB, STATUS_BYTES_PER_TASK
 
 JOBS, CONFIG_MAPS, SECRETS = "jobs", "ConfigMaps", "Secrets"
 # The API server has etcd drop old versions every five minutes, and spares those of the last five.
@@ -48,7 +48,7 @@ def _compact(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode(errors="replace")
 
 
-class Ledger:
+class QuotaLedger:
     """`room` bounds the bytes that all users keep, and also the bytes of their old versions."""
 
     def __init__(self, room: int, clock: Callable[[], float]) -> None:

@@ -12,7 +12,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from jobkit.model import GATEWAY, UID_LABEL, Json
-from jobkit_platform.common.kube import Api, Mirror, serve
+from jobkit_platform.common.informer import Informer
+from jobkit_platform.common.kube import AsyncApi
+from jobkit_platform.common.program import serve
 
 INGRESSES = f"/apis/networking.k8s.io/v1/ingresses?labelSelector={UID_LABEL}"
 SLICES = f"/apis/discovery.k8s.io/v1/endpointslices?labelSelector={UID_LABEL}"
@@ -38,18 +40,18 @@ def configuration(ingresses: Iterable[Json], slices: Iterable[Json]) -> Json:
     return {"http": {"routers": routers, "services": services}} if routers else {}
 
 
-async def keep_current(api: Api, file: Path) -> None:
+async def keep_current(api: AsyncApi, file: Path) -> None:
     changed, written = asyncio.Event(), ""
 
     def slice_changed(old: Json | None, new: Json | None) -> None:
         if (new or old or {}).get("ports"):  # Every job has a Service, and only a model's has a port.
             changed.set()
 
-    ingresses, slices = Mirror(api, INGRESSES, lambda *_: changed.set()), Mirror(api, SLICES, slice_changed, _trim)
+    ingresses, slices = Informer(api, INGRESSES, lambda *_: changed.set()), Informer(api, SLICES, slice_changed, _trim)
     async with asyncio.TaskGroup() as tasks:
-        for mirror in (ingresses, slices):
-            tasks.create_task(mirror.run())
-            await mirror.loaded.wait()
+        for informer in (ingresses, slices):
+            tasks.create_task(informer.run())
+            await informer.loaded.wait()
         while True:
             changed.clear()
             text = json.dumps(configuration(ingresses.items.values(), slices.items.values()), sort_keys=True)

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from jobkit_platform.common.config import Config
-from jobkit_platform.common.kube import serve
+from jobkit_platform.common.program import serve
 from jobkit_platform.scheduler.controller import Controller
 from jobkit_platform.scheduler.leadership import lead
 from jobkit_platform.scheduler.reporting import metrics

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from jobkit.model import UID_LABEL, Json, jobs_path
 from jobkit.model.job import Job
 from jobkit.model.reports import CONFIG_MAPS
-from jobkit_platform.common.kube import Api, Mirror
+from jobkit_platform.common.informer import Informer
+from jobkit_platform.common.kube import AsyncApi
 from jobkit_platform.scheduler.hardware import LAYOUT_MAP, Hardware
 from jobkit_platform.scheduler.lifecycle import demands
 from jobkit_platform.scheduler.placement.holdings import Record
@@ -18,26 +19,26 @@ from jobkit_platform.scheduler.reporting.meter import Meter
 
 
 class Cluster:
-    def __init__(self, api: Api, wake: Callable[[str], None]) -> None:
-        """`wake` gets the uid of each job that has to be looked at again."""
-        self._wake = wake
+    def __init__(self, api: AsyncApi, requeue: Callable[[str], None]) -> None:
+        """`requeue` gets the uid of each job that has to be looked at again."""
+        self._requeue = requeue
         self.queue = Queue(time.time)
         self.hardware = Hardware(self.queue)
         self.meter = Meter(api)
         self.jobs: dict[str, Job] = {}
         self.pods_of: defaultdict[str, dict[str, Json]] = defaultdict(dict)
-        # Set whenever the published reports may be out of date.
+        # This is set whenever the published reports may be out of date.
         self.changed = asyncio.Event()
         self._successors: defaultdict[str, set[str]] = defaultdict(set)
-        self.job_mirror = Mirror(api, jobs_path(), self._job_changed)
-        self.pod_mirror = Mirror(api, "/api/v1/pods", self._pod_changed, _trim_pod)
-        self.mirrors = [
-            self.job_mirror,
-            self.pod_mirror,
-            Mirror(api, "/api/v1/nodes", self._node_changed, _trim_node),
-            Mirror(api, f"{CONFIG_MAPS}?fieldSelector=metadata.name={LAYOUT_MAP}", self._layout_changed),
+        self.job_informer = Informer(api, jobs_path(), self._job_changed)
+        self.pod_informer = Informer(api, "/api/v1/pods", self._pod_changed, _trim_pod)
+        self.informers = [
+            self.job_informer,
+            self.pod_informer,
+            Informer(api, "/api/v1/nodes", self._node_changed, _trim_node),
+            Informer(api, f"{CONFIG_MAPS}?fieldSelector=metadata.name={LAYOUT_MAP}", self._layout_changed),
         ]
-        # Not before every job has been read and has its place.
+        # Nothing is admitted before every job has been read and has its place.
         self.admitting = False
         self._admission_due = False
 
@@ -46,26 +47,26 @@ class Cluster:
         if self.admitting:
             self.hardware.apply()
             for uid in self.queue.tickets if self.hardware.shares_changed() else ():
-                self._wake(uid)
+                self._requeue(uid)
             for uid in self.queue.admit():
-                self._wake(uid)
+                self._requeue(uid)
             self.changed.set()
 
     def admit_soon(self) -> None:
-        """Once for a whole batch of events."""
+        """Admit once for a whole batch of events."""
         if not self._admission_due:
             self._admission_due = True
             asyncio.get_running_loop().call_soon(self.admit)
 
     def predecessors(self, job: Job) -> dict[str, Job]:
-        found = ((name, self.job_mirror.items.get(f"{job.namespace}/{name}")) for name in job.spec.get("after", []))
-        return {name: Job(resource) for name, resource in found if resource}
+        found = ((name, self.job_informer.items.get(f"{job.namespace}/{name}")) for name in job.spec.after)
+        return {name: self.jobs[resource["metadata"]["uid"]] for name, resource in found if resource}
 
     def successors(self, job: Job) -> list[Job]:
         return [self.jobs[uid] for uid in self._successors.get(f"{job.namespace}/{job.name}", ()) if uid in self.jobs]
 
     def release(self, uid: str) -> None:
-        """For a job that is gone, once its pods are too."""
+        """Free the room of a job that is gone, once its pods are too."""
         if holding := self.queue.holdings.by_job.get(uid):
             self._hold(Record(holding.terms, []))
 
@@ -78,7 +79,7 @@ class Cluster:
 
     def _job_changed(self, old: Json | None, new: Json | None) -> None:
         job = Job(new or old or {})
-        for name in job.spec.get("after", []):
+        for name in job.spec.after:
             successors = self._successors[f"{job.namespace}/{name}"]
             (successors.add if new else successors.discard)(job.uid)
         if new:
@@ -88,16 +89,16 @@ class Cluster:
             # Its room stays held until its pods are gone.
             del self.jobs[job.uid]
         for each in (job, *self.successors(job)):
-            self._wake(each.uid)
+            self._requeue(each.uid)
 
     def _pod_changed(self, old: Json | None, new: Json | None) -> None:
         pod = new or old or {}
         if old and (former := _job_uid(old)):
             self.pods_of[former].pop(pod["metadata"]["name"], None)
-            self._wake(former)
+            self._requeue(former)
         if new and (uid := _job_uid(new)):
             self.pods_of[uid][pod["metadata"]["name"]] = new
-            self._wake(uid)
+            self._requeue(uid)
         # Pods that are not ours take room too.
         present = new and not _job_uid(new) and pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
         node = pod["spec"].get("nodeName") if present else None
@@ -109,11 +110,11 @@ class Cluster:
         if self.hardware.set_node(name, new):
             self.admit_soon()
         if name in self.hardware.silent_since or not new:
-            for seat in self.queue.allocator.pool.host(name).seats:
-                self._wake(seat.holding.terms.job)
+            for reservation in self.queue.allocator.pool.host(name).reservations:
+                self._requeue(reservation.holding.terms.job)
             for uid, pods in self.pods_of.items():
                 if any(pod["spec"].get("nodeName") == name for pod in pods.values()):
-                    self._wake(uid)
+                    self._requeue(uid)
 
     def _layout_changed(self, old: Json | None, new: Json | None) -> None:
         self.hardware.set_layout(new)

@@ -1,64 +1,64 @@
-"""One turn for one job: observe, decide, ask for room, record, and only then act."""
+"""Reconciles one job: observe, decide, ask for room, record, and only then act."""
 
 import asyncio
 import logging
 import math
 import time
 from contextlib import suppress
+from functools import partial
 
 from jobkit.errors import JobkitError, NotFound, Unavailable
-from jobkit.model import API_VERSION, KIND, Json, jobs_path
+from jobkit.model import API_VERSION, KIND, Json
 from jobkit.model.job import Job
-from jobkit.model.quantities import seconds
-from jobkit.model.status import PLACED, Phase
+from jobkit.model.status import PLACED, Allocation, JobStatus, Phase
 from jobkit_platform.common.config import Config
-from jobkit_platform.common.image_access import PulledImages, note_pulls
-from jobkit_platform.common.images import Images, still_valid
-from jobkit_platform.common.kube import Api
+from jobkit_platform.common.image_access import PulledImages, pulled_by
+from jobkit_platform.common.images import LOOKING_UP, ImagePinner
+from jobkit_platform.common.kube import AsyncApi
 from jobkit_platform.common.work import WorkQueue
-from jobkit_platform.scheduler import retention
+from jobkit_platform.scheduler import expiry, retention
 from jobkit_platform.scheduler.cluster import Cluster
 from jobkit_platform.scheduler.lifecycle import demands, grace
 from jobkit_platform.scheduler.lifecycle.attempt import Facts
-from jobkit_platform.scheduler.lifecycle.progress import Progress, Standing
+from jobkit_platform.scheduler.lifecycle.pod_names import live_tasks
+from jobkit_platform.scheduler.lifecycle.progress import Progress, Tenure
 from jobkit_platform.scheduler.placement import waits
 from jobkit_platform.scheduler.placement.tickets import Request
-from jobkit_platform.scheduler.pod_control import MALFORMED, PodControl, live_tasks
+from jobkit_platform.scheduler.pod_control import MALFORMED, PodControl
 from jobkit_platform.scheduler.reporting import metrics
 from jobkit_platform.scheduler.reporting.events import Events
 from jobkit_platform.scheduler.reporting.publisher import Publisher, staleness
 
 log = logging.getLogger(__name__)
 WORKERS, JOBS_BETWEEN_PAUSES = 16, 200
-REGISTRY_RETRY_SECONDS = SUCCESSOR_RETRY_SECONDS = FAILING_SECONDS = 10
-# Each pod's event asks for a turn that reads and writes every task, so a large job rests between turns.
+FAILING_SECONDS = 10
+# Each pod's event asks for a reconcile that reads and writes every task, so a large job rests in between.
 LARGE_JOB_TASKS, TASKS_PER_SECOND = 128, 2000
 
 
 class Controller:
-    def __init__(self, api: Api, config: Config) -> None:
+    def __init__(self, api: AsyncApi, config: Config) -> None:
         self._api, self._config = api, config
-        self._work = WorkQueue(self._reconcile)
+        self._work = WorkQueue(self._reconcile_or_give_way)
         self._cluster = Cluster(api, self._work.add)
         self._pulled = PulledImages()
         self._pods = PodControl(api, self._cluster, config, self._pulled)
-        self._images = Images(api, config)
+        self._images = ImagePinner(api)
         self._publisher = Publisher(api, self._cluster, self._work.add)
         self._events = Events(api)
-        self._lookups: dict[str, asyncio.Task[Json]] = {}
         self._failing_since: dict[str, float] = {}
 
     async def run(self) -> None:
         await self._cluster.meter.load(self._cluster.queue.fair_share)
         async with asyncio.TaskGroup() as tasks:
-            for mirror in self._cluster.mirrors:
-                tasks.create_task(mirror.run())
-            for mirror in self._cluster.mirrors:
-                await mirror.loaded.wait()
+            for informer in self._cluster.informers:
+                tasks.create_task(informer.run())
+            for informer in self._cluster.informers:
+                await informer.loaded.wait()
             self._cluster.hardware.apply()
             # Every waiting job takes its place before any is admitted, also one that came while no scheduler ran.
             for number, uid in enumerate(list(self._cluster.jobs)):
-                with suppress(Exception):  # its own turn reports it; one job must not keep us from starting
+                with suppress(Exception):  # Its own reconcile reports this. One job must not keep us from starting.
                     self._put_back(self._cluster.jobs[uid])
                 if not number % JOBS_BETWEEN_PAUSES:
                     await asyncio.sleep(0)
@@ -71,17 +71,17 @@ class Controller:
             await self._work.run(WORKERS)
 
     def _put_back(self, job: Job) -> None:
-        """A job that merely waits then needs no turn, so a long queue does not keep new jobs waiting after a start."""
-        self._pulled.record(job.uid, job.namespace, job.status.get("pulledImages", []))
+        """A job that merely waits then needs no reconcile, so a long queue does not hold up new jobs after a start."""
+        self._pulled.record(job.uid, job.namespace, job.status.pulled_images)
         if not job.finished:
             progress, _ = self._decide(job, admit=False)
             busy = job.phase in PLACED or progress.deadlines or self._cluster.pods_of[job.uid]
-            if progress.status == job.status and not busy and "deletionTimestamp" not in job.resource["metadata"]:
+            if progress.status == job.status and not busy and not job.metadata.deletion_timestamp:
                 self._work.discard(job.uid)
 
-    async def _reconcile(self, uid: str) -> None:
+    async def _reconcile_or_give_way(self, uid: str) -> None:
         try:
-            await self._turn(uid)
+            await self._reconcile(uid)
         except Exception:
             # Whatever ails this job, the room that it cannot take up goes to the next.
             if time.monotonic() - self._failing_since.setdefault(uid, time.monotonic()) > FAILING_SECONDS:
@@ -92,18 +92,18 @@ class Controller:
     async def _give_up_place(self, uid: str) -> None:
         if uid in self._cluster.queue.tickets and (job := self._cluster.jobs.get(uid)):
             # A write that seemed to fail may have taken the room after all.
-            stored = await self._api.call("GET", f"{jobs_path(job.namespace)}/{job.name}")
-            self._cluster.job_mirror.remember(stored)
+            stored = await self._api.call("GET", job.path)
+            self._cluster.job_informer.remember(stored)
             self._cluster.queue.withdraw(uid)
             self._cluster.admit_soon()
 
-    async def _turn(self, uid: str) -> None:
+    async def _reconcile(self, uid: str) -> None:
         if job := self._cluster.jobs.get(uid):
-            if (size := len(job.status.get("tasks", ()))) > LARGE_JOB_TASKS:
+            if (size := len(job.status.tasks)) > LARGE_JOB_TASKS:
                 self._work.rest(uid, size / TASKS_PER_SECOND)
             await self._pods.confirm_absences(job)
         job = self._cluster.jobs.get(uid)
-        if job is None or "deletionTimestamp" in job.resource["metadata"]:
+        if job is None or job.metadata.deletion_timestamp:
             return await self._clean_up(uid)
         progress, granted = self._decide(job)
         if progress.status != job.status:
@@ -119,15 +119,12 @@ class Controller:
         return await self._remove_if_expired(job)
 
     def _decide(self, job: Job, admit: bool = True) -> tuple[Progress, bool]:
-        """Returns the next status, and whether it takes up a grant of room."""
+        """Return the next status, and whether it takes up a grant of room."""
         queue, facts = self._cluster.queue, self._facts(job)
-        progress = Progress(job, facts, self._standing(job))
+        progress = Progress(job, facts, self._tenure(job))
         progress.advance()
-        if facts.pods:
-            pods = ((task["role"], facts.pods[name]) for name, task in live_tasks(job).items() if name in facts.pods)
-            note_pulls(Job(job.resource | {"status": progress.status}), pods, self._config)
-        self._pulled.record(job.uid, job.namespace, progress.status.get("pulledImages", []))
-        # The end of an attempt is recorded, and its seats freed, before the next asks for any.
+        self._note_pulls(job, progress.status, facts.pods)
+        # The end of an attempt is recorded, and its reservations freed, before the next asks for any.
         ending = job.phase in PLACED and progress.phase not in PLACED
         wants_room = progress.wants_room and not ending and self._ready(job, progress)
         granted = False
@@ -148,7 +145,7 @@ class Controller:
         self._describe_place(job.uid, progress.status)
         return progress, granted
 
-    def _standing(self, job: Job) -> Standing | None:
+    def _tenure(self, job: Job) -> Tenure | None:
         queue = self._cluster.queue
         if not (holding := queue.holdings.by_job.get(job.uid)):
             return None
@@ -157,19 +154,27 @@ class Controller:
         outranked = grace.is_raised(job.spec, job.status) and any(
             other.vc == own.vc and other.preempt and other.priority > own.priority for other in waiting
         )
-        return Standing(holding.borrowing, holding.evicted_by, self._config.preemption_grace_seconds, outranked)
+        return Tenure(holding.borrowing, holding.evicted_by, self._config.preemption_grace_seconds, outranked)
 
-    def _describe_place(self, uid: str, status: Json) -> None:
-        """status.allocation for a job that holds hardware, and status.queue for one in line."""
+    def _note_pulls(self, job: Job, status: JobStatus, pods: dict[str, Json]) -> None:
+        pulled = set(status.pulled_images)
+        for name, task in live_tasks(job).items():
+            if name in pods:
+                pulled |= pulled_by(job, task.role, status.images[task.role], pods[name], self._config)
+        status.pulled_images = sorted(pulled)
+        self._pulled.record(job.uid, job.namespace, status.pulled_images)
+
+    def _describe_place(self, uid: str, status: JobStatus) -> None:
+        """Set status.allocation for a job that holds hardware, and status.queue for one in line."""
         queue = self._cluster.queue
-        status.pop("allocation", None)
-        if (holding := queue.holdings.by_job.get(uid)) and (tasks := demands.live(status)):
-            cells = queue.holdings.addresses(uid, ((task["role"], task["node"]) for task in tasks))
-            status["allocation"] = {"borrowing": holding.borrowing} | ({} if holding.borrowing else {"cells": cells})
-        if status["phase"] != Phase.QUEUED or status["reason"] not in waits.IN_LINE:
-            status.pop("queue", None)
-        elif (place := self._publisher.places.get(uid)) and staleness(status.get("queue"), place):
-            status["queue"] = place
+        status.allocation = None
+        if (holding := queue.holdings.by_job.get(uid)) and (tasks := status.live_tasks):
+            cells = queue.holdings.addresses(uid, ((task.role, task.node) for task in tasks))
+            status.allocation = Allocation(holding.borrowing, {} if holding.borrowing else cells)
+        if status.phase != Phase.QUEUED or status.reason not in waits.IN_LINE:
+            status.queue = None
+        elif (place := self._publisher.places.get(uid)) and staleness(status.queue, place):
+            status.queue = place
 
     def _facts(self, job: Job) -> Facts:
         return Facts(
@@ -182,9 +187,9 @@ class Controller:
         )
 
     def _lost_nodes(self, uid: str) -> frozenset[str]:
-        """Those of the job's nodes that were deleted, or have not been Ready for too long."""
+        """Return those of the job's nodes that were deleted, or have not been Ready for too long."""
         job = self._cluster.jobs.get(uid)
-        names = {task["node"] for task in live_tasks(job).values()} if job else set()
+        names = {task.node for task in live_tasks(job).values()} if job else set()
         names |= {pod["spec"]["nodeName"] for pod in self._cluster.pods_of[uid].values() if "nodeName" in pod["spec"]}
         lost = {name for name in names if name not in self._cluster.hardware.machines} - self._cluster.hardware.elastic
         for name in names & self._cluster.hardware.silent_since.keys():
@@ -200,12 +205,11 @@ class Controller:
         if progress.phase in PLACED:
             return True
         try:
-            kept = still_valid(job)
-            if images := self._images.settle_at_once(job, kept) or self._looked_up(job, kept):
-                progress.status["images"] = images
+            if images := self._images.pin(job, self._config, partial(self._work.add, job.uid)):
+                progress.status.images = images
                 return True
-            if progress.status["reason"] != "RegistryUnavailable":
-                progress.enter(Phase.QUEUED, "LookingUpImage", "Looking up the image in its registry.")
+            if progress.status.reason != "RegistryUnavailable":
+                progress.enter(Phase.QUEUED, *LOOKING_UP)
         except Unavailable as error:
             progress.enter(Phase.QUEUED, "RegistryUnavailable", str(error))
         except JobkitError as error:
@@ -214,74 +218,44 @@ class Controller:
             progress.enter(Phase.FAILED, "InvalidTemplate", f"A template is malformed: {error!r}")
         return False
 
-    def _looked_up(self, job: Job, kept: Json) -> Json | None:
-        """Registries are asked in the background, so that a slow one holds up no other job."""
-        lookup = self._lookups.get(job.uid)
-        if lookup is None:
-            lookup = self._lookups[job.uid] = asyncio.create_task(self._images.look_up(job, kept))
-            lookup.add_done_callback(lambda _: self._lookup_ended(job.uid, lookup))
-        return lookup.result() if lookup.done() else None
-
-    def _lookup_ended(self, uid: str, lookup: asyncio.Task[Json]) -> None:
-        def expire() -> None:
-            self._lookups.pop(uid, None)
-            self._work.add(uid)
-
-        lookup.exception()  # marks it as seen, in case the job is gone
-        self._work.add(uid)
-        asyncio.get_running_loop().call_later(REGISTRY_RETRY_SECONDS, expire)
-
     def _request(self, job: Job, progress: Progress) -> Request | None:
         try:
             if progress.phase not in PLACED:
-                progress.status.pop("shares", None)
-                if shares := self._cluster.hardware.shares(job):
-                    progress.status["shares"] = shares
+                progress.status.shares = self._cluster.hardware.shares(job)
             groups = progress.groups()
         except MALFORMED as error:
             progress.enter(Phase.FAILED, "InvalidTemplate", f"A template is malformed: {error!r}")
             return None
         # A job that release 0.1.0 queued has only its time, and was there before all others.
-        age = progress.status.get("queuedVersion", 0), progress.status["queuedAt"]
+        age = progress.status.queued_version, progress.status.queued_at
         return Request(demands.terms(job), age, groups, demands.longest_stay(job, progress.status))
 
-    async def _record(self, job: Job, status: Json) -> Job:
-        """Fails with a conflict if the job has changed since it was read, so no decision rests on old news."""
-        path = f"{jobs_path(job.namespace)}/{job.name}/status"
-        unchanged = {key: job.resource["metadata"][key] for key in ("name", "uid", "resourceVersion")}
-        update = {"apiVersion": API_VERSION, "kind": KIND, "metadata": unchanged, "status": status}
-        written = await self._api.call("PUT", path, update)
-        self._cluster.job_mirror.remember(written)
-        self._events.observe(job, Job(written))
-        metrics.observe(job, Job(written))
-        if status["phase"] != job.status.get("phase"):
-            log.info("%s/%s: %s. %s", job.namespace, job.name, status["phase"], status["message"])
-        if status["phase"] not in PLACED:
+    async def _record(self, job: Job, status: JobStatus) -> Job:
+        """Write the status. That fails if the job has changed since it was read, so no decision rests on old news."""
+        metadata = {"name": job.name, **job.preconditions}
+        update = {"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata, "status": status.to_json()}
+        stored = await self._api.call("PUT", f"{job.path}/status", update)
+        self._cluster.job_informer.remember(stored)
+        written = Job(stored)
+        self._events.observe(job, written)
+        metrics.observe(job, written)
+        if status.phase != job.phase or not job.status.history:
+            log.info("%s/%s: %s. %s", job.namespace, job.name, status.phase, status.message)
+        if status.phase not in PLACED:
             self._pods.forget(job.uid)
-        if status["phase"] in (Phase.FAILED, Phase.HALTED):  # it may come back with another image
-            self._lookups.pop(job.uid, None)
-        return Job(written)
+        if status.phase in (Phase.FAILED, Phase.HALTED):
+            self._images.forget(job.uid)
+        return written
 
     async def _remove_if_expired(self, job: Job) -> None:
-        kept = min(job.spec.get("ttlSecondsAfterFinished", math.inf), self._config.keep_seconds.get("jobs", math.inf))
-        if not job.finished or kept == math.inf:
+        if not job.finished:
             return
-        left = seconds(job.status["finishedAt"]) + kept - time.time()
-        successors = self._cluster.successors(job)
-        if left <= 0 and any(self._depends_on_it(each) for each in successors):
-            left = SUCCESSOR_RETRY_SECONDS
-        if left > 0:
+        left = expiry.seconds_left(job, self._cluster.successors(job), self._config, time.time())
+        if not left:
+            with suppress(NotFound):
+                await self._api.call("DELETE", job.path, {"preconditions": job.preconditions})
+        elif left < math.inf:
             self._work.add_after(job.uid, left)
-            return
-        unchanged = {key: job.resource["metadata"][key] for key in ("uid", "resourceVersion")}
-        with suppress(NotFound):
-            await self._api.call("DELETE", f"{jobs_path(job.namespace)}/{job.name}", {"preconditions": unchanged})
-
-    def _depends_on_it(self, successor: Job) -> bool:
-        """It has yet to learn how its predecessors ended, or will ask again if it is resumed before it expires."""
-        expires = "ttlSecondsAfterFinished" in successor.spec or "jobs" in self._config.keep_seconds
-        resumable = successor.phase == Phase.FAILED and expires
-        return (not successor.finished or resumable) and not successor.status.get("predecessorsSucceeded")
 
     async def _clean_up(self, uid: str) -> None:
         self._cluster.queue.withdraw(uid)

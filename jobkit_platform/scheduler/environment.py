@@ -1,17 +1,18 @@
 """The variables by which a task knows itself and finds the others."""
 
 import json
-import math
 from collections import Counter
 
 from jobkit.model import SERVICE_LABEL, Json, input_variable
-from jobkit.model.job import Job, gpus_per_task, main_container, sized, task_name
+from jobkit.model.job import Job, sized
 from jobkit.model.quantities import container_requests
-from jobkit.model.volume import VOLUME
-from jobkit_platform.supervisor.placeholders import Placeholders, needs_addresses
-from jobkit_platform.supervisor.settings import MAX_VARIABLE_BYTES
+from jobkit.model.spec import DEFAULT_AUTOSAVE_SECONDS, RoleSpec
+from jobkit.model.status import TaskStatus
+from jobkit.model.volume import CHECKPOINTS, OUTPUT, VOLUME, as_tasks_see
+from jobkit_platform.common.pods import threads
+from jobkit_platform.common.portable.placeholders import Placeholders, needs_addresses
+from jobkit_platform.common.portable.protocol import MAX_VARIABLE_BYTES
 
-AUTOSAVE_SECONDS = 600
 TORCH_PORT = 29500
 TENSORFLOW_PORT = 2222
 TENSORFLOW_ROLES = ("chief", "master", "worker", "ps", "evaluator")
@@ -20,98 +21,94 @@ MAX_TASKS_IN_POD, MAX_BYTES_IN_ALL_PODS = 512, 32 << 20
 
 
 def facts(job: Job) -> Json:
-    """What the placeholders of the same names stand for."""
+    """Return what the placeholders of the same names stand for."""
     return {
         "job": job.name,
-        "name": job.spec.get("displayName", job.name),
+        "name": job.spec.display_name or job.name,
         "id": job.folder.rpartition("/")[2],
         "namespace": job.namespace,
-        "user": job.namespace.removeprefix("user-"),
-        "vc": job.spec["virtualCluster"],
-        "folder": f"{VOLUME}/{job.folder}",
-        "attempt": job.status["attempt"],
-        "retries": job.status["retries"],
+        "user": job.user,
+        "vc": job.spec.virtual_cluster,
+        "folder": as_tasks_see(job.folder),
+        "attempt": job.status.attempt,
+        "retries": job.status.retries,
         **{f"{name}.processes": _processes(role) for name, role in job.roles.items()},
     }
 
 
-def _processes(role: Json) -> int:
-    return gpus_per_task(role) or max(1, int(container_requests(main_container(role)).get("cpu", 1)))
+def _processes(role: RoleSpec) -> int:
+    return role.gpus or max(1, int(container_requests(role.main).get("cpu", 1)))
 
 
 def sizes(job: Job) -> dict[str, int]:
-    return Counter(task["role"] for task in job.status["tasks"])
+    return Counter(task.role for task in job.status.tasks)
 
 
-def role_variables(job: Job, task: Json) -> tuple[dict[str, str], list[Json]]:
-    """Those of the role's variables that go in the pod, where $(NAME) finds them, and those left to the supervisor.
+def role_variables(job: Job, task: TaskStatus) -> tuple[dict[str, str], list[Json]]:
+    """Return the role's variables that go in the pod, where $(NAME) finds them, and those left to the supervisor.
 
-    It gets the ones that need addresses, and the ones that would make every pod of a large job large.
+    The supervisor gets the ones that need addresses, and the ones that would make every pod of a large job large.
     """
-    count = len(job.status["tasks"])
+    count = len(job.status.tasks)
     early, late, room = [], [], min(MAX_VARIABLE_BYTES, MAX_BYTES_IN_ALL_PODS // count)
     if _has_tensorflow(job, task) and count > MAX_TASKS_IN_POD:
         late.append({"name": "TF_CONFIG", "value": _tensorflow_with_placeholders(job, task)})
-    for variable in job.roles[task["role"]].get("variables", []):
-        if variable.get("onlyIndex", task["index"]) != task["index"]:
+    for variable in job.roles[task.role].variables:
+        if variable.only_index not in (None, task.index):
             continue
-        text = variable["name"] + variable["value"]
+        text = variable.name + variable.value
         cost = len(text) * (count if "each " in text else 1)
-        if "forEach" in variable or needs_addresses(text) or cost > room:
-            late.append(variable)
+        if variable.for_each is not None or needs_addresses(text) or cost > room:
+            late.append(variable.to_json())
         else:
-            early.append(variable)
+            early.append(variable.to_json())
             room -= cost
-    filled = Placeholders(facts(job), sizes(job), task_name(task)).variables(early)
+    filled = Placeholders(facts(job), sizes(job), task.name).variables(early)
     return {name: value for name, value in filled.items() if len(value) <= MAX_VARIABLE_BYTES}, late
 
 
-def variables(job: Job, task: Json) -> dict[str, str]:
-    role, folder = sized(job.roles[task["role"]], job.status), f"{VOLUME}/{job.folder}"
-    result = {
+def variables(job: Job, task: TaskStatus) -> dict[str, str]:
+    role = sized(job.roles[task.role], job.status)
+    result: dict[str, object] = {
         "JOBKIT_JOB": job.name,
-        "JOBKIT_ATTEMPT": job.status["attempt"],
-        "JOBKIT_ROLE": task["role"],
-        "JOBKIT_INDEX": task["index"],
-        "JOBKIT_REPLICAS": sum(other["role"] == task["role"] for other in job.status["tasks"]),
+        "JOBKIT_ATTEMPT": job.status.attempt,
+        "JOBKIT_ROLE": task.role,
+        "JOBKIT_INDEX": task.index,
+        "JOBKIT_REPLICAS": sum(other.role == task.role for other in job.status.tasks),
         "JOBKIT_VOLUME": VOLUME,
-        "JOBKIT_CHECKPOINT_DIR": f"{folder}/checkpoints",
-        "JOBKIT_OUTPUT_DIR": f"{folder}/output",
+        "JOBKIT_CHECKPOINT_DIR": as_tasks_see(job.folder, CHECKPOINTS),
+        "JOBKIT_OUTPUT_DIR": as_tasks_see(job.folder, OUTPUT),
         "PYTHONUNBUFFERED": 1,
     }
-    result |= {input_variable(name): f"{VOLUME}/{it}/output" for name, it in job.status.get("inputs", {}).items()}
+    result |= {input_variable(name): as_tasks_see(it, OUTPUT) for name, it in job.status.inputs.items()}
     if SERVICE_LABEL not in job.labels:
-        result["JOBKIT_AUTOSAVE_SECONDS"] = job.spec.get("autosaveSeconds", AUTOSAVE_SECONDS)
-    if release := task.get("release"):
-        result["JOBKIT_MODEL"], result["JOBKIT_MODEL_VERSION"] = release["model"], release["version"]
-        result["JOBKIT_MODEL_PUBLIC"] = release["public"]
-    if container_requests(main_container(role)).get("cpu"):
+        autosave = job.spec.autosave_seconds
+        result["JOBKIT_AUTOSAVE_SECONDS"] = DEFAULT_AUTOSAVE_SECONDS if autosave is None else autosave
+    if release := task.release:
+        result["JOBKIT_MODEL"], result["JOBKIT_MODEL_VERSION"] = release.model, release.version
+        result["JOBKIT_MODEL_PUBLIC"] = release.public
+    if container_requests(role.main).get("cpu"):
         result["OMP_NUM_THREADS"] = threads(role)
-    if "pytorch" in job.spec["conventions"] and role["awaited"]:
+    if "pytorch" in job.spec.conventions and role.awaited:
         result |= _pytorch(job, task)
-    if _has_tensorflow(job, task) and len(job.status["tasks"]) <= MAX_TASKS_IN_POD:
+    if _has_tensorflow(job, task) and len(job.status.tasks) <= MAX_TASKS_IN_POD:
         result |= _tensorflow(job, task)
     return {name: str(value) for name, value in result.items()}
 
 
-def threads(role: Json) -> int:
-    """For each process. Libraries would otherwise start one for every core of the host."""
-    return max(1, math.ceil(container_requests(main_container(role))["cpu"] / max(1, gpus_per_task(role))))
+def _address(job: Job, task: TaskStatus) -> str:
+    """The address is the same in every attempt. A lone task uses its host name, and so does not wait for DNS."""
+    return task.name if len(job.status.tasks) == 1 else f"{task.name}.{job.name}"
 
 
-def _address(job: Job, task: Json) -> str:
-    """The same in every attempt. A lone task uses its host name, and so does not wait for DNS."""
-    return task_name(task) if len(job.status["tasks"]) == 1 else f"{task_name(task)}.{job.name}"
-
-
-def _pytorch(job: Job, task: Json) -> Json:
+def _pytorch(job: Job, task: TaskStatus) -> Json:
     roles = job.roles
-    ranks = [other for other in job.status["tasks"] if roles[other["role"]]["awaited"]]
-    rank, master, gpus = ranks.index(task), _address(job, ranks[0]), gpus_per_task(roles[task["role"]])
-    # For jobkit_task.launchers.
+    ranks = [other for other in job.status.tasks if roles[other.role].awaited]
+    rank, master, gpus = ranks.index(task), _address(job, ranks[0]), roles[task.role].gpus
+    # jobkit_task.launchers reads this.
     shape = {"JOBKIT_LAUNCHERS": f"{len(ranks)} {rank} {max(1, gpus)} {master} {TORCH_PORT}"}
     return {
-        **(shape if "launchers" in job.spec["conventions"] else {}),
+        **(shape if "launchers" in job.spec.conventions else {}),
         "MASTER_ADDR": master,
         "MASTER_PORT": TORCH_PORT,
         "RANK": rank,
@@ -128,27 +125,27 @@ def _pytorch(job: Job, task: Json) -> Json:
     }
 
 
-def _has_tensorflow(job: Job, task: Json) -> bool:
-    return "tensorflow" in job.spec["conventions"] and task["role"] in TENSORFLOW_ROLES
+def _has_tensorflow(job: Job, task: TaskStatus) -> bool:
+    return "tensorflow" in job.spec.conventions and task.role in TENSORFLOW_ROLES
 
 
-def _is_tensorflow_peer(role: str, task: Json) -> bool:
-    return role in TENSORFLOW_ROLES and (role != "evaluator" or task["role"] == "evaluator")
+def _is_tensorflow_peer(role: str, task: TaskStatus) -> bool:
+    return role in TENSORFLOW_ROLES and (role != "evaluator" or task.role == "evaluator")
 
 
-def _tensorflow_config(cluster: dict[str, list[str]], task: Json) -> str:
-    return json.dumps({"cluster": cluster, "task": {"type": task["role"], "index": task["index"]}})
+def _tensorflow_config(cluster: dict[str, list[str]], task: TaskStatus) -> str:
+    return json.dumps({"cluster": cluster, "task": {"type": task.role, "index": task.index}})
 
 
-def _tensorflow(job: Job, task: Json) -> Json:
+def _tensorflow(job: Job, task: TaskStatus) -> Json:
     cluster: dict[str, list[str]] = {}
-    for other in job.status["tasks"]:
-        if _is_tensorflow_peer(other["role"], task):
-            cluster.setdefault(other["role"], []).append(f"{_address(job, other)}:{TENSORFLOW_PORT}")
+    for other in job.status.tasks:
+        if _is_tensorflow_peer(other.role, task):
+            cluster.setdefault(other.role, []).append(f"{_address(job, other)}:{TENSORFLOW_PORT}")
     return {"TF_CONFIG": _tensorflow_config(cluster, task)}
 
 
-def _tensorflow_with_placeholders(job: Job, task: Json) -> str:
+def _tensorflow_with_placeholders(job: Job, task: TaskStatus) -> str:
     roles = [role for role in sizes(job) if _is_tensorflow_peer(role, task)]
     config = _tensorflow_config({role: [role] for role in roles}, task)
     for role in roles:

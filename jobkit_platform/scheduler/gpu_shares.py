@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from jobkit.model import GPU
-from jobkit.model.job import Job, main_container
+from jobkit.model.job import Job
 from jobkit.model.layout import Layout
 from jobkit.model.quantities import container_requests
 from jobkit.model.shapes import pod_requests
@@ -21,7 +21,7 @@ Rates = dict[str, dict[str, float]]
 
 
 def rates(layout: Layout, empty_hosts: Iterable[Host]) -> Rates:
-    """What the smallest node of each SKU has for a GPU. The hosts hold only the pods that are not ours."""
+    """Return what the smallest node of each SKU has for a GPU. The hosts hold only the pods that are not ours."""
     found: Rates = {}
     for host in (host for host in empty_hosts if host.node.capacity):
         gpus = sum(count * layout.skus[name].gpu for name, count in host.leaves.items())
@@ -35,17 +35,17 @@ def rates(layout: Layout, empty_hosts: Iterable[Host]) -> Rates:
 
 
 def shares(job: Job, rates_by_sku: Rates, owned_skus: Iterable[str]) -> dict[str, dict[str, str]]:
-    """status.shares: role -> resource -> the amount that each of its tasks gets."""
-    asked = {name: pod_requests(role["template"]["spec"]) for name, role in job.roles.items()}
+    """Return status.shares: for each role and resource, the amount that each task gets."""
+    asked = {name: pod_requests(role.pod) for name, role in job.roles.items()}
     without_gpus = [name for name in asked if not asked[name].get(GPU)]
-    tasks_without = sum(job.roles[name]["replicas"] for name in without_gpus)
-    tasks_with = sum(role["replicas"] for role in job.roles.values()) - tasks_without
+    tasks_without = sum(job.roles[name].replicas for name in without_gpus)
+    tasks_with = sum(role.replicas for role in job.roles.values()) - tasks_without
     found: dict[str, dict[str, str]] = {}
     for name, role in job.roles.items():
-        skus = [role["sku"]] if role.get("sku") else rates_by_sku if job.spec["priority"] < 0 else owned_skus
+        skus = [role.sku] if role.sku else rates_by_sku if job.spec.priority < 0 else owned_skus
         choices = [rates_by_sku[sku] for sku in skus if sku in rates_by_sku]
-        for resource in role.get("share", []) if choices and name not in without_gpus else ():
-            own = float(container_requests(main_container(role)).get(resource, 0))
+        for resource in role.share if choices and name not in without_gpus else ():
+            own = float(container_requests(role.main).get(resource, 0))
             whole = float(asked[name][GPU]) * min(rate[resource] for rate in choices)
             # The task's sidecars, and the job's own tasks without GPUs, must still fit beside it.
             largest = max((float(asked[other].get(resource, 0)) for other in without_gpus), default=0)

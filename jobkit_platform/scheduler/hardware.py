@@ -35,14 +35,14 @@ class Hardware:
         self._owned_skus: dict[str, dict[str, int]] = {}
 
     def shares(self, job: Job) -> dict[str, dict[str, str]]:
-        if not any("share" in role for role in job.spec["roles"]):
+        if not any(role.share for role in job.spec.roles):
             return {}
         if self._rates_epoch is None:
             self._work_out_rates()
-        return gpu_shares.shares(job, self._rates, self._owned_skus.get(job.spec["virtualCluster"], {}))
+        return gpu_shares.shares(job, self._rates, self._owned_skus.get(job.spec.virtual_cluster, {}))
 
     def shares_changed(self) -> bool:
-        """Whether waiting jobs would now get other shares than at the last call."""
+        """Say whether waiting jobs would now get other shares than at the last call."""
         if self._rates_epoch in (None, self._queue.feasibility.epoch):
             return False
         before = self._rates, self._owned_skus
@@ -59,7 +59,7 @@ class Hardware:
         return self._shapes.why_never(job)
 
     def set_node(self, name: str, node: Json | None) -> bool:
-        """Returns whether that matters to placement."""
+        """Return whether that matters to placement."""
         conditions = (node or {}).get("status", {}).get("conditions", [])
         silence = next((c for c in conditions if c["type"] == "Ready" and c["status"] != "True"), None)
         if node and silence:
@@ -99,7 +99,7 @@ class Hardware:
         self._configured, self._outdated = layout, True
 
     def apply(self) -> None:
-        """Once for a whole batch of changes, as it takes a look at every node and job."""
+        """Call this once for a whole batch of changes, as it takes a look at every node and job."""
         if self._outdated:
             self._outdated, self._shapes = False, None
             layout = self._configured or Layout.undivided(self.machines[name] for name in sorted(self.machines))

@@ -18,7 +18,7 @@ from typing import Any
 
 from jobkit.errors import JobkitError, NotFound
 from jobkit.model import SYSTEM_NAMESPACE, Json
-from jobkit_platform.common.kube import Api
+from jobkit_platform.common.kube import AsyncApi
 
 log = logging.getLogger(__name__)
 # For the startup probe: this process has reached the lease, as leader or as stand-by.
@@ -30,10 +30,10 @@ RENEW_SECONDS, RETRY_SECONDS, REQUEST_SECONDS = 2, 0.5, 3
 
 
 class Election:
-    def __init__(self, api: Api, identity: str) -> None:
+    def __init__(self, api: AsyncApi, identity: str) -> None:
         self._api, self._identity = api, identity
         # With connections of its own, so that a busy scheduler does not starve it.
-        self._lease_api = Api(api.configuration)
+        self._lease_api = AsyncApi(api.credentials)
         self._seen: Json = {}
         self._seen_at = 0.0
         api.writes_until = 0
@@ -97,7 +97,7 @@ class Election:
         self._api.writes_until = 0
         with suppress(JobkitError, TimeoutError):
             async with asyncio.timeout(REQUEST_SECONDS):
-                await self._api.settled()
+                await self._api.wait_for_updates()
                 lease = await self._lease_api.call("GET", f"{LEASES}/{NAME}")
                 if lease["spec"].get("holderIdentity") == self._identity:
                     await self._lease_api.call("PUT", f"{LEASES}/{NAME}", lease | {"spec": {}})
@@ -111,7 +111,7 @@ async def _work_or_die(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         os._exit(1)
 
 
-async def lead(api: Api, identity: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+async def lead(api: AsyncApi, identity: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """Until SIGTERM."""
     election = Election(api, identity)
     running = asyncio.create_task(election.run(work))

@@ -8,39 +8,35 @@ from functools import cache, partial
 
 from jobkit.errors import Conflict, Forbidden, InvalidJob, NotFound, Unavailable
 from jobkit.model import UID_LABEL, Json
-from jobkit.model.job import Job, task_name
+from jobkit.model.job import Job
 from jobkit.model.quantities import seconds
-from jobkit.model.status import Phase
+from jobkit.model.status import Phase, TaskState, TaskStatus
 from jobkit_platform.common import devices
 from jobkit_platform.common.config import Config
 from jobkit_platform.common.image_access import PulledImages
-from jobkit_platform.common.kube import Api
+from jobkit_platform.common.kube import AsyncApi
+from jobkit_platform.common.pods import KILL_GRACE_SECONDS
 from jobkit_platform.scheduler import manifests
 from jobkit_platform.scheduler.cluster import Cluster
-from jobkit_platform.scheduler.lifecycle import demands, grace
-from jobkit_platform.scheduler.lifecycle.tasks import State, pod_name
-from jobkit_platform.scheduler.lifecycle.verdict import halt_grace
+from jobkit_platform.scheduler.lifecycle import grace
+from jobkit_platform.scheduler.lifecycle.pod_names import live_tasks
 
-KILL_GRACE_SECONDS = 2
 # `kubectl apply` may create a job before the ConfigMap or the Secret that its envFrom names.
 SOURCE_SECONDS, SOURCE_RETRY_SECONDS = 60, 1
-# For each job, at once and in one turn, so that a huge job shares the API server with the others.
+# These bound a job's requests, at once and in one reconcile, so that a huge job shares the API server with others.
 MAX_REQUESTS, MAX_CREATIONS = 16, 256
 # Refusals that are not the job's fault: a new namespace has no account yet, or our own rights are amiss.
 NOT_FOR_THE_JOB = ("error looking up service account", 'cannot create resource "pods"', "cannot get resource")
 MALFORMED = (TypeError, KeyError, ValueError, AttributeError, IndexError)
 
 
-def live_tasks(job: Job) -> dict[str, Json]:
-    """By pod name."""
-    return {pod_name(job, job.status["attempt"], task): task for task in demands.live(job.status)}
-
-
 def _grace(job: Job | None) -> int:
-    if job is None or job.spec["kill"]:
+    if job is None or job.spec.kill:
         return KILL_GRACE_SECONDS
-    stopping = job.status.get("stopping")
-    return max(1, halt_grace(job.spec, stopping) if stopping else grace.of_one_task(job.spec, job.status))
+    stopping = job.status.stopping
+    return max(
+        1, grace.capped(job.spec, stopping.grace_seconds) if stopping else grace.of_one_task(job.spec, job.status)
+    )
 
 
 async def _all(steps: list[Callable[[], Awaitable[None]]]) -> None:
@@ -57,7 +53,7 @@ async def _all(steps: list[Callable[[], Awaitable[None]]]) -> None:
 
 
 class PodControl:
-    def __init__(self, api: Api, cluster: Cluster, config: Config, pulled: PulledImages) -> None:
+    def __init__(self, api: AsyncApi, cluster: Cluster, config: Config, pulled: PulledImages) -> None:
         self._api, self._cluster, self._config, self._pulled = api, cluster, config, pulled
         # Job uid -> pod name -> the API server's reason.
         self.refusals: dict[str, dict[str, str]] = {}
@@ -69,20 +65,19 @@ class PodControl:
 
     async def confirm_absences(self, job: Job) -> None:
         """A pod that the watch has not shown yet must not be taken for gone."""
-        pods, stopping = self._cluster.pods_of[job.uid], job.spec["suspend"] or job.spec["kill"]
+        pods, stopping = self._cluster.pods_of[job.uid], job.spec.suspend or job.spec.kill or job.status.stopping
         doubtful = (task for name, task in live_tasks(job).items() if name not in pods)
-        stopping |= "stopping" in job.status
-        if any(stopping or task["state"] == State.RUNNING or task.get("retiring") for task in doubtful):
+        if any(stopping or task.state == TaskState.RUNNING or task.retiring for task in doubtful):
             path = f"/api/v1/namespaces/{job.namespace}/pods"
             for pod in (await self._api.call("GET", path, labelSelector=job.pod_selector))["items"]:
-                self._cluster.pod_mirror.remember(pod)
+                self._cluster.pod_informer.remember(pod)
 
     async def remove_unwanted(self, uid: str, job: Job | None, lost_nodes: frozenset[str]) -> None:
         live = live_tasks(job) if job else {}
-        stopping = job is None or "stopping" in job.status
+        stopping = job is None or job.status.stopping
         steps: list[Callable[[], Awaitable[None]]] = []
         for name, pod in list(self._cluster.pods_of[uid].items()):
-            if stopping or name not in live or live[name].get("retiring"):
+            if stopping or name not in live or live[name].retiring:
                 # A silent node will never confirm that its pod has stopped. The task's lease covers that.
                 lost = pod["spec"].get("nodeName") in lost_nodes and name not in live
                 steps.append(partial(self._remove, pod, 0 if lost else _grace(job), recorded=name not in live))
@@ -94,14 +89,14 @@ class PodControl:
         with suppress(NotFound):
             if grace < metadata.get("deletionGracePeriodSeconds", float("inf")):
                 pod = await self._api.call("DELETE", path, {"gracePeriodSeconds": grace})
-                self._cluster.pod_mirror.remember(pod)
+                self._cluster.pod_informer.remember(pod)
             if recorded and manifests.FINALIZER in (finalizers := pod["metadata"].get("finalizers", [])):
                 rest = [finalizer for finalizer in finalizers if finalizer != manifests.FINALIZER]
                 await self._api.call("PATCH", path, {"metadata": {"finalizers": rest}})
 
     async def create_missing(self, job: Job) -> float | None:
-        """Returns when to come back, if something is left."""
-        if job.phase not in (Phase.STARTING, Phase.RUNNING) or "stopping" in job.status:
+        """Return when to come back, if something is left."""
+        if job.phase not in (Phase.STARTING, Phase.RUNNING) or job.status.stopping:
             return None
         pods, now = self._cluster.pods_of[job.uid], time.time()
         live = live_tasks(job)
@@ -110,12 +105,9 @@ class PodControl:
         missing = {
             name: task
             for name, task in live.items()
-            if name not in pods
-            and task["state"] == State.PENDING
-            and task_name(task) not in leaving
-            and not task.get("retiring")
+            if name not in pods and task.state == TaskState.PENDING and task.name not in leaving and not task.retiring
         }
-        times = {name: seconds(task["notBefore"]) if "notBefore" in task else now for name, task in missing.items()}
+        times = {name: seconds(task.not_before) if task.not_before else now for name, task in missing.items()}
         due = [name for name in missing if times[name] <= now][:MAX_CREATIONS]
         read = self._reader(job.namespace)
         steps = [partial(self._create_pod, job, name, missing[name], read) for name in due]
@@ -133,7 +125,7 @@ class PodControl:
 
         return read
 
-    async def _create_pod(self, job: Job, name: str, task: Json, read: devices.Reader) -> None:
+    async def _create_pod(self, job: Job, name: str, task: TaskStatus, read: devices.Reader) -> None:
         path = f"/api/v1/namespaces/{job.namespace}/pods"
         try:
             pod = manifests.pod(job, task, self._config)
@@ -141,7 +133,7 @@ class PodControl:
             await devices.expand_env_from(pod["spec"], read)
             pod = await self._api.call("POST", path, pod)
         except devices.MissingSource as error:
-            if time.time() > seconds(task["placedAt"]) + SOURCE_SECONDS:
+            if time.time() > seconds(task.placed_at) + SOURCE_SECONDS:
                 self.refusals.setdefault(job.uid, {})[name] = str(error)
             return
         except Conflict:
@@ -152,7 +144,7 @@ class PodControl:
             problem = f"its template is malformed ({error!r})" if isinstance(error, MALFORMED) else str(error)
             self.refusals.setdefault(job.uid, {})[name] = problem
             return
-        self._cluster.pod_mirror.remember(pod)
+        self._cluster.pod_informer.remember(pod)
 
     async def _create_service(self, job: Job) -> None:
         if job.uid in self._with_service:
@@ -167,7 +159,7 @@ class PodControl:
                 if UID_LABEL in labels:
                     await self._api.call("DELETE", f"{path}/{job.name}")
                 raise
-        for path, resource in manifests.route(job).items() if "serving" in job.spec else ():
+        for path, resource in manifests.route(job).items() if job.spec.serving else ():
             with suppress(Conflict):
                 await self._api.call("POST", path, resource)
         self._with_service.add(job.uid)

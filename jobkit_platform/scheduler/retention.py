@@ -14,14 +14,14 @@ from jobkit.model import FILE_SERVICE, TOKEN_HEADER, Json, elastic, jobs_path
 from jobkit.model.job import Job
 from jobkit.model.quantities import seconds
 from jobkit.model.status import Phase
-from jobkit_platform.common.kube import Api
+from jobkit.model.volume import JOB_FOLDER_PATTERN
+from jobkit_platform.common.kube import AsyncApi
 
 log = logging.getLogger(__name__)
 MIN_PAUSE_SECONDS, MAX_PAUSE_SECONDS, SWEEP_SECONDS = 2, 3600, 600
-JOB_FOLDER = re.compile(r"jobs/[a-z0-9-]+-[0-9a-f]{8}")
 
 
-async def enforce(api: Api, keep_seconds: dict[str, float]) -> None:
+async def enforce(api: AsyncApi, keep_seconds: dict[str, float]) -> None:
     keep = {what: length for what, length in keep_seconds.items() if what != "jobs"}
     while keep:
         try:
@@ -32,12 +32,12 @@ async def enforce(api: Api, keep_seconds: dict[str, float]) -> None:
         await asyncio.sleep(min(max(min(keep.values()) / 4, MIN_PAUSE_SECONDS), MAX_PAUSE_SECONDS))
 
 
-async def _sweep(api: Api, namespace: str, keep: dict[str, float]) -> None:
+async def _sweep(api: AsyncApi, namespace: str, keep: dict[str, float]) -> None:
     home = f"/api/v1/namespaces/{namespace}"
     try:
         secret = await api.call("GET", f"{home}/secrets/{FILE_SERVICE}")
         headers = {TOKEN_HEADER: base64.b64decode(secret["data"]["token"]).decode()}
-        # Read afresh, as a mirror may lag behind a job that has just been resumed.
+        # Read afresh, as an informer may lag behind a job that has just been resumed.
         found = (await api.call("GET", jobs_path(namespace)))["items"]
         with suppress(NotFound):
             found += (await api.call("GET", elastic.jobs_path(namespace)))["items"]
@@ -50,25 +50,24 @@ async def _sweep(api: Api, namespace: str, keep: dict[str, float]) -> None:
 
 
 def needs(jobs: list[Job], now: float) -> Json:
-    """For how long each job's folder has been out of use, and the uploads that jobs still name."""
+    """Return for how long each job's folder has been out of use, and the uploads that jobs still name."""
     ages = {job.folder: _age(job, now) for job in jobs}
     by_name = {job.name: job for job in jobs}
     # A Failed job can be resumed, so what it needs is kept for as long as its own files are.
     for job in (job for job in jobs if not job.finished or job.phase == Phase.FAILED):
-        before = [by_name[name] for name in job.spec.get("after", []) if name in by_name]
-        # Such as the output of a step before it, a model that it serves, or curves that it shows.
-        named = JOB_FOLDER.findall(json.dumps([job.resource, *(each.status.get("inputs") for each in before)]))
+        before = [by_name[name] for name in job.spec.after if name in by_name]
+        # These are folders such as the output of a step before it, a model that it serves, or curves that it shows.
+        named = re.findall(JOB_FOLDER_PATTERN, json.dumps([job.resource, *(each.status.inputs for each in before)]))
         for folder in (*named, *(each.folder for each in before)):
             ages[folder] = min(ages.get(folder, math.inf), _age(job, now))
     return {"ages": ages, "code": sorted({checksum for job in jobs for checksum in _listings(job)})}
 
 
 def _listings(job: Job) -> list[str]:
-    named = [job.spec[field] for field in ("code", "mendedCode", "weights") if field in job.spec]
-    return [*named, *job.spec.get("packages", {}).values()]
+    return list(filter(None, (job.spec.code, job.spec.mended_code, job.spec.weights, *job.spec.packages.values())))
 
 
 def _age(job: Job, now: float) -> float:
-    last_attempt = job.status.get("attempts", [{}])[-1]  # an elastic job has only that
-    ended = job.status.get("finishedAt") or last_attempt.get("endedAt")
+    last = job.status.last_attempt
+    ended = job.status.finished_at or (last and last.ended_at)  # An elastic job has only the second.
     return now - seconds(ended) if job.finished and ended else 0

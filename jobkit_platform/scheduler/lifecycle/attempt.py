@@ -5,27 +5,28 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from jobkit.model import Json
 from jobkit.model.advice import BY_CAUSE
-from jobkit.model.job import Job, gpus_per_task, task_name
+from jobkit.model.job import Job
 from jobkit.model.quantities import seconds, timestamp
-from jobkit.model.status import Phase
-from jobkit_platform.scheduler.lifecycle import limits, saves, verdict
-from jobkit_platform.scheduler.lifecycle.rollout import Rollout
-from jobkit_platform.scheduler.lifecycle.tasks import (
+from jobkit.model.spec import RoleSpec
+from jobkit.model.status import LIVE, AttemptStatus, JobStatus, Phase, Stopping, TaskState, TaskStatus
+from jobkit_platform.common.pod_state import (
     INITIALIZING,
     KILLED_BEFORE,
-    LIVE,
     OUTAGES,
     REGISTRY_AWAY,
     SUPERSEDED,
     TURNED_AWAY,
-    Sighting,
-    State,
+    Observation,
     main_status,
-    pod_name,
-    sight,
+    observe,
 )
+from jobkit_platform.scheduler.lifecycle import grace, limits, saves, verdict
+from jobkit_platform.scheduler.lifecycle.pod_names import pod_name
+from jobkit_platform.scheduler.lifecycle.rollout import Rollout
 from jobkit_platform.scheduler.placement.pool import Placement
 
 MAX_ATTEMPTS_KEPT = 50
@@ -44,7 +45,7 @@ NO_ANSWER = re.compile(
 
 @dataclass(frozen=True)
 class Facts:
-    """All that the next status depends on, beside the job itself."""
+    """It holds all that the next status depends on, beside the job itself."""
 
     now: float
     pods: dict[str, Json] = field(default_factory=dict)
@@ -57,39 +58,36 @@ class Facts:
 
 
 class Attempt:
-    """Edits `status` in place."""
+    """It edits `status` in place."""
 
-    def __init__(self, job: Job, status: Json, facts: Facts) -> None:
+    def __init__(self, job: Job, status: JobStatus, facts: Facts) -> None:
         self._job, self._status, self._facts = job, status, facts
         self._roles = job.roles
-        self._rollout = Rollout(job, status) if "serving" in job.spec else None
-        # Times at which the status changes with no event.
+        self._rollout = Rollout(job.spec.roles[0].name, job.spec.serving, status) if job.spec.serving else None
+        # These are the times at which the status changes with no event.
         self.deadlines: list[float] = []
         self._restarts_left = math.inf
 
     @property
-    def tasks(self) -> list[Json]:
-        tasks: list[Json] = self._status["tasks"]
-        return tasks
+    def tasks(self) -> list[TaskStatus]:
+        return self._status.tasks
 
     @property
-    def record(self) -> Json:
-        record: Json = self._status["attempts"][-1]
-        return record
+    def record(self) -> AttemptStatus:
+        return self._status.attempts[-1]
 
     def open(self) -> None:
         status = self._status
-        status["attempt"] += 1
-        record = {"number": status["attempt"], "startedAt": timestamp(self._facts.now)}
-        if "timeLimitSeconds" in self._job.spec:
-            record["promisedGraceSeconds"] = self._job.spec["haltGraceSeconds"]
-        status["attempts"] = [*status.get("attempts", []), record][-MAX_ATTEMPTS_KEPT:]
-        status["tasks"] = [
-            {"role": name, "index": index, "state": State.WAITING}
+        status.attempt += 1
+        record = AttemptStatus(status.attempt, timestamp(self._facts.now))
+        grace.keep_promise(self._job.spec, record)
+        status.attempts = [*status.attempts, record][-MAX_ATTEMPTS_KEPT:]
+        status.tasks = [
+            TaskStatus(name, index, TaskState.WAITING)
             for name, role in self._roles.items()
-            for index in range(role["replicas"])
+            for index in range(role.replicas)
         ]
-        status.pop("warnings", None)
+        status.warnings = []
         if self._rollout:
             self._rollout.open()
 
@@ -97,229 +95,219 @@ class Attempt:
         nodes = {role: iter(names) for role, names in placement.items()}
         kept = []
         for task in self.tasks:
-            if task["state"] == State.WAITING and task["role"] in nodes:
-                if node := next(nodes[task["role"]], None):
-                    task.update(state=State.PENDING, node=node, placedAt=timestamp(self._facts.now))
-                elif self._roles[task["role"]]["gang"]:
+            if task.state == TaskState.WAITING and task.role in nodes:
+                if node := next(nodes[task.role], None):
+                    task.state, task.node, task.placed_at = TaskState.PENDING, node, timestamp(self._facts.now)
+                elif self._roles[task.role].gang:
                     continue  # the role runs at a size between its bounds
             kept.append(task)
-        self._status["tasks"] = kept
+        self._status.tasks = kept
 
     def observe(self) -> None:
         for task in self.tasks:
-            if task["state"] in LIVE:
-                self._apply(task, self._sight(task))
-        if not self._status.get("stopping") and "succeededAt" not in self.record:
+            if task.state in LIVE:
+                self._apply(task, self._observe_task(task))
+        if not self._status.stopping and not self.record.succeeded_at:
             if self._rollout:
                 self._rollout.advance()
-            failures = sum(task.get("failures", 0) for task in self.tasks)
-            self._restarts_left = self._job.spec.get("maxTotalRestarts", math.inf) - failures
-            for task in self.tasks:
-                self._restart_if_due(task)
+            failures = sum(task.failures for task in self.tasks)
+            most = self._job.spec.max_total_restarts
+            self._restarts_left = math.inf if most is None else most - failures
+            for place, task in enumerate(self.tasks):
+                self.tasks[place] = self._restarted_if_due(task)
         limits.trim(self.tasks)
 
-    def _sight(self, task: Json) -> Sighting:
-        name = pod_name(self._job, self._status["attempt"], task)
+    def _observe_task(self, task: TaskStatus) -> Observation:
+        name = pod_name(self._job, self._status.attempt, task)
         pod = self._facts.pods.get(name)
-        sighting = sight(pod) if pod else Sighting(State.PENDING)
-        if sighting.state not in LIVE:
-            return sighting
-        if task["node"] in self._facts.lost_nodes:
-            return Sighting(State.LOST, message=f"its host {task['node']} stopped answering")
+        seen = observe(pod) if pod else Observation(TaskState.PENDING)
+        if seen.state not in LIVE:
+            return seen
+        if task.node in self._facts.lost_nodes:
+            return Observation(TaskState.LOST, message=f"its host {task.node} stopped answering")
         if pod:
             self._pin_image(task, pod)
-        elif task["state"] == State.RUNNING:
-            return Sighting(State.LOST, message="its pod was removed by force")
-        elif self._status.get("stopping") or task.get("retiring"):
-            return Sighting(State.STOPPED)
+        elif task.state == TaskState.RUNNING:
+            return Observation(TaskState.LOST, message="its pod was removed by force")
+        elif self._status.stopping or task.retiring:
+            return Observation(TaskState.STOPPED)
         elif name in self._facts.refusals:
-            return Sighting(State.FAILED, "InvalidTemplate", f"was refused: {self._facts.refusals[name]}")
-        return self._give_up_if_stuck(task, sighting)
+            return Observation(TaskState.FAILED, "InvalidTemplate", f"was refused: {self._facts.refusals[name]}")
+        return self._give_up_if_stuck(task, seen)
 
-    def _give_up_if_stuck(self, task: Json, sighting: Sighting) -> Sighting:
+    def _give_up_if_stuck(self, task: TaskStatus, seen: Observation) -> Observation:
         """A task that cannot start must not hold its gang's hardware for ever."""
-        if sighting.state != State.PENDING or sighting.reason == INITIALIZING or self._status.get("stopping"):
-            return sighting
+        if seen.state != TaskState.PENDING or seen.reason == INITIALIZING or self._status.stopping:
+            return seen
         # The time that its init containers took, or a long pull before its first error, is not held against it.
-        if task.get("reason") == INITIALIZING or (sighting.reason == "ImagePull" and "stuckSince" not in task):
-            task["stuckSince"] = timestamp(self._facts.now)
+        if task.reason == INITIALIZING or (seen.reason == "ImagePull" and not task.stuck_since):
+            task.stuck_since = timestamp(self._facts.now)
         patience = self._facts.start_timeout
-        ending = Sighting(State.FAILED, sighting.reason, f"could not start: {sighting.message}")
-        if sighting.reason == "Unschedulable":  # its node was cordoned or filled after the placement
-            patience, ending = UNSCHEDULABLE_SECONDS, Sighting(State.STOPPED, TURNED_AWAY, sighting.message)
-        elif sighting.reason == "ImagePull" and any(text in sighting.message for text in NO_SUCH_IMAGE):
+        ending = Observation(TaskState.FAILED, seen.reason, f"could not start: {seen.message}")
+        if seen.reason == "Unschedulable":  # its node was cordoned or filled after the placement
+            patience, ending = UNSCHEDULABLE_SECONDS, Observation(TaskState.STOPPED, TURNED_AWAY, seen.message)
+        elif seen.reason == "ImagePull" and any(text in seen.message for text in NO_SUCH_IMAGE):
             patience = 0
-        elif sighting.reason == "ImagePull" and NO_ANSWER.search(sighting.message) and self._is_pinned(task):
-            ending = Sighting(State.STOPPED, REGISTRY_AWAY, f"its registry does not answer: {sighting.message}")
-        elif not sighting.reason:
+        elif seen.reason == "ImagePull" and NO_ANSWER.search(seen.message) and self._is_pinned(task):
+            ending = Observation(TaskState.STOPPED, REGISTRY_AWAY, f"its registry does not answer: {seen.message}")
+        elif not seen.reason:
             patience *= SLOW_PULL_FACTOR
-            message = f"was not started by {task['node']} in {patience:g} s; see `kubectl get events`"
-            ending = Sighting(State.FAILED, "StartTimeout", message)
-        deadline = seconds(task.get("stuckSince") or task["placedAt"]) + patience
+            message = f"was not started by {task.node} in {patience:g} s; see `kubectl get events`"
+            ending = Observation(TaskState.FAILED, "StartTimeout", message)
+        deadline = seconds(task.stuck_since or task.placed_at) + patience
         if self._facts.now >= deadline:
             return ending
         self.deadlines.append(deadline)
-        return sighting
+        return seen
 
-    def _is_pinned(self, task: Json) -> bool:
-        return "@" in self._status["images"][task["role"]]["image"]
+    def _is_pinned(self, task: TaskStatus) -> bool:
+        return "@" in self._status.images[task.role].image
 
-    def _pin_image(self, task: Json, pod: Json) -> None:
+    def _pin_image(self, task: TaskStatus, pod: Json) -> None:
         """An image that was not looked up in its registry is pinned to what the first node pulled."""
         pulled = main_status(pod).get("imageID", "")
-        image = self._status["images"][task["role"]]
-        if "@" not in image["image"] and "@" in pulled and "/import-" not in pulled:
-            image["image"] = pulled.removeprefix("docker-pullable://")
+        image = self._status.images[task.role]
+        if "@" not in image.image and "@" in pulled and "/import-" not in pulled:
+            image.image = pulled.removeprefix("docker-pullable://")
 
-    def _apply(self, task: Json, sighting: Sighting) -> None:
-        report = sighting.report or {}
-        details = {
-            "reason": sighting.reason,
-            "message": sighting.message[:MAX_MESSAGE].rstrip("."),
-            "exitCode": sighting.exit_code,
-        }
-        task["state"] = sighting.state
-        if sighting.state != State.PENDING:
-            task.pop("stuckSince", None)
-        if self._rollout:
-            task["ready"] = sighting.ready
-        for key, value in details.items():
-            task.pop(key, None)
-            if value not in ("", None):
-                task[key] = value
-        if sighting.state in LIVE:
+    def _apply(self, task: TaskStatus, seen: Observation) -> None:
+        report, status = seen.report or {}, self._status
+        task.state, task.reason, task.exit_code = seen.state, seen.reason, seen.exit_code
+        task.message, task.ready = seen.message[:MAX_MESSAGE].rstrip("."), seen.ready and bool(self._rollout)
+        if seen.state != TaskState.PENDING:
+            task.stuck_since = ""
+        if seen.state in LIVE:
             return
-        task["endedAt"] = timestamp(self._facts.now)
-        held = max(0, int(self._facts.now - seconds(task["placedAt"])))
-        self._status["gpuSeconds"] += held * gpus_per_task(self._roles[task["role"]])
-        if sighting.state == State.FAILED:
-            task["lastLines"] = report.get("lastLines", "")
-            task |= {"cause": report["cause"]} if report.get("cause") in BY_CAUSE else {}
-        if sighting.state == State.LOST and self._status["attempt"] not in self._status.get("lostAttempts", []):
-            self._status.setdefault("lostAttempts", []).append(self._status["attempt"])
-        self.record.update({flag: True for flag in ("ran", "graceExpired") if report.get(flag)})
+        task.ended_at = timestamp(self._facts.now)
+        status.gpu_seconds += max(0, int(self._facts.now - seconds(task.placed_at))) * self._roles[task.role].gpus
+        if seen.state == TaskState.FAILED:
+            task.last_lines = report.get("lastLines", "")
+            task.cause = report["cause"] if report.get("cause") in BY_CAUSE else ""
+        if seen.state == TaskState.LOST and status.attempt not in status.lost_attempts:
+            status.lost_attempts.append(status.attempt)
+        self.record.ran |= report.get("ran", False)
+        self.record.grace_expired |= report.get("graceExpired", False)
         saves.note(self.record, task, report, self._facts.now)
 
-    def _restart_if_due(self, task: Json) -> None:
-        role, now = self._roles[task["role"]], self._facts.now
-        fresh: Json
-        if task["state"] in (State.STOPPED, State.LOST) and not role["gang"]:
+    def _restarted_if_due(self, task: TaskStatus) -> TaskStatus:
+        """Return the task that takes an ended one's place, or else the task itself."""
+        if task.state in LIVE:
+            return task
+        role, now = self._roles[task.role], self._facts.now
+        fresh = TaskStatus(task.role, task.index, TaskState.WAITING, failures=task.failures + 1, release=task.release)
+        if task.state in (TaskState.STOPPED, TaskState.LOST) and not role.gang:
             if self._ends_the_attempt(task):
-                return
-            fresh = {"state": State.WAITING, "failures": task.get("failures", 0)}
+                return task
+            fresh.failures = task.failures
         elif self._may_restart(task, role):
-            failures = task.get("failures", 0) + 1
-            fresh = {"state": State.PENDING, "failures": failures, "node": task["node"], "placedAt": timestamp(now)}
-        elif task["state"] == State.FAILED and self._rollout and self._rollout.has_worked:
-            # One replica that cannot start must not take down those that serve.
-            fresh = {"state": State.WAITING, "failures": task.get("failures", 0) + 1}
-        else:
-            return
-        self._restarts_left -= fresh["failures"] - task.get("failures", 0)
-        restarts = task.get("restarts", 0)
-        delay = min(2 ** min(restarts, 8) - 1, MAX_RESTART_DELAY)
-        fresh |= {"role": task["role"], "index": task["index"], "restarts": restarts + 1}
-        fresh |= {"release": task["release"]} if self._rollout else {}
-        task.clear()
-        task.update(fresh, notBefore=timestamp(now + delay))
+            fresh.state, fresh.node, fresh.placed_at = TaskState.PENDING, task.node, timestamp(now)
+        # A replica that cannot start is placed again, so that it does not take down those that serve.
+        elif not (task.state == TaskState.FAILED and self._rollout and self._rollout.has_worked):
+            return task
+        self._restarts_left -= fresh.failures - task.failures
+        fresh.restarts = task.restarts + 1
+        fresh.not_before = timestamp(now + min(2 ** min(task.restarts, 8) - 1, MAX_RESTART_DELAY))
+        return fresh
 
-    def _ends_the_attempt(self, stopped: Json) -> bool:
+    def _ends_the_attempt(self, stopped: TaskStatus) -> bool:
         """A task outside a gang is placed again by itself, unless only a new attempt can help, or none would lose."""
-        if stopped.get("reason") == TURNED_AWAY and self._rollout and self._rollout.has_worked:
+        if stopped.reason == TURNED_AWAY and self._rollout and self._rollout.has_worked:
             return False  # a server that has worked never gives up
-        if stopped.get("reason") in (TURNED_AWAY, *OUTAGES):
-            return not any(task["state"] in (State.RUNNING, State.SUCCEEDED) for task in self.tasks)
-        return stopped.get("reason") in (SUPERSEDED, KILLED_BEFORE)
+        if stopped.reason in (TURNED_AWAY, *OUTAGES):
+            return not any(task.state in (TaskState.RUNNING, TaskState.SUCCEEDED) for task in self.tasks)
+        return stopped.reason in (SUPERSEDED, KILLED_BEFORE)
 
-    def _may_restart(self, task: Json, role: Json) -> bool:
+    def _may_restart(self, task: TaskStatus, role: RoleSpec) -> bool:
         restarted = {
-            "OnSignal": [State.FAILED] if task.get("exitCode", 0) >= FIRST_SIGNAL_CODE else [],
-            "OnFailure": [State.FAILED],
-            "Always": [State.FAILED, State.SUCCEEDED],
+            "OnSignal": [TaskState.FAILED] if (task.exit_code or 0) >= FIRST_SIGNAL_CODE else [],
+            "OnFailure": [TaskState.FAILED],
+            "Always": [TaskState.FAILED, TaskState.SUCCEEDED],
         }
         return (
-            task["state"] in restarted.get(role["restartPolicy"], [])
+            task.state in restarted.get(role.restart_policy, [])
             and (not self._rollout or self._rollout.has_worked)
             and self._restarts_left > 0
-            and task.get("reason") not in ("InvalidTemplate", "ImagePull")
-            and task.get("failures", 0) < role.get("maxRestarts", float("inf"))
+            and task.reason not in ("InvalidTemplate", "ImagePull")
+            and (role.max_restarts is None or task.failures < role.max_restarts)
         )
 
-    def reason_to_stop(self) -> Json | None:
+    def reason_to_stop(self) -> Stopping | None:
         job, spec = self._job, self._job.spec
         if finished := verdict.success(job, self.tasks):
             return None if self._lingers() else finished
-        if spec["kill"]:
-            return KILLED
+        if spec.kill:
+            return verdict.KILLED
         # An interruption comes first: the peers of an interrupted task fail through no fault of their own.
         interrupted = verdict.interruption(self.tasks) or self._pod_being_removed()
         if not interrupted and (failed := verdict.failure(job, self.tasks)):
             return failed
-        if spec["suspend"]:
-            return HALTED
+        if spec.suspend:
+            return verdict.HALTED
         return interrupted or self._over_time_limit()
 
     def _lingers(self) -> bool:
         """Once success is certain, the other awaited tasks may have some time to end by themselves."""
         spec = self._job.spec
-        at_work = any(task["state"] == State.RUNNING and self._roles[task["role"]]["awaited"] for task in self.tasks)
-        if not spec.get("lingerSeconds") or not at_work or spec["suspend"] or spec["kill"]:
+        at_work = any(task.state == TaskState.RUNNING and self._roles[task.role].awaited for task in self.tasks)
+        if not spec.linger_seconds or not at_work or spec.suspend or spec.kill:
             return False
-        deadline = seconds(self.record.setdefault("succeededAt", timestamp(self._facts.now))) + spec["lingerSeconds"]
+        self.record.succeeded_at = self.record.succeeded_at or timestamp(self._facts.now)
+        deadline = seconds(self.record.succeeded_at) + spec.linger_seconds
         if self._facts.now >= deadline:
             return False
         self.deadlines.append(deadline)
         return True
 
-    def _pod_being_removed(self) -> Json | None:
+    def _pod_being_removed(self) -> Stopping | None:
         """The rest of a gang must hear of a drain at once, to save together with the evicted task."""
         for task in self.tasks:
-            pod = self._facts.pods.get(pod_name(self._job, self._status["attempt"], task))
-            in_gang = task["state"] in LIVE and self._roles[task["role"]]["gang"]
+            pod = self._facts.pods.get(pod_name(self._job, self._status.attempt, task))
+            in_gang = task.state in LIVE and self._roles[task.role].gang
             if pod and in_gang and "deletionTimestamp" in pod["metadata"]:
-                return verdict.interruption([{**task, "state": State.STOPPED, "message": ""}])
+                return verdict.interruption([replace(task, state=TaskState.STOPPED, message="")])
         return None
 
-    def _over_time_limit(self) -> Json | None:
-        if limit := self._job.spec.get("timeLimitSeconds"):
-            if self._facts.now >= self._time_is_up():
-                return verdict.stop(Phase.FAILED, "TimeLimit", f"The job used up its time limit of {limit} s.")
-            self.deadlines.append(self._time_is_up())
-        return None
+    def _over_time_limit(self) -> Stopping | None:
+        if not self.time_is_up():
+            return None
+        message = f"The job used up its time limit of {self._job.spec.time_limit_seconds} s."
+        return Stopping(Phase.FAILED, "TimeLimit", message)
 
-    def _time_is_up(self) -> float:
-        return float(
-            seconds(self.record["startedAt"]) + self._job.spec["timeLimitSeconds"] - self._status["runSeconds"]
-        )
+    def time_is_up(self) -> bool:
+        """Say whether the time limit is reached. If it lies ahead, it becomes a deadline."""
+        end = self._end_of_time_limit()
+        if end and self._facts.now < end:
+            self.deadlines.append(end)
+        return end is not None and self._facts.now >= end
 
-    def grace_cap(self) -> Json:
-        """For status.stopping. The job may have passed others on the promise of its limit and its grace time."""
-        if "promisedGraceSeconds" not in self.record or "timeLimitSeconds" not in self._job.spec:
-            return {}
-        most = self.record["promisedGraceSeconds"] + max(0, int(self._time_is_up() - self._facts.now))
-        return {"graceSeconds": most} if most < self._job.spec["haltGraceSeconds"] else {}
+    def _end_of_time_limit(self) -> float | None:
+        limit = self._job.spec.time_limit_seconds
+        return seconds(self.record.started_at) + limit - self._status.run_seconds if limit else None
+
+    def longest_grace(self) -> int | None:
+        """The job may have passed others on the promise of its time limit and its grace time, which then binds it."""
+        end, promised = self._end_of_time_limit(), self.record.promised_grace_seconds
+        return None if end is None or promised is None else promised + max(0, int(end - self._facts.now))
 
     def progress(self) -> tuple[Phase, str, str]:
-        if self._rollout and (standing := self._rollout.progress()):
-            return standing
-        states = Counter(task["state"] for task in self.tasks)
-        if not states[State.PENDING] and not states[State.WAITING]:
-            return (Phase.RUNNING, "Running", f"{states[State.RUNNING]} of {len(self.tasks)} tasks are running.")
-        if stuck := next((task for task in self.tasks if task["state"] == State.PENDING and "reason" in task), None):
-            return Phase.STARTING, stuck["reason"], f"Task {task_name(stuck)}: {stuck.get('message', '')}."
-        if states[State.WAITING]:
-            return Phase.STARTING, "NoRoom", f"{states[State.WAITING]} tasks are still waiting for room."
+        if self._rollout and (serving := self._rollout.progress()):
+            return serving
+        states = Counter(task.state for task in self.tasks)
+        if not states[TaskState.PENDING] and not states[TaskState.WAITING]:
+            return (Phase.RUNNING, "Running", f"{states[TaskState.RUNNING]} of {len(self.tasks)} tasks are running.")
+        if stuck := next((task for task in self.tasks if task.state == TaskState.PENDING and task.reason), None):
+            return Phase.STARTING, stuck.reason, f"Task {stuck.name}: {stuck.message}."
+        if states[TaskState.WAITING]:
+            return Phase.STARTING, "NoRoom", f"{states[TaskState.WAITING]} tasks are still waiting for room."
         return Phase.STARTING, "Starting", "The tasks are placed, and their containers are starting."
 
-    def close(self, stopping: Json) -> None:
+    def close(self, stopping: Stopping) -> None:
         for task in self.tasks:
-            if task["state"] == State.WAITING:
-                task["state"] = State.STOPPED
-        self.record.update(stopping, endedAt=timestamp(self._facts.now))
-        self._status["runSeconds"] += max(0, int(self._facts.now - seconds(self.record["startedAt"])))
-        if stopping["outcome"] in (Phase.HALTED, Phase.QUEUED) and (warnings := saves.warnings(self._job, self.record)):
-            self._status["warnings"] = warnings
-
-
-KILLED = verdict.stop(Phase.KILLED, "Killed", "Killed on request.")
-HALTED = verdict.stop(Phase.HALTED, "Halted", "Halted on request.")
+            if task.state == TaskState.WAITING:
+                task.state = TaskState.STOPPED
+        for name in Stopping.__struct_fields__:
+            setattr(self.record, name, getattr(stopping, name))
+        self.record.ended_at = timestamp(self._facts.now)
+        self._status.run_seconds += max(0, int(self._facts.now - seconds(self.record.started_at)))
+        if stopping.outcome in (Phase.HALTED, Phase.QUEUED):
+            self._status.warnings = saves.warnings(self._job, self.record)

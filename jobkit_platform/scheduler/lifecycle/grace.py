@@ -1,30 +1,30 @@
 """A placed job may change its grace time, but not so that another job waits longer than it was promised."""
 
-import math
-
-from jobkit.model import Json
-from jobkit.model.status import PLACED
-
-PROMISED = "promisedGraceSeconds"
+from jobkit.model.spec import JobSpec
+from jobkit.model.status import PLACED, AttemptStatus, JobStatus
 
 
-def keep_promise(spec: Json, attempt: Json) -> None:
+def keep_promise(spec: JobSpec, attempt: AttemptStatus) -> None:
     """Note the grace time that the queue counts on. With a time limit, others start by it, so it can only fall."""
-    asked: int = spec["haltGraceSeconds"]
-    noted: int = attempt.get(PROMISED, asked)
-    attempt[PROMISED] = min(noted, asked) if "timeLimitSeconds" in spec else noted
+    if attempt.promised_grace_seconds is None or spec.time_limit_seconds:
+        attempt.promised_grace_seconds = capped(spec, attempt.promised_grace_seconds)
 
 
-def promised(spec: Json, status: Json) -> int:
+def capped(spec: JobSpec, most: int | None) -> int:
+    """Return the grace time that the job asks for, but no more than `most`, if that is given."""
+    return spec.halt_grace_seconds if most is None else min(spec.halt_grace_seconds, most)
+
+
+def promised(spec: JobSpec, status: JobStatus) -> int:
     """Return the grace time that the queue counts on, for the next or the current attempt."""
-    attempt = status["attempts"][-1] if status.get("phase") in PLACED else {}
-    return int(attempt[PROMISED] if PROMISED in attempt else spec["haltGraceSeconds"])
+    noted = status.attempts[-1].promised_grace_seconds if status.phase in PLACED else None
+    return spec.halt_grace_seconds if noted is None else noted
 
 
-def is_raised(spec: Json, status: Json) -> bool:
-    return bool(spec["haltGraceSeconds"] > promised(spec, status))
+def is_raised(spec: JobSpec, status: JobStatus) -> bool:
+    return spec.halt_grace_seconds > promised(spec, status)
 
 
-def of_one_task(spec: Json, status: Json) -> int:
+def of_one_task(spec: JobSpec, status: JobStatus) -> int:
     """Return the grace time of a task that is evicted or replaced while its job goes on."""
-    return int(min(spec["haltGraceSeconds"], promised(spec, status) if "timeLimitSeconds" in spec else math.inf))
+    return capped(spec, promised(spec, status) if spec.time_limit_seconds else None)

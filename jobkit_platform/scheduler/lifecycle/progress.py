@@ -1,39 +1,31 @@
 """The job's phases, across its attempts."""
 
-import math
-import pickle
 from dataclasses import dataclass
 from itertools import takewhile
 
-from jobkit.model import PIPELINE_LABEL, STEP_LABEL, Json
+from msgspec.structs import replace
+
+from jobkit.model import PIPELINE_LABEL, STEP_LABEL
 from jobkit.model.job import Job
 from jobkit.model.quantities import seconds, timestamp
-from jobkit.model.status import FINISHED, PLACED, Phase
+from jobkit.model.status import FINISHED, PLACED, AttemptStatus, Phase, PhaseChange, Stopping, TaskState
+from jobkit_platform.common.pod_state import NODE_RESTARTED, OUTAGES, SIGNALLED, TURNED_AWAY, VOLUME_AWAY
 from jobkit_platform.scheduler.lifecycle import demands, grace, limits, verdict
-from jobkit_platform.scheduler.lifecycle.attempt import HALTED, KILLED, Attempt, Facts
-from jobkit_platform.scheduler.lifecycle.tasks import (
-    NODE_RESTARTED,
-    OUTAGES,
-    SIGNALLED,
-    TURNED_AWAY,
-    VOLUME_AWAY,
-    State,
-)
+from jobkit_platform.scheduler.lifecycle.attempt import Attempt, Facts
 from jobkit_platform.scheduler.placement.needs import Group, Terms
 from jobkit_platform.scheduler.placement.pool import Placement
 
 MAX_HISTORY_KEPT = 100
-# For a job that is turned away or signalled. An attempt that lasts this long was no false start.
+# These are for a job that is turned away or signalled. An attempt that lasts this long was no false start.
 MAX_FALSE_STARTS, FALSE_START_SECONDS = 5, 3600
 # After each setback in a row, a job waits this much longer before it is placed again.
 SETBACK_SECONDS, MAX_SETBACK_SECONDS = 15, 600
-FIRST_STATUS = {"attempt": 0, "retries": 0, "rerun": 0, "gpuSeconds": 0, "runSeconds": 0}
 PREEMPTED = "Preempted"
 
 
 @dataclass(frozen=True)
-class Standing:
-    """The job's right to the hardware that it is on."""
+class Tenure:
+    """It describes the job's right to the hardware that it is on."""
 
     borrowing: bool = False
     evicted_by: Terms | None = None
@@ -44,13 +36,12 @@ class Standing:
 
 
 class Progress:
-    """Builds the next status, to be written once."""
+    """It builds the next status, to be written once."""
 
-    def __init__(self, job: Job, facts: Facts, standing: Standing | None = None) -> None:
-        self._job, self._facts, self._standing = job, facts, standing or Standing()
-        copy = pickle.loads(pickle.dumps(job.status))  # several times quicker than deepcopy
-        self.status: Json = {**FIRST_STATUS, **copy, "folder": job.folder}
-        self.status["observedGeneration"] = job.resource["metadata"]["generation"]
+    def __init__(self, job: Job, facts: Facts, tenure: Tenure | None = None) -> None:
+        self._job, self._facts, self._tenure = job, facts, tenure or Tenure()
+        self.status = job.status.copy()
+        self.status.folder, self.status.observed_generation = job.folder, job.metadata.generation
         self._attempt = Attempt(job, self.status, facts)
         self.deadlines = self._attempt.deadlines
         # Whether the job is held back by nothing but a lack of room.
@@ -58,10 +49,10 @@ class Progress:
 
     @property
     def phase(self) -> Phase:
-        return Phase(self.status["phase"])
+        return self.status.phase
 
     def advance(self) -> None:
-        if "phase" not in self.status:
+        if not self.status.history:
             self._enqueue("Submitted", "Submitted.")
         if self.phase in PLACED:
             self._run()
@@ -74,132 +65,122 @@ class Progress:
     def start(self, placement: Placement) -> None:
         if self.phase == Phase.QUEUED:
             self._attempt.open()
-            grace.keep_promise(self._job.spec, self._attempt.record)
         self._attempt.place(placement)
         self.enter(*self._attempt.progress())
         self.wants_room = bool(self.groups())
 
     def enter(self, phase: Phase, reason: str, message: str) -> None:
-        if phase != self.status.get("phase"):
+        status = self.status
+        if phase != status.phase or not status.history:
             now = timestamp(self._facts.now)
-            entry = {"phase": phase, "reason": reason, "time": now}
-            self.status["history"] = [*self.status.get("history", []), entry][-MAX_HISTORY_KEPT:]
+            status.history = [*status.history, PhaseChange(phase, reason, now)][-MAX_HISTORY_KEPT:]
             if phase in FINISHED:
-                self.status["finishedAt"] = now
-        self.status.update(phase=phase, reason=reason, message=message)
+                status.finished_at = now
+        status.phase, status.reason, status.message = phase, reason, message
 
     def _enqueue(self, reason: str, message: str) -> None:
-        self.status["queuedAt"] = timestamp(self._facts.now)
-        # The API server numbers all writes in order, which a time in whole seconds cannot do.
-        self.status["queuedVersion"] = int(self._job.resource["metadata"]["resourceVersion"])
+        self.status.queued_at = timestamp(self._facts.now)
+        self.status.queued_version = int(self._job.metadata.resource_version)
         self.enter(Phase.QUEUED, reason, message)
 
     def _run(self) -> None:
         attempt = self._attempt
         grace.keep_promise(self._job.spec, attempt.record)
         attempt.observe()
-        stopping = (
-            self.status.get("stopping") or attempt.reason_to_stop() or self._end_of_lingering() or self._eviction()
-        )
+        stopping = self.status.stopping or attempt.reason_to_stop() or self._end_of_lingering() or self._eviction()
         if not stopping:
             self.enter(*attempt.progress())
-            self.wants_room = any(task["state"] == State.WAITING for task in attempt.tasks)
+            self.wants_room = any(task.state == TaskState.WAITING for task in attempt.tasks)
             return
-        stopping = self._revised(stopping) | {"graceSeconds": self._grace()}
-        self.status["stopping"] = stopping
+        allowed = self._grace()
+        stopping = self.status.stopping = replace(self._revised(stopping), grace_seconds=allowed)
         attempt.observe()
         if self._facts.pods:
-            ending = stopping["outcome"] in (Phase.SUCCEEDED, Phase.FAILED)
+            ending = stopping.outcome in (Phase.SUCCEEDED, Phase.FAILED)
             phase = self.phase if ending else Phase.HALTING
-            cut = stopping["graceSeconds"] < self._job.spec["haltGraceSeconds"] and not self._job.spec["kill"]
-            limit = f", for at most {stopping['graceSeconds']} s" if cut else ""
-            self.enter(phase, stopping["reason"], f"{stopping['message']} Waiting for the tasks to stop{limit}.")
+            cut = allowed < self._job.spec.halt_grace_seconds and not self._job.spec.kill
+            limit = f", for at most {allowed} s" if cut else ""
+            self.enter(phase, stopping.reason, f"{stopping.message} Waiting for the tasks to stop{limit}.")
             return
-        del self.status["stopping"]
+        self.status.stopping = None
         attempt.close(stopping)
-        if stopping["outcome"] == Phase.FAILED and self._may_retry(stopping):
-            self.status["retries"] += 1
-            self._enqueue("Retrying", stopping["message"])
+        if stopping.outcome == Phase.FAILED and self._may_retry(stopping):
+            self.status.retries += 1
+            self._enqueue("Retrying", stopping.message)
         elif self._times_in_a_row(TURNED_AWAY, SIGNALLED) >= MAX_FALSE_STARTS:
-            self.enter(Phase.FAILED, stopping["reason"], stopping["message"])
+            self.enter(Phase.FAILED, stopping.reason, stopping.message)
         else:
-            self.enter(Phase(stopping["outcome"]), stopping["reason"], stopping["message"])
+            self.enter(stopping.outcome, stopping.reason, stopping.message)
 
     def _grace(self) -> int:
         """Return the time that the tasks get to stop. Once they are stopping, it cannot rise."""
-        spec, standing = self._job.spec, self._standing
-        if "stopping" in self.status:
-            most = self.status["stopping"].get("graceSeconds", spec["haltGraceSeconds"])
+        spec, tenure, stopping = self._job.spec, self._tenure, self.status.stopping
+        if stopping:
+            most = spec.halt_grace_seconds if stopping.grace_seconds is None else stopping.grace_seconds
         else:
-            most = verdict.halt_grace(spec, self._attempt.grace_cap())
-            if standing.outranked:
-                most = min(most, max(standing.grace_seconds, grace.promised(spec, self.status)))
-        return int(min(most, standing.grace_seconds if standing.borrowing or standing.evicted_by else math.inf))
+            most = grace.capped(spec, self._attempt.longest_grace())
+            if tenure.outranked:
+                most = min(most, max(tenure.grace_seconds, grace.promised(spec, self.status)))
+        return min(most, tenure.grace_seconds) if tenure.borrowing or tenure.evicted_by else most
 
-    def _end_of_lingering(self) -> Json | None:
+    def _end_of_lingering(self) -> Stopping | None:
         """A job that has succeeded lets its other tasks end by themselves, but not beyond its time limit."""
-        record, limit = self._attempt.record, self._job.spec.get("timeLimitSeconds")
-        if not limit or "succeededAt" not in record:
-            return None
-        end = seconds(record["startedAt"]) + limit - self.status["runSeconds"]
-        if self._facts.now >= end:
+        if self._attempt.record.succeeded_at and self._attempt.time_is_up():
             return verdict.success(self._job, self._attempt.tasks)
-        self.deadlines.append(end)
         return None
 
-    def _eviction(self) -> Json | None:
-        if not (by := self._standing.evicted_by):
+    def _eviction(self) -> Stopping | None:
+        if not (by := self._tenure.evicted_by):
             return None
-        if by.vc == self._job.spec["virtualCluster"] and self._job.spec["priority"] >= 0:
+        if by.vc == self._job.spec.virtual_cluster and self._job.spec.priority >= 0:
             cause = f"a job of {by.user} has priority {by.priority}"
         else:
             cause = f"a job of {by.user} in {by.vc} needs the hardware that this one borrowed"
-        return verdict.stop(Phase.QUEUED, PREEMPTED, f"Preempted: {cause}. It resumes by itself.")
+        return Stopping(Phase.QUEUED, PREEMPTED, f"Preempted: {cause}. It resumes by itself.")
 
-    def _revised(self, stopping: Json) -> Json:
+    def _revised(self, stopping: Stopping) -> Stopping:
         tasks = self._attempt.tasks
-        lost = [it for it in tasks if it["state"] == State.LOST or it.get("reason") in (NODE_RESTARTED, VOLUME_AWAY)]
-        if lost and stopping["reason"] == "Error":
+        lost = [it for it in tasks if it.state == TaskState.LOST or it.reason in (NODE_RESTARTED, VOLUME_AWAY)]
+        if lost and stopping.reason == "Error":
             # A dead task's peers crash long before it is known what became of it.
             stopping = verdict.interruption(lost) or stopping
-        if stopping["outcome"] in (Phase.SUCCEEDED, Phase.FAILED):
+        if stopping.outcome in (Phase.SUCCEEDED, Phase.FAILED):
             return stopping
         # The tasks may turn out to have finished before the signal reached them.
         finished = verdict.success(self._job, self._attempt.tasks)
-        return finished or (KILLED if self._job.spec["kill"] else stopping)
+        return finished or (verdict.KILLED if self._job.spec.kill else stopping)
 
     def _times_in_a_row(self, *reasons: str) -> int:
-        """How many attempts, up to the latest and since any rerun, have soon ended for one of these."""
+        """Return how many attempts, up to the latest and since any rerun, have soon ended for one of these."""
 
-        def counts(attempt: Json) -> bool:
-            if attempt.get("reason") not in reasons or attempt["number"] <= self.status.get("rerunAfter", 0):
+        def counts(attempt: AttemptStatus) -> bool:
+            if attempt.reason not in reasons or attempt.number <= self.status.rerun_after:
                 return False
-            lasted = seconds(attempt["endedAt"]) - seconds(attempt["startedAt"])
-            return attempt["reason"] in OUTAGES or lasted < FALSE_START_SECONDS
+            lasted = seconds(attempt.ended_at) - seconds(attempt.started_at)
+            return attempt.reason in OUTAGES or lasted < FALSE_START_SECONDS
 
-        return sum(1 for _ in takewhile(counts, reversed(self.status.get("attempts", []))))
+        return sum(1 for _ in takewhile(counts, reversed(self.status.attempts)))
 
-    def _may_retry(self, stopping: Json) -> bool:
-        incurable = stopping["reason"] in ("InvalidTemplate", "ImagePull", "TimeLimit")
-        return not incurable and self.status["retries"] < self._job.spec["maxRetries"]
+    def _may_retry(self, stopping: Stopping) -> bool:
+        incurable = stopping.reason in ("InvalidTemplate", "ImagePull", "TimeLimit")
+        return not incurable and self.status.retries < self._job.spec.max_retries
 
     def _idle(self) -> None:
         spec, status = self._job.spec, self.status
-        if self.phase == Phase.FAILED and spec["rerun"] > status["rerun"]:
-            status.update(retries=0, runSeconds=0, rerunAfter=status["attempt"])
-            del status["finishedAt"]
+        if self.phase == Phase.FAILED and spec.rerun > status.rerun:
+            status.retries, status.run_seconds, status.rerun_after, status.finished_at = 0, 0, status.attempt, ""
             self._enqueue("Rerun", "Running again, from the last checkpoint.")
-        status["rerun"] = spec["rerun"]
+        status.rerun = spec.rerun
         if self.phase in FINISHED:
             return
-        if spec["kill"] or spec["suspend"]:
-            wish = KILLED if spec["kill"] else HALTED
-            self.enter(wish["outcome"], wish["reason"], wish["message"])
+        if spec.kill or spec.suspend:
+            wish = verdict.KILLED if spec.kill else verdict.HALTED
+            self.enter(wish.outcome, wish.reason, wish.message)
             return
         if self.phase == Phase.HALTED:
             self._enqueue("Resumed", "Resumed.")
         # Its roles may have changed while it was out of the queue.
-        unchecked = "images" not in status or self._job.phase != Phase.QUEUED
+        unchecked = not status.images or self._job.phase != Phase.QUEUED
         if unchecked and (problem := limits.why_too_big(self._job)):
             self.enter(Phase.FAILED, "InvalidTemplate", problem)
             return
@@ -207,32 +188,32 @@ class Progress:
             self.enter(Phase.QUEUED, "OldPodsRemain", "Waiting for the last attempt's pods to go.")
             return
         if times := self._times_in_a_row(TURNED_AWAY, SIGNALLED, *OUTAGES):
-            last = status["attempts"][-1]
-            again = seconds(last["endedAt"]) + min(SETBACK_SECONDS * times, MAX_SETBACK_SECONDS)
+            last = status.attempts[-1]
+            again = seconds(last.ended_at) + min(SETBACK_SECONDS * times, MAX_SETBACK_SECONDS)
             if self._facts.now < again:
                 self.deadlines.append(again)
-                self.enter(Phase.QUEUED, last["reason"], f"{last['message']} It will be placed again.")
+                self.enter(Phase.QUEUED, last.reason, f"{last.message} It will be placed again.")
                 return
-        # Recorded, so that the predecessors can then be removed.
-        if spec.get("after") and not status.get("predecessorsSucceeded") and self._predecessors_succeeded():
-            status["predecessorsSucceeded"] = True
-            status["inputs"] = self._inputs()
-        self.wants_room = not spec.get("after") or "predecessorsSucceeded" in status
+        # This is recorded, so that the predecessors can then be removed.
+        if spec.after and not status.predecessors_succeeded and self._predecessors_succeeded():
+            status.predecessors_succeeded = True
+            status.inputs = self._inputs()
+        self.wants_room = not spec.after or status.predecessors_succeeded
 
     def _inputs(self) -> dict[str, str]:
-        """The folders of the jobs before it: by step within its pipeline, and otherwise by name."""
+        """Return the folders of the jobs before it: by step within its pipeline, and otherwise by name."""
         inputs: dict[str, str] = {}
         pipeline = self._job.labels.get(PIPELINE_LABEL, "")
         for other in self._facts.predecessors.values():
             if other.labels.get(PIPELINE_LABEL) == pipeline:
-                inputs |= other.status.get("inputs", {}) | {other.labels.get(STEP_LABEL, other.name): other.folder}
+                inputs |= other.status.inputs | {other.labels.get(STEP_LABEL, other.name): other.folder}
             else:
                 inputs[other.name] = other.folder
         return inputs
 
     def _predecessors_succeeded(self) -> bool:
         waiting_for = []
-        for name in self._job.spec.get("after", []):
+        for name in self._job.spec.after:
             other = self._facts.predecessors.get(name)
             if other and other.finished and other.phase != Phase.SUCCEEDED:
                 self.enter(Phase.FAILED, "DependencyFailed", f"It comes after {name}, which is {other.phase}.")

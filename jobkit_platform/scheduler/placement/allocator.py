@@ -1,4 +1,4 @@
-"""The books: keeps nodes, physical cells and virtual clusters' shares in step as seats come and go."""
+"""Keeps nodes, physical cells and virtual clusters' shares in step as reservations come and go."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from jobkit.model.layout import Layout
 from jobkit_platform.scheduler.placement.buddy import Buddies
 from jobkit_platform.scheduler.placement.needs import Amounts, Demand, Node
-from jobkit_platform.scheduler.placement.pool import Holding, Host, Pool, Seat, add
-from jobkit_platform.scheduler.placement.shares import Bin, Entitlement, Share, Source
+from jobkit_platform.scheduler.placement.pool import Bin, Holding, Host, Pool, Reservation, Source, add
+from jobkit_platform.scheduler.placement.shares import Entitlement, Share
 
 
 class Allocator:
@@ -19,7 +19,7 @@ class Allocator:
         self._changed: dict[Host, None] = {}
 
     def configure(self, layout: Layout) -> None:
-        """No seat may lie in a cell at the time."""
+        """No reservation may lie in a cell at the time."""
         self.layout = layout
         self.pool.set_leaves(layout.leaves_by_node())
         numbered: Counter[tuple[str, str]] = Counter()
@@ -42,10 +42,13 @@ class Allocator:
                 share.free = block.leaves
 
     def _share(self, vc: str, source: Source) -> Share:
-        return self.shares[vc].setdefault(source, Share(source.sku, self.layout.skus[source.sku]))
+        return self.shares[vc].setdefault(source, Share(vc, source, self.layout.skus[source.sku]))
+
+    def share_of(self, each: Bin) -> Share:
+        return self.shares[each.vc][each.source]
 
     def set_node(self, node: Node) -> bool:
-        """Returns whether that is a change."""
+        """Return whether that is a change."""
         if host := self.pool.set_node(node):
             self._changed[host] = None
         return host is not None
@@ -56,14 +59,14 @@ class Allocator:
         return bool(hosts)
 
     def catch_up(self) -> None:
-        """Bring the free lists up to date with the hosts. Put off until a cell is about to be chosen."""
+        """Bring the free lists up to date with the hosts. This is put off until a cell is about to be chosen."""
         for host in self._changed:
             for buddies in self._buddies_of.get(host, ()):
                 buddies.reassess(host)
         self._changed.clear()
 
     def sources(self, vc: str, demand: Demand, borrowing: bool) -> list[Source] | None:
-        """Where the demand's cells can come from. None if it takes no cells, only CPU and memory."""
+        """Return where the demand's cells can come from, or None if it takes no cells, only CPU and memory."""
         skus = self.layout.skus
         if borrowing:
             return [] if demand.pin else self._suitable(map(Source, skus), demand) if demand.gpus else None
@@ -79,68 +82,74 @@ class Allocator:
         skus = self.layout.skus
         return [s for s in sources if demand.sku in ("", s.sku) and bool(skus[s.sku].gpu) == bool(demand.gpus)]
 
-    def seat(self, holding: Holding, demand: Demand, host: Host, into: Bin | None = None, cells: int = 0) -> Seat:
-        seat = Seat(holding, demand, host)
-        holding.seats.append(seat)
-        host.seats.append(seat)
+    def reserve(
+        self, holding: Holding, demand: Demand, host: Host, into: Bin | None = None, cells: int = 0
+    ) -> Reservation:
+        reservation = Reservation(holding, demand, host)
+        holding.reservations.append(reservation)
+        host.reservations.append(reservation)
         add(host.free, demand.amounts, -1)
         self.pool.touched.add(host)
         if into:
-            into.binding.share.admit(seat, into, cells)
+            self.share_of(into).admit(reservation, into, cells)
         else:
             self._changed[host] = None
-        return seat
+        return reservation
 
-    def vacate(self, holding: Holding, seats: Iterable[Seat]) -> None:
-        gone = dict.fromkeys(seats)
-        holding.seats = [seat for seat in holding.seats if seat not in gone]
-        for seat in reversed(gone):
-            host = seat.host
-            host.seats.remove(seat)
-            add(host.free, seat.demand.amounts)
+    def vacate(self, holding: Holding, reservations: Iterable[Reservation]) -> None:
+        gone = dict.fromkeys(reservations)
+        holding.reservations = [reservation for reservation in holding.reservations if reservation not in gone]
+        for reservation in reversed(gone):
+            host = reservation.host
+            host.reservations.remove(reservation)
+            add(host.free, reservation.demand.amounts)
             self.pool.touched.add(host)
-            if seat.bin:
-                seat.bin.binding.share.release(seat, seat.bin)
+            if reservation.bin:
+                self.share_of(reservation.bin).release(reservation, reservation.bin)
             else:
                 self._changed[host] = None
 
     def disown(self, holding: Holding) -> None:
-        """The job keeps its seats, as a borrower."""
+        """Let the job keep its reservations, as a borrower."""
         holding.borrowing = True
-        for seat in holding.seats:
-            if seat.bin:
-                seat.bin.binding.share.release(seat, seat.bin)
-            self._changed[seat.host] = None
-            self.pool.touched.add(seat.host)
+        for reservation in holding.reservations:
+            if reservation.bin:
+                self.share_of(reservation.bin).release(reservation, reservation.bin)
+            self._changed[reservation.host] = None
+            self.pool.touched.add(reservation.host)
 
     def own(self, holding: Holding, exactly: bool) -> bool:
-        """Put seats that are already taken into cells: `exactly` those that they name, or any around them."""
+        """Put reservations that are already taken into cells: `exactly` those that they name, or any around them."""
         vc = holding.terms.vc
-        unowned = sorted((seat for seat in holding.seats if not seat.bin), key=lambda s: s.demand.size, reverse=True)
-        addresses = [seat.address for seat in unowned]
-        if vc in self.shares and all(self._own(vc, seat, exactly) for seat in unowned):
+        unowned = sorted(
+            (reservation for reservation in holding.reservations if not reservation.bin),
+            key=lambda s: s.demand.size,
+            reverse=True,
+        )
+        addresses = [reservation.address for reservation in unowned]
+        if vc in self.shares and all(self._own(vc, reservation, exactly) for reservation in unowned):
             holding.borrowing = False
             return True
         self.disown(holding)
-        for seat, address in zip(unowned, addresses, strict=True):
-            seat.address = address
+        for reservation, address in zip(unowned, addresses, strict=True):
+            reservation.address = address
         return False
 
-    def _own(self, vc: str, seat: Seat, exactly: bool) -> bool:
-        self._changed[seat.host] = None
-        self.pool.touched.add(seat.host)
-        sources, own = self.sources(vc, seat.demand, borrowing=False), self.shares[vc]
+    def _own(self, vc: str, reservation: Reservation, exactly: bool) -> bool:
+        self._changed[reservation.host] = None
+        self.pool.touched.add(reservation.host)
+        sources, own = self.sources(vc, reservation.demand, borrowing=False), self.shares[vc]
         if sources is None:
             # It needs no cell, but may have lain in one of its gang's.
-            shares = [share for share in own.values() if share.sku.gpu and seat.address]
-            if not any(self._enter(share, seat, seat.address) for share in shares):
-                seat.address = ""
+            shares = [share for share in own.values() if share.sku.gpu and reservation.address]
+            if not any(self._enter(share, reservation, reservation.address) for share in shares):
+                reservation.address = ""
             return True
-        addresses = [seat.address] if exactly else [seat.address, None]
-        return any(self._enter(own[source], seat, address) for address in addresses for source in sources)
+        addresses = [reservation.address] if exactly else [reservation.address, None]
+        return any(self._enter(own[source], reservation, address) for address in addresses for source in sources)
 
-    def _enter(self, share: Share, seat: Seat, address: str | None) -> bool:
-        cells, host = share.cells_for(seat.demand), seat.host
+    def _enter(self, share: Share, reservation: Reservation, address: str | None) -> bool:
+        cells, host = share.cells_for(reservation.demand), reservation.host
         if address is None:
             bins = [each for each in share.bins.keys if each.host is host]
         else:
@@ -148,7 +157,7 @@ class Allocator:
         into = min((b for b in bins if b.host is host and b.free >= cells), key=lambda b: b.free, default=None)
         into = into or self._bind_around(share, host, cells, address)
         if into:
-            share.admit(seat, into, cells)
+            share.admit(reservation, into, cells)
         return into is not None
 
     @staticmethod

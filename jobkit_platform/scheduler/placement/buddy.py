@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 from jobkit.model import GPU
 from jobkit.model.layout import Cell, Layout
+from jobkit_platform.scheduler.placement.buckets import Buckets
 from jobkit_platform.scheduler.placement.needs import UNIT
 from jobkit_platform.scheduler.placement.pool import Host, Pool
-from jobkit_platform.scheduler.placement.shelves import Shelves
 
 # A wider cell that nobody is granted is a mere list of nodes, and would be slow to split and merge.
 MAX_BUDDIES = 64
@@ -22,7 +22,7 @@ Burden = tuple[int, int, int]
 
 @dataclass(eq=False, slots=True)
 class Block:
-    """A physical cell."""
+    """A block is a physical cell."""
 
     # The same under any layout that has this cell.
     address: str
@@ -50,7 +50,7 @@ class Buddies:
         self.sku = layout.chains[name].sku
         self._gpus_per_leaf = layout.skus[self.sku].gpu
         self._spare = layout.spare(name)
-        self._free: defaultdict[int, Shelves[Burden, Block]] = defaultdict(Shelves)
+        self._free: defaultdict[int, Buckets[Burden, Block]] = defaultdict(Buckets)
         self.pinned: dict[str, Block] = {}
         # The node-level blocks of each host.
         self.on_host: defaultdict[Host, list[Block]] = defaultdict(list)
@@ -86,7 +86,7 @@ class Buddies:
             missing = leaves * self._gpus_per_leaf - host.free.get(GPU, 0) // UNIT
             unusable += not host.node.usable
             if missing > 0 or not self._gpus_per_leaf:
-                jobs += len({seat.holding for seat in host.seats if not seat.bin})
+                jobs += len({reservation.holding for reservation in host.reservations if not reservation.bin})
                 busy += max(0, missing)
         return unusable, jobs, busy
 
@@ -106,7 +106,7 @@ class Buddies:
         return block
 
     def reassess(self, host: Host) -> None:
-        """After a change in the host's health, or in who borrows it."""
+        """Rate the host's free blocks again, after a change in its health or in who borrows it."""
         blocks = [self._free_around(block) or block for block in self.on_host.get(host, ())]
         while blocks:
             block = blocks.pop()
@@ -128,23 +128,23 @@ class Buddies:
         return whole is not None and all(self._spare.get(depth, 1) > 0 for depth in range(whole.depth, block.depth))
 
     def cheapest(self, depth: int, cost: Callable[[Block], float | None], hints: Iterable[Host]) -> Block | None:
-        """The block to take: of those that cost the least, the one whose taking splits the least."""
+        """Of the blocks that cost the least, return the one whose taking splits the least."""
         best: Block | None = None
         least = float("inf")
         for level in range(depth, -1, -1):
             if level < depth and self._spare.get(level, 1) <= 0:
                 break
-            shelves = self._free[level].by_key
-            for burden in sorted(shelves):
+            buckets = self._free[level].by_key
+            for burden in sorted(buckets):
                 found = False
-                for whole in shelves[burden]:
+                for whole in buckets[burden]:
                     for block in whole.at(depth) if level < depth else (whole,):
                         if (price := cost(block)) == 0:
                             return block
                         found |= price is not None
                         if price is not None and price < least:
                             best, least = block, price
-                    if found:  # blocks of equal burden are much alike, so one that will do speaks for its shelf
+                    if found:  # blocks of equal burden are much alike, so one that will do speaks for its bucket
                         break
         for block in (block for host in hints for block in self.touching(host, depth) if self.may_take(block)):
             if (price := cost(block)) is not None and price < least:

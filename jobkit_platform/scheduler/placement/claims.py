@@ -1,4 +1,4 @@
-"""From a ticket's turn to its grant: take seats, have those in the way leave, and wait until they have."""
+"""Reserves room for a ticket, has the jobs in the way leave, and grants the room once they have."""
 
 import heapq
 from collections.abc import Callable, Collection
@@ -9,7 +9,7 @@ from jobkit_platform.scheduler.placement.allocator import Allocator
 from jobkit_platform.scheduler.placement.holdings import Holdings
 from jobkit_platform.scheduler.placement.needs import Group, Terms
 from jobkit_platform.scheduler.placement.placer import Obstacle, Option, Placer
-from jobkit_platform.scheduler.placement.pool import Holding, Seat, Stage
+from jobkit_platform.scheduler.placement.pool import Holding, Reservation, Stage
 from jobkit_platform.scheduler.placement.preemption import Supposing
 from jobkit_platform.scheduler.placement.tickets import Ticket
 
@@ -24,29 +24,33 @@ class Claims:
         # What the tries have met since this was last reset.
         self.obstacles = Obstacle.NONE
 
-    def take(self, holding: Holding, group: Group, options: list[Option], grow: bool) -> list[Seat] | None:
+    def take(self, holding: Holding, group: Group, options: list[Option], grow: bool) -> list[Reservation] | None:
         for option in options:
             placer = Placer(self.allocator, holding)
-            seats = placer.place(group, option, grow)
-            if seats and len(placer.doomed) > 1 and len({seat.host for seat in seats}) > 1:
-                seats = self._with_fewer_victims(holding, seats, methodcaller("place", group, option, grow))
-            if seats and preemption.in_the_way(holding, seats) is not None:
-                return seats
-            if seats:
-                self.allocator.vacate(holding, seats)
-            self.obstacles |= Obstacle.CROWDING if seats else placer.obstacles
+            reservations = placer.place(group, option, grow)
+            if reservations and len(placer.doomed) > 1 and len({reservation.host for reservation in reservations}) > 1:
+                reservations = self._with_fewer_victims(
+                    holding, reservations, methodcaller("place", group, option, grow)
+                )
+            if reservations and preemption.in_the_way(holding, reservations) is not None:
+                return reservations
+            if reservations:
+                self.allocator.vacate(holding, reservations)
+            self.obstacles |= Obstacle.CROWDING if reservations else placer.obstacles
         return None
 
     def _with_fewer_victims(
-        self, holding: Holding, seats: list[Seat], place: Callable[[Placer], list[Seat] | None]
-    ) -> list[Seat] | None:
-        def victims(seats: list[Seat] | None) -> float:
-            found = preemption.in_the_way(holding, seats) if seats else None
-            self.allocator.vacate(holding, seats or ())
+        self, holding: Holding, reservations: list[Reservation], place: Callable[[Placer], list[Reservation] | None]
+    ) -> list[Reservation] | None:
+        def victims(reservations: list[Reservation] | None) -> float:
+            found = preemption.in_the_way(holding, reservations) if reservations else None
+            self.allocator.vacate(holding, reservations or ())
             return float("inf") if found is None else sum(not victim.leaving for victim in found)
 
-        wide = (other for other in self.holdings.borrowers if other.seats[0].host is not other.seats[-1].host)
-        best: tuple[float, list[Holding]] = victims(seats), []
+        wide = (
+            other for other in self.holdings.borrowers if other.reservations[0].host is not other.reservations[-1].host
+        )
+        best: tuple[float, list[Holding]] = victims(reservations), []
         for other in heapq.nlargest(WIDE_BORROWERS_TRIED, wide, key=lambda other: other.gpus):
             if (count := victims(place(Placer(self.allocator, holding, [other])))) < best[0]:
                 best = count, [other]
@@ -54,7 +58,7 @@ class Claims:
 
     def preempt(
         self, ticket: Ticket, holding: Holding, group: Group, options: list[Option], grow: bool
-    ) -> list[Seat] | None:
+    ) -> list[Reservation] | None:
         """Take cells from jobs of lower priority, but only if the group then fits."""
         terms = holding.terms
         lower = list(self.holdings.rivals(terms, ticket.sources, below=terms.priority))
@@ -75,24 +79,26 @@ class Claims:
             if not victims or all(victim.leaving for victim in victims):
                 return None
             supposing.without(victims)
-            if seats := self.take(holding, group, options, grow):
+            if reservations := self.take(holding, group, options, grow):
                 supposing.make_it_so()
                 for victim in victims:
                     self.holdings.demote(victim)
                     self._displace(victim, None if victim.terms.lazy else terms)
-            return seats
+            return reservations
 
-    def settle(self, holding: Holding, seats: list[Seat]) -> int | None:
-        """Grants the seats if nobody is in the way. Returns how many still are, or None if the claim is void."""
-        victims = preemption.in_the_way(holding, seats)
-        if victims is None or not all(seat.demand.accepts(seat.host.node) for seat in seats):
+    def grant_if_clear(self, holding: Holding, reservations: list[Reservation]) -> int | None:
+        """Grant the room if nobody is in the way. Return how many still are, or None if the claim is void."""
+        victims = preemption.in_the_way(holding, reservations)
+        if victims is None or not all(
+            reservation.demand.accepts(reservation.host.node) for reservation in reservations
+        ):
             return None
         for victim in victims:
             self._displace(victim, holding.terms)
-        if not preemption.has_room_now(holding, seats):
+        if not preemption.has_room_now(holding, reservations):
             return max(1, len(victims))
-        for seat in seats:
-            seat.stage = Stage.GRANTED
+        for reservation in reservations:
+            reservation.stage = Stage.GRANTED
         return 0
 
     def _displace(self, victim: Holding, by: Terms | None) -> None:

@@ -25,7 +25,7 @@ class _Account:
 
 
 class FairShare:
-    """In GPU-seconds. Borrowing has accounts of its own, so it costs no place in the guaranteed queue."""
+    """Return GPU-seconds. Borrowing has accounts of its own, so it costs no place in the guaranteed queue."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
@@ -47,7 +47,7 @@ class FairShare:
         account.past, account.at, account.held = self._past(account, now), now, account.held + held
 
     def remember(self, vc: str, user: str, borrowing: bool, gpu_seconds: float, when: float) -> None:
-        """Use from before this scheduler started."""
+        """Count use from before this scheduler started."""
         self._account(vc, user, borrowing).past += gpu_seconds * math.exp(min(0, when - self._clock()) / _MEAN_LIFE)
 
     def hold(self, terms: Terms, held: float) -> None:

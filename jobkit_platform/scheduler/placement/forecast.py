@@ -45,7 +45,7 @@ def earliest_start(allocator: Allocator, ticket: Ticket, rivals: Iterable[Holdin
 
 
 def estimates(allocator: Allocator, line: Iterable[Ticket], rivals: Iterable[Holding], now: float) -> dict[str, float]:
-    """Plays a line forward, with every job using all its time, as far as limits make that possible."""
+    """Play a line forward, with every job using all its time, as far as limits make that possible."""
     numbers = count()
     running = [(now if other.leaving else other.ends, next(numbers), other) for other in rivals]
     heapq.heapify(running)
@@ -57,7 +57,7 @@ def estimates(allocator: Allocator, line: Iterable[Ticket], rivals: Iterable[Hol
 
         def end(holding: Holding) -> None:
             if holding in imagined:
-                allocator.vacate(holding, holding.seats)
+                allocator.vacate(holding, holding.reservations)
             else:
                 supposing.also_without(holding)
 
@@ -66,11 +66,11 @@ def estimates(allocator: Allocator, line: Iterable[Ticket], rivals: Iterable[Hol
             imagined.append(holding)
             for other in [other for _, _, other in running if _can_preempt(ticket, other)]:
                 end(other)
-            while not (seated := _seat(allocator, holding, ticket)) and running and running[0][0] < math.inf:
+            while not (reserved := _reserve(allocator, holding, ticket)) and running and running[0][0] < math.inf:
                 when, _, other = heapq.heappop(running)
                 now = max(now, when)
                 end(other)
-            if not seated:
+            if not reserved:
                 break
             starts[ticket.request.terms.job] = now
             heapq.heappush(running, (now + ticket.request.seconds, next(numbers), holding))
@@ -79,7 +79,7 @@ def estimates(allocator: Allocator, line: Iterable[Ticket], rivals: Iterable[Hol
     return starts
 
 
-def _seat(allocator: Allocator, holding: Holding, ticket: Ticket) -> bool:
+def _reserve(allocator: Allocator, holding: Holding, ticket: Ticket) -> bool:
     for group, options in zip(ticket.request.groups, ticket.options, strict=True):
         any(Placer(allocator, holding).place(group, option) for option in options)
-    return bool(holding.seats)
+    return bool(holding.reservations)

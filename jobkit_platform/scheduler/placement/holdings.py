@@ -10,8 +10,7 @@ from jobkit.model.layout import Layout
 from jobkit_platform.scheduler.placement.allocator import Allocator
 from jobkit_platform.scheduler.placement.fair_share import FairShare, weight
 from jobkit_platform.scheduler.placement.needs import Demand, Terms
-from jobkit_platform.scheduler.placement.pool import Holding, Seat, Stage
-from jobkit_platform.scheduler.placement.shares import Source
+from jobkit_platform.scheduler.placement.pool import Holding, Reservation, Source, Stage
 from jobkit_platform.scheduler.placement.tickets import CPUS
 
 # Role -> node -> the granted cell of each task there, or "".
@@ -26,7 +25,7 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """A job's live tasks, as its status has them."""
+    """It lists a job's live tasks, as its status has them."""
 
     terms: Terms
     tasks: Sequence[Task]
@@ -46,7 +45,7 @@ class Holdings:
         self._demoted: defaultdict[str, dict[Holding, None]] = defaultdict(dict)
 
     def update(self, holding: Holding, terms: Terms | None = None) -> None:
-        """After any change in its seats or its standing, or to give it new terms."""
+        """Index the holding again, after a change in its reservations, its borrowing or its terms."""
         old = holding.terms
         tiers = self._owners[old.vc]
         if old.priority in tiers and tiers[old.priority].pop(holding, 0) is None and not tiers[old.priority]:
@@ -54,8 +53,8 @@ class Holdings:
         self.borrowers.pop(holding, None)
         self._demoted[old.vc].pop(holding, None)
         terms = holding.terms = terms or old
-        self._fair_share.hold(terms, weight([(seat.demand, 1) for seat in holding.seats]))
-        if not holding.seats:
+        self._fair_share.hold(terms, weight([(reservation.demand, 1) for reservation in holding.reservations]))
+        if not holding.reservations:
             self.by_job.pop(terms.job, None)
             return
         self.by_job[terms.job] = holding
@@ -67,29 +66,30 @@ class Holdings:
             self._demoted[terms.vc][holding] = None
 
     def rivals(self, terms: Terms, sources: Collection[Source], below: float = math.inf) -> Iterator[Holding]:
-        """The other jobs of its virtual cluster, under a priority, that hold what it wants."""
-        own = self._allocator.shares.get(terms.vc, {})
-        shares = [own[source] for source in sources if source in own]
+        """Yield the other jobs of its virtual cluster, under a priority, that hold what it wants."""
         for holding in (h for priority, tier in self._owners[terms.vc].items() if priority < below for h in tier):
             if holding.terms.job != terms.job and (
-                CPUS in sources or any(not seat.bin or seat.bin.binding.share in shares for seat in holding.seats)
+                CPUS in sources
+                or any(not reservation.bin or reservation.bin.source in sources for reservation in holding.reservations)
             ):
                 yield holding
 
     def record(self, record: Record) -> bool:
-        """Returns whether anything changed that may let another job start."""
+        """Return whether anything changed that may let another job start."""
         terms = record.terms
         holding = self.by_job.get(terms.job) or Holding(terms, borrowing=terms.priority < 0)
         missing: defaultdict[tuple[str, str], list[Task]] = defaultdict(list)
         for task in record.tasks:
             missing[task.demand.role, task.node].append(task)
         surplus = []
-        for seat in holding.seats:
-            if seat.stage is not Stage.CLAIMED and (tasks := missing[seat.demand.role, seat.host.node.name]):
+        for reservation in holding.reservations:
+            if reservation.stage is not Stage.CLAIMED and (
+                tasks := missing[reservation.demand.role, reservation.host.node.name]
+            ):
                 del tasks[0]
-                seat.stage = Stage.RECORDED
-            elif seat.stage is Stage.RECORDED:
-                surplus.append(seat)
+                reservation.stage = Stage.RECORDED
+            elif reservation.stage is Stage.RECORDED:
+                surplus.append(reservation)
         if surplus:
             self._allocator.vacate(holding, surplus)
         changed = bool(surplus) or holding.terms != terms
@@ -105,15 +105,15 @@ class Holdings:
             self.update(holding, terms)
         return changed or bool(found)
 
-    def _adopt(self, holding: Holding, task: Task) -> Seat:
-        seat = self._allocator.seat(holding, task.demand, self._allocator.pool.host(task.node))
-        seat.stage, seat.address = Stage.RECORDED, task.address
-        return seat
+    def _adopt(self, holding: Holding, task: Task) -> Reservation:
+        reservation = self._allocator.reserve(holding, task.demand, self._allocator.pool.host(task.node))
+        reservation.stage, reservation.address = Stage.RECORDED, task.address
+        return reservation
 
     def demote(self, holding: Holding) -> None:
         self._allocator.disown(holding)
-        for seat in holding.seats:
-            seat.address = ""
+        for reservation in holding.reservations:
+            reservation.address = ""
         self.update(holding)
 
     def has_demoted(self, vc: str) -> bool:
@@ -141,14 +141,14 @@ class Holdings:
             (self.demote if holding.borrowing else self.update)(holding)
 
     def addresses(self, job: str, tasks: Iterable[tuple[str, str]]) -> Addresses:
-        """For these pairs of role and node, what `Task.address` should be after a restart."""
+        """For these pairs of role and node, return what `Task.address` should be after a restart."""
         wanted = Counter(tasks)
         found: Addresses = {}
-        for seat in self.by_job[job].seats if job in self.by_job else ():
-            role, node = key = seat.demand.role, seat.host.node.name
-            if seat.stage is not Stage.CLAIMED and wanted[key]:
+        for reservation in self.by_job[job].reservations if job in self.by_job else ():
+            role, node = key = reservation.demand.role, reservation.host.node.name
+            if reservation.stage is not Stage.CLAIMED and wanted[key]:
                 wanted[key] -= 1
-                found.setdefault(role, {}).setdefault(node, []).append(seat.address)
+                found.setdefault(role, {}).setdefault(node, []).append(reservation.address)
         return found
 
 
@@ -157,5 +157,5 @@ def _seniority(holding: Holding) -> tuple[int, float]:
 
 
 def _may_own(holding: Holding) -> bool:
-    was_preempted = holding.leaving and not any(seat.address for seat in holding.seats)
+    was_preempted = holding.leaving and not any(reservation.address for reservation in holding.reservations)
     return holding.terms.priority >= 0 and not was_preempted

@@ -12,7 +12,7 @@ UNIT = 1000
 
 
 def pod_amounts(pod_spec: Json) -> Amounts:
-    """What kube-scheduler will charge a node for the pod."""
+    """Return what kube-scheduler will charge a node for the pod."""
     amounts = {name: int(amount * UNIT) for name, amount in pod_requests(pod_spec).items()}
     return {name: amount for name, amount in amounts.items() if amount > 0} | {"pods": UNIT}
 
@@ -40,7 +40,7 @@ class Node:
 
 @dataclass(slots=True)
 class Demand:
-    """Between `least` and `most` tasks of one role."""
+    """A demand is for between `least` and `most` tasks of one role."""
 
     role: str
     least: int
@@ -93,7 +93,7 @@ class Demand:
 
 @dataclass(frozen=True, slots=True)
 class Terms:
-    """Whose job it is, and how it competes."""
+    """These say whose job it is, and how it competes."""
 
     job: str
     vc: str

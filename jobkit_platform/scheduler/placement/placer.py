@@ -1,4 +1,4 @@
-"""Seats one gang, whole or not at all, on as few nodes as will do."""
+"""Reserves room for one gang, whole or not at all, on as few nodes as will do."""
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -8,8 +8,17 @@ from jobkit.model.packing import pack
 from jobkit_platform.scheduler.placement.allocator import Allocator
 from jobkit_platform.scheduler.placement.buddy import Block
 from jobkit_platform.scheduler.placement.needs import Demand, Group
-from jobkit_platform.scheduler.placement.pool import COST_OF_WAITING, UNLIMITED, Holding, Host, Seat, times_within
-from jobkit_platform.scheduler.placement.shares import Bin, Share, Source
+from jobkit_platform.scheduler.placement.pool import (
+    COST_OF_WAITING,
+    UNLIMITED,
+    Bin,
+    Holding,
+    Host,
+    Reservation,
+    Source,
+    times_within,
+)
+from jobkit_platform.scheduler.placement.shares import Share
 
 # The sources of each demand of a group, in the order to try them. None for one that takes no cells.
 Option = tuple[tuple[Source, ...] | None, ...]
@@ -22,7 +31,7 @@ _Demands = list[tuple[Demand, tuple[Source, ...] | None]]
 
 
 class Obstacle(Flag):
-    """Why cells that a virtual cluster has free were of no use. Other virtual clusters' jobs can be the cause."""
+    """It says why a virtual cluster's free cells were of no use. Other clusters' jobs can be the cause."""
 
     NONE = 0
     NO_NODE = auto()
@@ -30,7 +39,7 @@ class Obstacle(Flag):
 
 
 def _tightest_first(sizes: Iterable[int], task: int, tasks: int) -> list[int]:
-    """The smallest that holds them all, or else the largest."""
+    """Return the smallest size that holds them all, or else the largest."""
     ordered = sorted(sizes)
     some, all_of_them = bisect_left(ordered, task), bisect_left(ordered, task * tasks)
     return ordered[all_of_them:] + ordered[some:all_of_them][::-1]
@@ -39,18 +48,18 @@ def _tightest_first(sizes: Iterable[int], task: int, tasks: int) -> list[int]:
 class Placer:
     """Which size of bin a task goes to depends on its own virtual cluster alone, as it would in a private cluster.
 
-    Only among equals does it avoid borrowers. Its seats are claims: the borrowers have not left yet.
+    Only among equals does it avoid borrowers. Its reservations are claims: the borrowers have not left yet.
     """
 
     def __init__(self, allocator: Allocator, holding: Holding, doomed: Collection[Holding] = ()) -> None:
         self._allocator, self._holding, self._terms = allocator, holding, holding.terms
-        self._seats: list[Seat] = []
+        self._reservations: list[Reservation] = []
         # Borrowers that will probably be evicted, so that taking more of their room is free.
         self.doomed = dict.fromkeys(doomed)
         self.obstacles = Obstacle.CROWDING if holding.borrowing else Obstacle.NONE
         self._spreading = False
 
-    def place(self, group: Group, option: Option, grow: bool = True) -> list[Seat] | None:
+    def place(self, group: Group, option: Option, grow: bool = True) -> list[Reservation] | None:
         demands = sorted(zip(group, option, strict=True), key=lambda pair: pair[0].size, reverse=True)
         for way in (self._pack_greedily, self._pack_exactly, self._spread):
             if way(demands):
@@ -61,13 +70,13 @@ class Placer:
         for demand, sources in demands if grow else ():
             if demand.most > demand.least:
                 self._take(demand, sources, demand.most - demand.least)
-        return self._seats
+        return self._reservations
 
     def fits(self, group: Group, option: Option) -> bool:
-        """Leaves everything as it was."""
-        seats = self.place(group, option, grow=False)
+        """This leaves everything as it was."""
+        reservations = self.place(group, option, grow=False)
         self._undo()
-        return seats is not None
+        return reservations is not None
 
     def _pack_greedily(self, demands: _Demands) -> bool:
         return all(self._take(demand, sources, demand.least) for demand, sources in demands)
@@ -80,12 +89,12 @@ class Placer:
         return all(self._take(demand, sources, 1) for demand, sources in demands for _ in range(demand.least))
 
     def _undo(self) -> None:
-        self._allocator.vacate(self._holding, self._seats)
-        self._seats = []
+        self._allocator.vacate(self._holding, self._reservations)
+        self._reservations = []
 
     def _take(self, demand: Demand, sources: Sequence[Source] | None, count: int) -> bool:
         if sources is None:
-            return self._lodge(demand, count) == count
+            return self._place_without_cells(demand, count) == count
         for source in sources:
             if self._holding.borrowing:
                 count -= self._borrow(demand, source.sku, count)
@@ -115,15 +124,15 @@ class Placer:
         while left and share.free >= cells:
             sizes = share.bins.by_key.keys() | {each.bin_size for each in share.entitlements if each.unbound}
             for size in _tightest_first(sizes, cells, UNLIMITED if self._spreading else left):
-                if seated := self._fill(demand, share, size, left):
-                    left -= seated
+                if reserved := self._fill(demand, share, size, left):
+                    left -= reserved
                     break
             else:
                 break
         return count - left
 
     def _fill(self, demand: Demand, share: Share, size: int, count: int) -> int:
-        """Seat tasks in one bin that has `size` free cells."""
+        """Put tasks in one bin that has `size` free cells."""
         cells = share.cells_for(demand)
         wanted = min(count, size // cells) if cells else count
         bins = share.bins.by_key.get(size)
@@ -132,17 +141,17 @@ class Placer:
         if not found:
             self.obstacles |= Obstacle.NO_NODE
             return 0
-        into, seated, cost = found
+        into, reserved, cost = found
         if cost:
-            self.doomed.update(dict.fromkeys(into.host.likely_victims(demand, seated, self._terms, self.doomed)))
-        for _ in range(seated):
-            self._seats.append(self._allocator.seat(self._holding, demand, into.host, into, cells))
-        return seated
+            self.doomed.update(dict.fromkeys(into.host.likely_victims(demand, reserved, self._terms, self.doomed)))
+        for _ in range(reserved):
+            self._reservations.append(self._allocator.reserve(self._holding, demand, into.host, into, cells))
+        return reserved
 
     def _rate(
         self, demand: Demand, share: Share, host: Host, into: Bin | None, size: int, wanted: int
     ) -> tuple[int, float]:
-        """How many of the tasks a bin on this host takes, and at what cost to others."""
+        """Return how many of the tasks a bin on this host takes, and at what cost to others."""
         if not demand.accepts(host.node):
             return 0, COST_OF_A_FLAW
         count, cost = wanted, 0.0
@@ -182,7 +191,9 @@ class Placer:
             return best_parts[block][0] + COST_OF_A_FLAW * (len(block.parts) - len(usable))
 
         self._allocator.catch_up()
-        hints = [seat.host for holding in self.doomed for seat in holding.seats] if self.doomed else []
+        hints = (
+            [reservation.host for holding in self.doomed for reservation in holding.reservations] if self.doomed else []
+        )
         kinds = [each for each in share.entitlements if each.unbound and each.bin_size == size]
         if len(kinds) > 1:  # a rack for a gang that needs one, and not for one that does not
             kinds.sort(key=lambda kind: (0, kind.leaves) if kind.leaves >= cells_left else (1, -kind.leaves))
@@ -193,53 +204,59 @@ class Placer:
         return None
 
     def _borrow(self, demand: Demand, sku: str, count: int) -> int:
-        """On idle GPUs, away from guaranteed work if possible."""
+        """Place the tasks on idle GPUs, away from guaranteed work if possible."""
         left = count
         while left:
-            shelves = self._allocator.pool.by_idle_gpus(sku).by_key
+            buckets = self._allocator.pool.by_idle_gpus(sku).by_key
             keys = [
                 (owned, idle)
                 for owned in (False, True)
                 for idle in _tightest_first(
-                    (n for kind, n in shelves if kind == owned), demand.gpus, UNLIMITED if self._spreading else left
+                    (n for kind, n in buckets if kind == owned), demand.gpus, UNLIMITED if self._spreading else left
                 )
             ]
-            host = next((host for key in keys for host in shelves[key] if self._idle_room(demand, host)), None)
+            host = next((host for key in keys for host in buckets[key] if self._idle_room(demand, host)), None)
             if not host:
                 break
-            left -= self._sit(demand, host, min(left, self._idle_room(demand, host)))
+            left -= self._put_on(demand, host, min(left, self._idle_room(demand, host)))
         return count - left
 
     @staticmethod
     def _idle_room(demand: Demand, host: Host) -> int:
         return max(0, times_within(host.free, demand.amounts)) if demand.accepts(host.node) else 0
 
-    def _sit(self, demand: Demand, host: Host, count: int, into: Bin | None = None) -> int:
-        self._seats += [self._allocator.seat(self._holding, demand, host, into) for _ in range(count)]
+    def _put_on(self, demand: Demand, host: Host, count: int, into: Bin | None = None) -> int:
+        self._reservations += [self._allocator.reserve(self._holding, demand, host, into) for _ in range(count)]
         return max(0, count)
 
-    def _lodge(self, demand: Demand, count: int) -> int:
-        """Tasks that take no cells: in their gang's own if there is room, and else wherever CPUs are idle."""
+    def _place_without_cells(self, demand: Demand, count: int) -> int:
+        """Put tasks that take no cells in their gang's own if there is room, and else wherever CPUs are idle."""
         left = count
         for into in dict.fromkeys(
-            seat.bin for seat in self._holding.seats if seat.bin and seat.bin.binding.share.sku.gpu
+            reservation.bin
+            for reservation in self._holding.reservations
+            if reservation.bin and self._allocator.share_of(reservation.bin).sku.gpu
         ):
             suits = not demand.sku or demand.sku in into.host.leaves
-            room, _ = self._rate(demand, into.binding.share, into.host, into, into.size, left if suits else 0)
-            left -= self._sit(demand, into.host, room, into)
+            room, _ = self._rate(
+                demand, self._allocator.share_of(into), into.host, into, into.size, left if suits else 0
+            )
+            left -= self._put_on(demand, into.host, room, into)
         if left:
             self.obstacles |= Obstacle.CROWDING
         for host in self._hosts_for(demand, idle=True) if left else ():
-            left -= self._sit(demand, host, min(left, self._idle_room(demand, host)))
+            left -= self._put_on(demand, host, min(left, self._idle_room(demand, host)))
             if not left:
                 break
         for host in self._hosts_for(demand, idle=False) if left and not self._holding.borrowing else ():
             if left and demand.accepts(host.node):
-                left -= self._sit(demand, host, min(left, host.room_by_evicting(demand, self._terms, as_owner=False)))
+                left -= self._put_on(
+                    demand, host, min(left, host.room_by_evicting(demand, self._terms, as_owner=False))
+                )
         return count - left
 
     def _hosts_for(self, demand: Demand, idle: bool) -> Iterator[Host]:
-        shelves, least = self._allocator.pool.by_idle_cpu().by_key, demand.size[1].bit_length() * idle
-        keys = sorted((key for key in shelves if key[1] >= least), reverse=True)
-        hosts = (host for key in keys for host in shelves[key])
+        buckets, least = self._allocator.pool.by_idle_cpu().by_key, demand.size[1].bit_length() * idle
+        keys = sorted((key for key in buckets if key[1] >= least), reverse=True)
+        hosts = (host for key in keys for host in buckets[key])
         return (host for host in hosts if not demand.sku or demand.sku in host.leaves)

@@ -7,7 +7,7 @@ from types import TracebackType
 
 from jobkit_platform.scheduler.placement.allocator import Allocator
 from jobkit_platform.scheduler.placement.needs import Amounts
-from jobkit_platform.scheduler.placement.pool import Holding, Host, Seat, Stage, add
+from jobkit_platform.scheduler.placement.pool import Holding, Host, Reservation, Stage, add
 
 # Sets of victims that are tried, smallest first, in the hope of beating the one that greed found.
 MAX_SETS_TRIED = 128
@@ -15,11 +15,11 @@ Enough = Callable[[Collection[Holding]], bool]
 
 
 def _size(holding: Holding) -> tuple[int, int]:
-    return holding.gpus, sum(seat.demand.size[1] for seat in holding.seats)
+    return holding.gpus, sum(reservation.demand.size[1] for reservation in holding.reservations)
 
 
 def fewest(candidates: Sequence[Holding], enough: Enough) -> list[Holding] | None:
-    """The smallest set whose going is enough; of those, the one that loses the least work. None if there is none."""
+    """Of the smallest sets whose going is enough, return the one that loses the least work, or None."""
     if enough([]):
         return []
     largest_first = sorted(candidates, key=lambda holding: (_size(holding), holding.since), reverse=True)
@@ -37,7 +37,7 @@ def fewest(candidates: Sequence[Holding], enough: Enough) -> list[Holding] | Non
 
 
 def costs_nothing(holding: Holding) -> bool:
-    return holding.leaving or all(seat.stage is Stage.CLAIMED for seat in holding.seats)
+    return holding.leaving or all(reservation.stage is Stage.CLAIMED for reservation in holding.reservations)
 
 
 def choose(candidates: Iterable[Holding], enough: Enough) -> list[Holding] | None:
@@ -59,18 +59,18 @@ def choose(candidates: Iterable[Holding], enough: Enough) -> list[Holding] | Non
     return victims + (fewest(free, lambda some: enough([*victims, *some])) or [])
 
 
-def in_the_way(holding: Holding, seats: Sequence[Seat]) -> list[Holding] | None:
-    """The borrowers that must leave for these claimed seats. None if the nodes would lack room even so."""
+def in_the_way(holding: Holding, reservations: Sequence[Reservation]) -> list[Holding] | None:
+    """Return the borrowers that must leave for these claims, or None if the nodes would lack room even so."""
     short: dict[Host, set[str]] = {}
-    for seat in seats:
-        if lacking := {name for name in seat.demand.amounts if seat.host.free[name] < 0}:
-            short.setdefault(seat.host, set()).update(lacking)
+    for reservation in reservations:
+        if lacking := {name for name in reservation.demand.amounts if reservation.host.free[name] < 0}:
+            short.setdefault(reservation.host, set()).update(lacking)
     if not short:
         return []
-    owned = {seat.host for seat in seats if seat.bin}
+    owned = {reservation.host for reservation in reservations if reservation.bin}
     given_up: defaultdict[Holding, defaultdict[Host, Amounts]] = defaultdict(lambda: defaultdict(dict))
     for host in short:
-        for other in host.seats:
+        for other in host.reservations:
             if other.yields_to(holding.terms, as_owner=host in owned):
                 add(given_up[other.holding][host], other.demand.amounts)
 
@@ -84,12 +84,12 @@ def in_the_way(holding: Holding, seats: Sequence[Seat]) -> list[Holding] | None:
     return choose(list(given_up), enough)
 
 
-def has_room_now(holding: Holding, seats: Sequence[Seat]) -> bool:
+def has_room_now(holding: Holding, reservations: Sequence[Reservation]) -> bool:
     """Room that comes free goes to the claims on a node in the order that they were made."""
-    for seat in seats:
-        for name in seat.demand.amounts:
-            if (free := seat.host.free[name]) < 0:
-                later = seat.host.seats[seat.host.seats.index(seat) :]
+    for reservation in reservations:
+        for name in reservation.demand.amounts:
+            if (free := reservation.host.free[name]) < 0:
+                later = reservation.host.reservations[reservation.host.reservations.index(reservation) :]
                 claims = (other for other in later if other.stage is Stage.CLAIMED and other.holding is not holding)
                 if free + sum(claim.demand.amounts.get(name, 0) for claim in claims) < 0:
                     return False
@@ -97,7 +97,7 @@ def has_room_now(holding: Holding, seats: Sequence[Seat]) -> bool:
 
 
 class Supposing:
-    """Takes cells from jobs for the sake of argument, and gives the very same ones back at the end."""
+    """It takes cells from jobs for the sake of argument, and gives the very same ones back at the end."""
 
     def __init__(self, allocator: Allocator) -> None:
         self._allocator = allocator

@@ -1,10 +1,11 @@
-"""Whose turn it is. Each virtual cluster is served by itself, and only when something has changed for it."""
+"""Decides which job is admitted next. A virtual cluster is served only when something has changed for it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from jobkit.model.layout import Layout
 from jobkit_platform.scheduler.placement import forecast, waits
+from jobkit_platform.scheduler.placement.admission import AdmissionCycle
 from jobkit_platform.scheduler.placement.allocator import Allocator
 from jobkit_platform.scheduler.placement.claims import Claims
 from jobkit_platform.scheduler.placement.fair_share import ADVANCE_SECONDS, FairShare, weight
@@ -13,7 +14,6 @@ from jobkit_platform.scheduler.placement.holdings import Holdings, Record
 from jobkit_platform.scheduler.placement.needs import Amounts, Node
 from jobkit_platform.scheduler.placement.pool import Holding, Stage
 from jobkit_platform.scheduler.placement.tickets import CPUS, Lines, Request, Ticket, Wait
-from jobkit_platform.scheduler.placement.turns import Turns
 
 # The key of the lines that all borrowers share. No virtual cluster can have this name.
 BORROWERS = ""
@@ -49,10 +49,10 @@ class Queue:
         self.feasibility.twin.configure(layout)
         self._hardware_changed()
         self._news.update(self.holdings.by_job)
-        self._unfiled.update(dict.fromkeys(ticket for ticket in self.tickets.values() if not ticket.seats))
+        self._unfiled.update(dict.fromkeys(ticket for ticket in self.tickets.values() if not ticket.reservations))
 
     def set_node(self, node: Node) -> bool:
-        """Returns whether that is a change, as do the next two."""
+        """Return whether that is a change, as do the next two."""
         if changed := self.allocator.set_node(node):
             self.feasibility.twin.set_node(node)
             self._hardware_changed()
@@ -82,7 +82,7 @@ class Queue:
     def offer(self, request: Request) -> None:
         job = request.terms.job
         ticket, holding = self.tickets.get(job), self.holdings.by_job.get(job)
-        if ticket and ticket.request == request and not (ticket.seats and holding and holding.evicted_by):
+        if ticket and ticket.request == request and not (ticket.reservations and holding and holding.evicted_by):
             return
         self.withdraw(job)
         fresh = self.tickets[job] = Ticket(request, waits.BEHIND)
@@ -90,9 +90,9 @@ class Queue:
         self._unfiled[fresh] = None
 
     def withdraw(self, job: str) -> None:
-        """Seats that the job's status has taken up stay held."""
+        """Reservations that the job's status has taken up stay held."""
         if ticket := self.tickets.pop(job, None):
-            self._give_up_seats(ticket)
+            self._give_up_reservations(ticket)
             self._take_out(ticket)
 
     def _take_out(self, ticket: Ticket) -> None:
@@ -101,15 +101,15 @@ class Queue:
         for place in (self._unfiled, self._too_large, self._claiming):
             place.pop(ticket, None)
 
-    def _give_up_seats(self, ticket: Ticket) -> None:
-        if unused := [seat for seat in ticket.seats if seat.stage is not Stage.RECORDED]:
+    def _give_up_reservations(self, ticket: Ticket) -> None:
+        if unused := [reservation for reservation in ticket.reservations if reservation.stage is not Stage.RECORDED]:
             self.allocator.vacate(unused[0].holding, unused)
             self.holdings.update(unused[0].holding)
             self._room_freed(ticket.request.terms.vc)
-        ticket.seats, ticket.grant = [], {}
+        ticket.reservations, ticket.grant = [], {}
 
     def _cancel(self, ticket: Ticket) -> None:
-        self._give_up_seats(ticket)
+        self._give_up_reservations(ticket)
         self._claiming.pop(ticket, None)
         self._unfiled[ticket] = None
         self._tell(ticket, waits.BEHIND)
@@ -118,7 +118,7 @@ class Queue:
         job = holding.terms.job
         self._news.add(job)
         self._room_freed(holding.terms.vc)
-        if (ticket := self.tickets.get(job)) and ticket.seats and not ticket.grant:
+        if (ticket := self.tickets.get(job)) and ticket.reservations and not ticket.grant:
             self._cancel(ticket)
 
     def _tell(self, ticket: Ticket, wait: Wait) -> None:
@@ -127,11 +127,11 @@ class Queue:
             self._news.add(ticket.request.terms.job)
 
     def admit(self) -> set[str]:
-        """Returns the jobs that have news: a grant, another reason to wait, an eviction, or a change of standing."""
+        """Return the jobs that have news: a grant, another reason to wait, an eviction, or a change in borrowing."""
         for _ in range(MAX_ROUNDS):
             for ticket in list(self._claiming) if self._due else ():
                 if ticket in self._claiming:
-                    self._settle(ticket)
+                    self._try_to_grant(ticket)
             while self._unfiled:
                 self._file(next(iter(self._unfiled)))
             if not self._due:
@@ -162,27 +162,27 @@ class Queue:
         for marks in (self._due, self._freed, self._obstructed):
             marks.discard(key)
         lines, former = self._lines[key], self._heads.pop(key, [])
-        turns, served = Turns(self._claims, self._clock), []
+        cycle, served = AdmissionCycle(self._claims, self._clock), []
         for ticket in former if freed else ():
             ticket.horizon = None
         if lines.members and self.holdings.has_demoted(key):
             self._promote(key, above=lines.top_priority())
         for ticket in lines.in_order(self.fair_share.usage, _cost, BACKFILL_DEPTH):
-            fresh = not ticket.seats
+            fresh = not ticket.reservations
             if fresh and self._is_misfiled(ticket):
                 self._unfiled[ticket] = None
                 continue
-            turns.take(ticket)
-            if fresh and ticket.seats:
+            cycle.take(ticket)
+            if fresh and ticket.reservations:
                 self._unfiled.pop(ticket, None)
-                self._settle(ticket)
+                self._try_to_grant(ticket)
             if ticket.is_whole():
                 served.append(ticket)
         for ticket in served:
             lines.leave(ticket)
-        if turns.heads or turns.bystanders or former:
-            self._name_heads(key, turns, former, freed)
-        if turns.obstructed:
+        if cycle.heads or cycle.bystanders or former:
+            self._name_heads(key, cycle, former, freed)
+        if cycle.obstructed:
             self._obstructed.add(key)
         if not lines.members:
             self._promote(key, above=-1)
@@ -202,25 +202,25 @@ class Queue:
                 return True
         return ticket.borrowing != self._borrows(request)
 
-    def _name_heads(self, key: str, turns: Turns, former: list[Ticket], freed: bool) -> None:
-        heads, lines = list(dict.fromkeys(turns.heads.values())), self._lines[key]
-        self._heads[key] = heads + turns.bystanders
+    def _name_heads(self, key: str, cycle: AdmissionCycle, former: list[Ticket], freed: bool) -> None:
+        heads, lines = list(dict.fromkeys(cycle.heads.values())), self._lines[key]
+        self._heads[key] = heads + cycle.bystanders
         for ticket in former:
-            if ticket not in self._heads[key] and ticket in lines.members and not ticket.seats:
+            if ticket not in self._heads[key] and ticket in lines.members and not ticket.reservations:
                 ticket.horizon = None
                 self._tell(ticket, waits.BEHIND)
-        for ticket in turns.bystanders:
+        for ticket in cycle.bystanders:
             self._tell(ticket, waits.HELD_BY_OTHERS)
         for ticket in heads:
-            if not ticket.seats:
+            if not ticket.reservations:
                 self._tell(ticket, waits.no_room(ticket.request))
             if freed and ticket in former and not ticket.reserved:
                 lines.leave(ticket)
                 ticket.reserved = True
                 lines.join(ticket)
 
-    def _settle(self, ticket: Ticket) -> None:
-        in_the_way = self._claims.settle(ticket.seats[0].holding, ticket.seats)
+    def _try_to_grant(self, ticket: Ticket) -> None:
+        in_the_way = self._claims.grant_if_clear(ticket.reservations[0].holding, ticket.reservations)
         if in_the_way is None:
             self._cancel(ticket)
         elif in_the_way:
@@ -228,16 +228,16 @@ class Queue:
             self._tell(ticket, waits.PREEMPTING)
         else:
             self._claiming.pop(ticket, None)
-            for seat in ticket.seats:
-                ticket.grant.setdefault(seat.demand.role, []).append(seat.host.node.name)
+            for reservation in ticket.reservations:
+                ticket.grant.setdefault(reservation.demand.role, []).append(reservation.host.node.name)
             self._news.add(ticket.request.terms.job)
 
     def outlook(self) -> Iterator[tuple[Ticket, int, float | None]]:
-        """Each ticket in a line, its position there, and its estimated start. This one does read the whole queue."""
+        """Yield each ticket in a line, its position there, and its estimated start. This reads the whole queue."""
         for key, lines in list(self._lines.items()):
             by_line: defaultdict[object, list[Ticket]] = defaultdict(list)
             for ticket in lines.in_order(self.fair_share.usage, _cost):
-                if not ticket.seats:
+                if not ticket.reservations:
                     by_line[ticket.sources].append(ticket)
             for line in by_line.values():
                 starts: dict[str, float] = {}

@@ -2,60 +2,41 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from jobkit.model import GPU
 from jobkit.model.layout import Sku
+from jobkit_platform.scheduler.placement.buckets import Buckets
 from jobkit_platform.scheduler.placement.buddy import Block, Buddies
 from jobkit_platform.scheduler.placement.needs import UNIT, Demand
-from jobkit_platform.scheduler.placement.pool import UNLIMITED, Host, Seat, add, times_within
-from jobkit_platform.scheduler.placement.shelves import Shelves
-
-
-class Source(NamedTuple):
-    """Where cells come from. Jobs compete only if they have one in common."""
-
-    sku: str
-    pin: str = ""
+from jobkit_platform.scheduler.placement.pool import UNLIMITED, Bin, Host, Reservation, Source, add, times_within
 
 
 @dataclass(eq=False, slots=True)
 class Entitlement:
-    """Granted cells of one type."""
+    """It counts the granted cells of one type."""
 
     buddies: Buddies
     depth: int
     leaves: int
-    # Of which this many lie on each node.
+    # This many of those leaves lie on each node.
     bin_size: int
     unbound: int = 0
 
 
 @dataclass(eq=False, slots=True)
 class Binding:
-    share: "Share"
     block: Block
     # None for a pin, which is never given back.
     entitlement: Entitlement | None
-    bins: list["Bin"] = field(default_factory=list)
-    seats: int = 0
-
-
-@dataclass(eq=False, slots=True)
-class Bin:
-    """A bound cell's leaves on one node. Every task lies in one bin."""
-
-    binding: Binding
-    host: Host
-    size: int
-    free: int
+    bins: list[Bin] = field(default_factory=list)
+    reservations: int = 0
 
 
 class Share:
-    def __init__(self, name: str, sku: Sku) -> None:
-        self.name, self.sku = name, sku
+    def __init__(self, vc: str, source: Source, sku: Sku) -> None:
+        self.vc, self.source, self.sku = vc, source, sku
         self.entitlements: list[Entitlement] = []
-        self.bins: Shelves[int, Bin] = Shelves()
+        self.bins: Buckets[int, Bin] = Buckets()
         self.bindings: dict[str, Binding] = {}
         self.free = 0
 
@@ -64,14 +45,14 @@ class Share:
         return gpus if self.sku.gpu == 1 else self.sku.cells_for(gpus, cpu / UNIT, memory / UNIT)
 
     def within_allowance(self, demand: Demand, host: Host, size: int, into: Bin | None) -> int:
-        """How many more tasks fit in what comes with `size` leaves of a shared node, beside the GPUs."""
+        """Return how many more tasks fit in what comes with `size` leaves of a shared node, beside the GPUs."""
         capacity = host.node.capacity
         left = {name: max(UNIT, amount * size // host.all_leaves) for name, amount in capacity.items()}
         cpu, memory = self.sku.allowance(size, host.all_leaves, *(capacity.get(n, 0) / UNIT for n in ("cpu", "memory")))
         left |= {"cpu": round(cpu * UNIT), "memory": round(memory * UNIT), GPU: UNLIMITED * UNIT}
-        for seat in host.seats if into else ():
-            if seat.bin is into:
-                add(left, seat.demand.amounts, -1)
+        for reservation in host.reservations if into else ():
+            if reservation.bin is into:
+                add(left, reservation.demand.amounts, -1)
         return times_within(left, demand.amounts)
 
     def usable_bin_sizes(self) -> Counter[int]:
@@ -84,29 +65,29 @@ class Share:
         if entitlement:
             entitlement.buddies.take(block)
             entitlement.unbound -= 1
-        binding = self.bindings[block.address] = Binding(self, block, entitlement)
+        binding = self.bindings[block.address] = Binding(block, entitlement)
         for host, leaves in block.parts:
-            binding.bins.append(Bin(binding, host, leaves, leaves))
+            binding.bins.append(Bin(self.vc, self.source, block.address, host, leaves, leaves))
             self.bins.put(binding.bins[-1], leaves)
         return binding
 
-    def admit(self, seat: Seat, into: Bin, cells: int) -> None:
-        seat.bin, seat.cells, seat.address = into, cells, into.binding.block.address
-        self._charge(seat, into, 1)
+    def admit(self, reservation: Reservation, into: Bin, cells: int) -> None:
+        reservation.bin, reservation.cells, reservation.address = into, cells, into.address
+        self._charge(reservation, into, 1)
 
-    def release(self, seat: Seat, out_of: Bin) -> None:
-        self._charge(seat, out_of, -1)
-        seat.bin = None
-        binding = out_of.binding
-        if not binding.seats and binding.entitlement:
+    def release(self, reservation: Reservation, out_of: Bin) -> None:
+        self._charge(reservation, out_of, -1)
+        reservation.bin = None
+        binding = self.bindings[out_of.address]
+        if not binding.reservations and binding.entitlement:
             for each in binding.bins:
                 self.bins.remove(each)
             del self.bindings[binding.block.address]
             binding.entitlement.unbound += 1
             binding.entitlement.buddies.give_back(binding.block)
 
-    def _charge(self, seat: Seat, each: Bin, sign: int) -> None:
-        each.free -= sign * seat.cells
-        each.binding.seats += sign
-        self.free -= sign * seat.cells
+    def _charge(self, reservation: Reservation, each: Bin, sign: int) -> None:
+        each.free -= sign * reservation.cells
+        self.bindings[each.address].reservations += sign
+        self.free -= sign * reservation.cells
         self.bins.put(each, each.free)

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from jobkit_platform.scheduler.placement.needs import Group, Terms
 from jobkit_platform.scheduler.placement.placer import Option
-from jobkit_platform.scheduler.placement.pool import Placement, Seat
-from jobkit_platform.scheduler.placement.shares import Source
+from jobkit_platform.scheduler.placement.pool import Placement, Reservation, Source
 
 # What jobs that take no cells compete for.
 CPUS = Source("")
@@ -23,7 +22,7 @@ class Request:
     # Lowest first.
     age: tuple[int, str]
     groups: list[Group]
-    # The longest that it can keep its seats.
+    # The longest that it can keep its reservations.
     seconds: float = math.inf
 
 
@@ -45,15 +44,15 @@ class Ticket:
     reserved: bool = False
     # The earliest that it can start, if known.
     horizon: float | None = None
-    seats: list[Seat] = field(default_factory=list)
-    # Set once the seats are vacant. They are held from then on, so they are not given twice while it is recorded.
+    reservations: list[Reservation] = field(default_factory=list)
+    # This is set once the room is vacant. The room is held from then on, so it is never given twice.
     grant: Placement = field(default_factory=dict)
 
     def is_whole(self) -> bool:
-        """Whether it has seats for all that it waits for."""
-        if not self.seats:
+        """Say whether it has reservations for all that it waits for."""
+        if not self.reservations:
             return False
-        roles = [seat.demand.role for seat in self.seats]
+        roles = [reservation.demand.role for reservation in self.reservations]
         demands = (demand for group in self.request.groups for demand in group)
         return all(roles.count(d.role) >= (d.most if d.one_by_one else d.least) for d in demands)
 
@@ -78,7 +77,7 @@ class Lines:
         insort(tickets, ticket, key=Ticket.rank)
 
     def leave(self, ticket: Ticket) -> bool:
-        """Returns whether it was there."""
+        """Return whether it was there."""
         if ticket not in self.members:
             return False
         self.members.remove(ticket)
@@ -96,9 +95,9 @@ class Lines:
     def in_order(
         self, usage: Callable[[Terms], float], cost: Callable[[Ticket], float], depth: float = math.inf
     ) -> Iterator[Ticket]:
-        """By priority, then the user's usage, then age, counting each ticket's `cost` as if it had started.
+        """Order by priority, then the user's usage, then age, counting each ticket's `cost` as if it had started.
 
-        A line ends once `depth` of its tickets have got no seats. Nothing may join or leave meanwhile.
+        A line ends once `depth` of its tickets have got no reservations. Nothing may join or leave meanwhile.
         """
         if len(self.members) <= 1:
             yield from self.members
@@ -116,7 +115,7 @@ class Lines:
             ticket = tickets[place]
             if passed[line := _line(ticket)] < depth:
                 yield ticket
-                passed[line] += not ticket.seats
+                passed[line] += not ticket.reservations
                 if place + 1 < len(tickets):
                     heapq.heappush(heap, entry(tickets, place + 1, used + cost(ticket)))
 

@@ -10,24 +10,24 @@ from jobkit.model import API_VERSION, KIND, Json
 from jobkit.model.job import Job
 from jobkit.model.quantities import timestamp
 from jobkit.model.status import Phase
-from jobkit_platform.common.kube import Api
-from jobkit_platform.scheduler.lifecycle.tasks import NODE_RESTARTED, OUTAGES, SIGNALLED, TURNED_AWAY
+from jobkit_platform.common.kube import AsyncApi
+from jobkit_platform.common.pod_state import NODE_RESTARTED, OUTAGES, SIGNALLED, TURNED_AWAY
 
 log = logging.getLogger(__name__)
-# One at a time, with pauses, and dropped past the backlog: a burst of jobs needs the API server more.
+# Events go one at a time, and are dropped past the backlog, because a burst of jobs needs the API server more.
 BACKLOG, PAUSE_SECONDS = 2000, 0.05
 INTERRUPTIONS = ("Preempted", "NodeLost", "Interrupted", NODE_RESTARTED, SIGNALLED, TURNED_AWAY, *OUTAGES)
 WARNINGS = (*INTERRUPTIONS, "TooLarge", "UnknownVirtualCluster", "Retrying")
 
 
 class Events:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: AsyncApi) -> None:
         self._api = api
         self._backlog: asyncio.Queue[Json] = asyncio.Queue(BACKLOG)
 
     def observe(self, before: Job, after: Job) -> None:
-        reason, now = after.status["reason"], timestamp(time.time())
-        if (before.status.get("phase"), before.status.get("reason")) == (after.phase, reason):
+        reason, now = after.status.reason, timestamp(time.time())
+        if (before.status.phase, before.status.reason) == (after.phase, reason):
             return
         whose = {"name": after.name, "namespace": after.namespace, "uid": after.uid}
         event = {
@@ -35,7 +35,7 @@ class Events:
             "involvedObject": {"apiVersion": API_VERSION, "kind": KIND, **whose},
             "type": "Warning" if after.phase == Phase.FAILED or reason in WARNINGS else "Normal",
             "reason": reason,
-            "message": f"{after.phase}: {after.status['message']}"[:1000],
+            "message": f"{after.phase}: {after.status.message}"[:1000],
             "source": {"component": "jobkit-scheduler"},
             "firstTimestamp": now,
             "lastTimestamp": now,

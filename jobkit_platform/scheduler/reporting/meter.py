@@ -8,7 +8,7 @@ from collections import Counter
 from jobkit.errors import NotFound
 from jobkit.model.quantities import seconds
 from jobkit.model.reports import CONFIG_MAPS, DAY, USAGE, Account, Ledger, from_config_map
-from jobkit_platform.common.kube import Api, persistently
+from jobkit_platform.common.kube import AsyncApi
 from jobkit_platform.scheduler.placement.fair_share import FairShare
 from jobkit_platform.scheduler.placement.holdings import Record
 
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class Meter:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: AsyncApi) -> None:
         self._api = api
         self.ledger = Ledger(time.time())
         self.unsaved = True
@@ -25,9 +25,9 @@ class Meter:
         self._held: dict[str, tuple[Account, int]] = {}
 
     async def load(self, fair_share: FairShare) -> None:
-        """Before any job is seen. Jobs held their GPUs while no scheduler ran, so that time counts."""
+        """Call this before any job is seen. Jobs held their GPUs while no scheduler ran, so that time counts."""
         try:
-            stored = await persistently(lambda: self._api.call("GET", f"{CONFIG_MAPS}/{USAGE}"))
+            stored = await self._api.get_with_retries(f"{CONFIG_MAPS}/{USAGE}")
             self.ledger = Ledger.from_json(from_config_map(stored))
         except NotFound:
             return

@@ -22,7 +22,7 @@ PREEMPTIONS = prometheus_client.Counter("jobkit_preemptions", "Jobs halted to ma
 
 
 class Snapshot(Collector):
-    """Replaced whole, as it is read from the web server's thread."""
+    """Its state is replaced whole, as it is read from the web server's thread."""
 
     def __init__(self) -> None:
         self.clear()
@@ -40,7 +40,7 @@ class Snapshot(Collector):
 
     def update(self, overview: Json, jobs: Iterable[Job], ledger: Ledger) -> None:
         by_phase = GaugeMetricFamily("jobkit_jobs", "Jobs.", labels=["vc", "phase"])
-        for labels, count in Counter((job.spec["virtualCluster"], job.phase) for job in jobs).items():
+        for labels, count in Counter((job.spec.virtual_cluster, job.phase) for job in jobs).items():
             by_phase.add_metric(labels, count)
         cells = GaugeMetricFamily("jobkit_cells", "Leaf cells.", labels=["vc", "sku", "state"])
         for share in overview["virtualClusters"]:
@@ -58,10 +58,10 @@ prometheus_client.REGISTRY.register(SNAPSHOT)
 
 
 def observe(before: Job, after: Job) -> None:
-    vc, history = after.spec["virtualCluster"], after.status["history"]
+    vc, history = after.spec.virtual_cluster, after.status.history
     if before.phase == Phase.QUEUED and after.phase in PLACED and len(history) > 1:
-        WAITS.labels(vc).observe(seconds(history[-1]["time"]) - seconds(history[-2]["time"]))
-    if after.status["reason"] == PREEMPTED != before.status.get("reason"):
+        WAITS.labels(vc).observe(seconds(history[-1].time) - seconds(history[-2].time))
+    if after.status.reason == PREEMPTED != before.status.reason:
         PREEMPTIONS.labels(vc).inc()
 
 

@@ -6,12 +6,12 @@ import logging
 import time
 from collections.abc import Callable
 
-from jobkit.errors import JobkitError, NotFound
+from jobkit.errors import JobkitError
 from jobkit.model import Json
 from jobkit.model.quantities import seconds
 from jobkit.model.reports import CONFIG_MAPS, OVERVIEW, USAGE, to_config_map
-from jobkit.model.status import Phase
-from jobkit_platform.common.kube import Api
+from jobkit.model.status import Phase, QueuePlace
+from jobkit_platform.common.kube import AsyncApi
 from jobkit_platform.scheduler.cluster import Cluster
 from jobkit_platform.scheduler.reporting import metrics, overview
 
@@ -23,10 +23,10 @@ ESTIMATE_TOLERANCE_SECONDS, POSITION_TOLERANCE = 60, 0.02
 
 
 class Publisher:
-    def __init__(self, api: Api, cluster: Cluster, wake: Callable[[str], None]) -> None:
-        self._api, self._cluster, self._wake = api, cluster, wake
+    def __init__(self, api: AsyncApi, cluster: Cluster, requeue: Callable[[str], None]) -> None:
+        self._api, self._cluster, self._requeue = api, cluster, requeue
         # Job -> what its status.queue should be.
-        self.places: dict[str, Json] = {}
+        self.places: dict[str, QueuePlace] = {}
         self._published: Json = {}
 
     async def run(self) -> None:
@@ -54,37 +54,30 @@ class Publisher:
             uid: error
             for uid, place in self.places.items()
             if (job := cluster.jobs.get(uid)) and job.phase == Phase.QUEUED
-            if (error := staleness(job.status.get("queue"), place))
+            if (error := staleness(job.status.queue, place))
         }
         for uid in heapq.nlargest(PLACES_PER_ROUND, errors, key=errors.__getitem__):
-            self._wake(uid)
+            self._requeue(uid)
         report = overview.build(cluster.queue, cluster.hardware.machines.values(), self.places)
         metrics.SNAPSHOT.update(report, cluster.jobs.values(), cluster.meter.ledger)
         return report
 
     async def _publish(self, report: Json) -> None:
         if report != self._published:
-            await self._write(OVERVIEW, report)
+            await self._api.create_or_replace(CONFIG_MAPS, to_config_map(OVERVIEW, report))
             self._published = report
         meter = self._cluster.meter
         if meter.unsaved and meter.writable:
             ledger = meter.ledger.to_json()
-            await self._write(USAGE, ledger)
+            await self._api.create_or_replace(CONFIG_MAPS, to_config_map(USAGE, ledger))
             meter.unsaved = meter.ledger.until != ledger["until"]
 
-    async def _write(self, name: str, report: Json) -> None:
-        resource = to_config_map(name, report)
-        try:
-            await self._api.call("PUT", f"{CONFIG_MAPS}/{name}", resource)
-        except NotFound:
-            await self._api.call("POST", CONFIG_MAPS, resource)
 
-
-def staleness(shown: Json | None, true: Json) -> float:
-    """0 if a job's status.queue is as good as right."""
+def staleness(shown: QueuePlace | None, true: QueuePlace) -> float:
+    """Return how wrong a job's status.queue is, or 0 if it is as good as right."""
     if not shown:
-        return 1 + 1 / float(true["position"])
-    starts = [seconds(place["estimatedStart"]) if "estimatedStart" in place else 0 for place in (shown, true)]
+        return 1 + 1 / true.position
+    starts = [seconds(place.estimated_start) if place.estimated_start else 0 for place in (shown, true)]
     wrong_start = abs(starts[0] - starts[1]) > ESTIMATE_TOLERANCE_SECONDS
-    error = float((abs(shown["position"] - true["position"]) + wrong_start) / true["position"])
+    error = (abs(shown.position - true.position) + wrong_start) / true.position
     return error if wrong_start or error > POSITION_TOLERANCE else 0

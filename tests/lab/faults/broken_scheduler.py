@@ -3,15 +3,15 @@
 import runpy
 import sys
 
-from jobkit.model.status import Phase
-from jobkit_platform.scheduler import manifests
+from jobkit.model.status import Phase, Stopping
+from jobkit_platform.common import pods
 from jobkit_platform.scheduler.cluster import Cluster
 from jobkit_platform.scheduler.controller import Controller
 from jobkit_platform.scheduler.lifecycle import verdict
 from jobkit_platform.scheduler.placement.holdings import Holdings
 
 flaw = sys.argv.pop(1)
-record, hold, supervise, turn = Holdings.record, Cluster._hold, manifests.supervise, Controller._turn
+record, hold, supervise, reconcile = Holdings.record, Cluster._hold, pods.supervise, Controller._reconcile
 
 
 def forgets_running_jobs(self, news):
@@ -31,8 +31,8 @@ def does_not_fence(job, main, image, settings, variables, config):
 
 async def drops_halted_jobs(self, uid):
     if (job := self._cluster.jobs.get(uid)) and job.phase == Phase.HALTING:
-        await self._api.call("DELETE", f"{job.collection(job.namespace)}/{job.name}")
-    await turn(self, uid)
+        await self._api.call("DELETE", job.path)
+    await reconcile(self, uid)
 
 
 match flaw:
@@ -41,13 +41,13 @@ match flaw:
     case "keeps-cells":
         Cluster._hold = keeps_cells
     case "drops-halted-jobs":
-        Controller._turn = drops_halted_jobs
+        Controller._reconcile = drops_halted_jobs
     case "takes-a-halt-for-success":
         verdict.success = lambda job, tasks: (
-            verdict.stop(Phase.SUCCEEDED, "Completed", "") if all(it.get("exitCode") == 0 for it in tasks) else None
+            Stopping(Phase.SUCCEEDED, "Completed", "") if all(it.exit_code == 0 for it in tasks) else None
         )
     case "does-not-fence":
-        manifests.supervise = does_not_fence
+        pods.supervise = does_not_fence
     case _:
         sys.exit(f"there is no flaw {flaw}")
 runpy.run_module("jobkit_platform.scheduler", run_name="__main__")

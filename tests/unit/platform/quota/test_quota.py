@@ -1,7 +1,7 @@
 """The ledger of what users keep in etcd, with a clock that the test turns."""
 
-from jobkit_platform.quota.ledger import CONFIG_MAPS, HISTORY_SECONDS, JOBS, Entry, Ledger, entry
-from jobkit_platform.scheduler.lifecycle.limits import MIB
+from jobkit_platform.common.etcd import MIB
+from jobkit_platform.quota.ledger import CONFIG_MAPS, HISTORY_SECONDS, JOBS, Entry, QuotaLedger, entry
 from tests.support import role, training_job
 
 ROOM = 768 * MIB
@@ -12,7 +12,7 @@ def job(**changes):
 
 
 def test_users_who_take_all_that_they_can_never_fill_the_room_and_leave_some_for_the_next():
-    ledger, taken = Ledger(ROOM, lambda: 0), dict.fromkeys((f"user-{number}" for number in range(10)), 0)
+    ledger, taken = QuotaLedger(ROOM, lambda: 0), dict.fromkeys((f"user-{number}" for number in range(10)), 0)
     for user in taken:
         while user not in ledger.refusals():
             taken[user] += 1
@@ -23,7 +23,7 @@ def test_users_who_take_all_that_they_can_never_fill_the_room_and_leave_some_for
 
 
 def test_thirty_thousand_small_jobs_fit():
-    ledger = Ledger(ROOM, lambda: 0)
+    ledger = QuotaLedger(ROOM, lambda: 0)
     stored = entry(JOBS, training_job("job") | {"metadata": {"namespace": "user-a", "managedFields": ["x" * 1500]}})
     for number in range(30_000):
         ledger.record(str(number), stored)
@@ -36,7 +36,7 @@ def test_a_job_is_charged_for_the_status_that_it_will_have():
 
 def test_old_versions_count_until_etcd_has_dropped_them_and_a_status_makes_none():
     now = 0
-    ledger = Ledger(16 * MIB, lambda: now)
+    ledger = QuotaLedger(16 * MIB, lambda: now)
     for number in range(10):
         ledger.record("uid", entry(JOBS, job(status={"attempt": number})))
     assert not ledger.refusals()

@@ -67,31 +67,31 @@ class World:
         self.queue.configure(self.layout)
         for job in self.jobs.values():
             self._ask(job)
-        self.settle()
+        self.admit_all()
 
     def configure(self, layout):
         self.layout = layout
         self.queue.configure(layout)
-        self.settle()
+        self.admit_all()
 
     def set_node(self, name, **changes):
         self.nodes[name] = replace(self.nodes[name], **changes)
         self.queue.set_node(self.nodes[name])
-        self.settle()
+        self.admit_all()
 
     def set_foreign(self, pod, where, gpus):
         self.foreign[pod] = (where if gpus else None, {GPU: gpus * UNIT})
         self.queue.set_foreign(pod, *self.foreign[pod])
-        self.settle()
+        self.admit_all()
 
-    def submit(self, name, *demands, vc="default", user="ann", seconds=math.inf, settle=True, **terms):
+    def submit(self, name, *demands, vc="default", user="ann", seconds=math.inf, admit=True, **terms):
         """Demands form one gang, unless they come in lists."""
         groups = list(demands) if isinstance(demands[0], list) else [list(demands)]
         request = Request(Terms(name, vc, user, **terms), (next(self._ages), ""), groups, seconds)
         self.jobs[name] = Job(request)
         self.queue.offer(request)
-        if settle:
-            self.settle()
+        if admit:
+            self.admit_all()
         return self.where(name)
 
     def reprioritise(self, name, **terms):
@@ -99,20 +99,20 @@ class World:
         job.request = replace(job.request, terms=replace(job.request.terms, **terms))
         self._record(name)
         self._ask(job)
-        self.settle()
+        self.admit_all()
 
     def halt(self, name):
         self.jobs[name].stopping = True
         self._ask(self.jobs[name])
         self._record(name)
-        self.settle()
+        self.admit_all()
 
     def end(self, name):
         self.queue.withdraw(name)
         self.jobs[name].tasks = []
         self._record(name)
         del self.jobs[name]
-        self.settle()
+        self.admit_all()
 
     def finish_halts(self):
         """The jobs that were told to stop have, and queue again. Returns their names."""
@@ -122,10 +122,10 @@ class World:
             job.tasks, job.stopping = [], False
             self._record(name)
             self.queue.offer(job.request)
-        self.settle()
+        self.admit_all()
         return names
 
-    def settle(self):
+    def admit_all(self):
         for _ in range(1000):
             if not (news := self.queue.admit()):
                 return

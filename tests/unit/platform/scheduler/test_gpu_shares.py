@@ -3,8 +3,9 @@
 import pytest
 
 from jobkit.formats import load
-from jobkit.model.job import Job, main_container, sized
+from jobkit.model.job import Job, sized
 from jobkit.model.layout import Layout, Machine, Sku
+from jobkit.model.status import JobStatus
 from jobkit_platform.scheduler import gpu_shares
 from jobkit_platform.scheduler.placement.allocator import Allocator
 from jobkit_platform.scheduler.placement.needs import UNIT, Node
@@ -28,9 +29,8 @@ def resources(tmp_path):
     def resources(text, found=None, owned=("H100",)):
         (tmp_path / "job.yaml").write_text(f"command: train\n{text}")
         job = Job(load(tmp_path).resource)
-        job.spec.setdefault("priority", 0)
-        status = {"shares": gpu_shares.shares(job, found or rates(BIG, SMALL), owned)}
-        given = main_container(sized(job.roles["worker"], status))["resources"]
+        status = JobStatus(shares=gpu_shares.shares(job, found or rates(BIG, SMALL), owned))
+        given = sized(job.roles["worker"], status).main["resources"]
         return given["requests"]["cpu"], given["requests"]["memory"], given["limits"].get("memory")
 
     return resources

@@ -1,70 +1,14 @@
-"""The job's life, with a clock that the test turns."""
+"""The job's phases and attempts."""
 
 import json
 
 import pytest
 
 from jobkit.cli import display
-from jobkit.model.job import Job
-from jobkit_platform.scheduler.lifecycle.attempt import Facts
 from jobkit_platform.scheduler.lifecycle.demands import longest_stay
 from jobkit_platform.scheduler.lifecycle.limits import MAX_JOB_BYTES, why_too_big
-from jobkit_platform.scheduler.lifecycle.progress import Progress
-from jobkit_platform.scheduler.lifecycle.tasks import LIVE, pod_name
-from jobkit_platform.scheduler.lifecycle.verdict import halt_grace
-from tests.support import role, training_job
-
-SPEC_DEFAULTS = {"suspend": False, "kill": False, "rerun": 0, "haltGraceSeconds": 60, "maxRetries": 0}
-ROLE_DEFAULTS = {"group": "main", "gang": True, "restartPolicy": "Never", "awaited": True, "maxFailed": 0}
-
-
-class Life:
-    """Drives one job as the controller does, on a cluster that always has room."""
-
-    def __init__(self, *roles, **spec):
-        roles = [{**ROLE_DEFAULTS, **each} for each in roles or [role(replicas=2, gpus=4)]]
-        self.job = Job(training_job("job", *roles, **SPEC_DEFAULTS | spec))
-        self.job.resource["metadata"] |= {"uid": "0123456789", "generation": 1, "resourceVersion": "1"}
-        self.job.resource["status"] = {"images": {each["name"]: {"image": "trainer:1"} for each in roles}}
-        self.now, self.pods, self.lost = 1_800_000_000, {}, frozenset()
-        self.turn()
-
-    @property
-    def status(self):
-        return self.job.status
-
-    def turn(self, seconds=0, **spec):
-        self.now += seconds
-        self.job.spec.update(spec)
-        progress = Progress(self.job, Facts(self.now, dict(self.pods), self.lost))
-        progress.advance()
-        if progress.wants_room:
-            progress.start({d.role: ["node"] * d.most for group in progress.groups() for d in group})
-        self.job.resource["status"] = json.loads(json.dumps(progress.status))
-        return self.status["phase"]
-
-    def container(self, place, state, image_id="", **metadata):
-        name = pod_name(self.job, self.status["attempt"], self.status["tasks"][place])
-        self.pods[name] = {
-            "metadata": metadata,
-            "spec": {"nodeName": "node", "containers": [{"name": "main"}]},
-            "status": {"containerStatuses": [{"name": "main", "state": state, "imageID": image_id}]},
-        }
-
-    def run_all(self):
-        for place, task in enumerate(self.status["tasks"]):
-            if task["state"] in LIVE:
-                self.container(place, {"running": {}})
-        return self.turn()
-
-    def end(self, place, code=0, reason="", **report):
-        message = json.dumps({"ran": True, **report})
-        self.container(place, {"terminated": {"exitCode": code, "reason": reason, "message": message}})
-        return self.turn()
-
-    def remove_pods(self):
-        self.pods.clear()
-        return self.turn()
+from tests.support import role
+from tests.unit.platform.scheduler.life import Life
 
 
 @pytest.fixture
@@ -77,12 +21,12 @@ def life():
 def test_it_is_not_running_while_a_task_is_pending():
     life = Life()
     life.container(0, {"running": {}})
-    assert life.turn() == "Starting"
+    assert life.reconcile() == "Starting"
 
 
 @pytest.mark.parametrize("code", [0, 1, 143])
 def test_an_exit_on_the_signal_is_a_halt_whatever_its_code(life, code):
-    assert life.turn(100, suspend=True) == "Halting"
+    assert life.reconcile(100, suspend=True) == "Halting"
     life.end(0, code, stopped=True, checkpointTime=float(life.now))
     assert life.end(1, code, stopped=True) == "Halting"
     assert life.remove_pods() == "Halted"
@@ -98,23 +42,23 @@ def test_an_exit_on_the_signal_is_a_halt_whatever_its_code(life, code):
 
 
 def test_a_job_that_finished_before_the_signal_came_has_succeeded(life):
-    life.turn(suspend=True)
+    life.reconcile(suspend=True)
     life.end(0)
     life.end(1)
     assert life.remove_pods() == "Succeeded"
-    assert life.turn(suspend=False) == "Succeeded"
+    assert life.reconcile(suspend=False) == "Succeeded"
 
 
 def test_one_finished_task_does_not_make_a_halted_job_a_success(life):
-    life.turn(suspend=True)
+    life.reconcile(suspend=True)
     life.end(0)
     life.end(1, stopped=True)
     assert life.remove_pods() == "Halted"
 
 
 def test_a_quick_resume_waits_for_the_old_pods(life):
-    life.turn(suspend=True)
-    assert life.turn(suspend=False) == "Halting"
+    life.reconcile(suspend=True)
+    assert life.reconcile(suspend=False) == "Halting"
     life.end(0, stopped=True)
     life.end(1, stopped=True)
     assert life.status["attempt"] == 1
@@ -123,7 +67,7 @@ def test_a_quick_resume_waits_for_the_old_pods(life):
 
 
 def test_a_halt_warns_of_a_grace_time_that_ran_out_and_of_no_checkpoint(life):
-    life.turn(suspend=True)
+    life.reconcile(suspend=True)
     life.end(0, 137, stopped=True, graceExpired=True)
     life.end(1, stopped=True)
     life.remove_pods()
@@ -131,8 +75,8 @@ def test_a_halt_warns_of_a_grace_time_that_ran_out_and_of_no_checkpoint(life):
 
 
 def test_kill_overrides_a_halt(life):
-    life.turn(suspend=True)
-    life.turn(kill=True)
+    life.reconcile(suspend=True)
+    life.reconcile(kill=True)
     life.end(0, 137, stopped=True)
     life.end(1, 137, stopped=True)
     assert life.remove_pods() == "Killed"
@@ -146,12 +90,12 @@ def test_a_failure_uses_the_retries_and_can_then_be_rerun():
     assert life.remove_pods() == "Failed"
     assert life.status["message"] == "Task worker-0 ran out of memory."
     assert life.status["tasks"][0]["lastLines"] == "allocating"
-    assert (life.turn(rerun=1), life.status["attempt"], life.status["retries"]) == ("Starting", 3, 0)
+    assert (life.reconcile(rerun=1), life.status["attempt"], life.status["retries"]) == ("Starting", 3, 0)
 
 
 def test_an_eviction_halts_the_gang_and_costs_no_retry(life):
     life.container(1, {"running": {}}, deletionTimestamp="now")
-    assert life.turn() == "Halting"
+    assert life.reconcile() == "Halting"
     life.end(0, 1)
     life.end(1, stopped=True)
     assert (life.remove_pods(), life.status["attempt"], life.status["retries"]) == ("Starting", 2, 0)
@@ -159,7 +103,7 @@ def test_an_eviction_halts_the_gang_and_costs_no_retry(life):
 
 def test_a_lost_host_is_recorded_so_that_the_next_attempt_waits_out_its_lease(life):
     life.lost = frozenset({"node"})
-    assert life.turn() == "Halting"
+    assert life.reconcile() == "Halting"
     life.lost = frozenset()
     assert life.remove_pods() == "Starting"
     assert (life.status["lostAttempts"], life.status["retries"]) == ([1], 0)
@@ -215,12 +159,12 @@ def test_other_tasks_may_linger_after_a_success_that_nothing_takes_back(ending):
     life.run_all()
     life.end(0)
     life.end(1, 1)
-    life.turn(29)
+    life.reconcile(29)
     assert [task["state"] for task in life.status["tasks"]] == ["Succeeded", "Failed", "Running"]
     assert "stopping" not in life.status
     if ending == "the last task":
         life.end(2)
-    life.turn(int(ending == "the time"), suspend=ending == "a halt")
+    life.reconcile(int(ending == "the time"), suspend=ending == "a halt")
     assert life.status["stopping"]["outcome"] == "Succeeded"
 
 
@@ -250,10 +194,10 @@ def test_a_service_never_ends():
 
 def test_the_time_limit_counts_time_on_hardware_only():
     life = Life(role(), timeLimitSeconds=100)
-    life.turn(60, suspend=True)
-    assert life.turn(1000, suspend=False) == "Starting"
-    assert life.turn(39) == "Starting"
-    assert (life.turn(1), life.status["reason"]) == ("Failed", "TimeLimit")
+    life.reconcile(60, suspend=True)
+    assert life.reconcile(1000, suspend=False) == "Starting"
+    assert life.reconcile(39) == "Starting"
+    assert (life.reconcile(1), life.status["reason"]) == ("Failed", "TimeLimit")
 
 
 @pytest.mark.parametrize(
@@ -263,11 +207,11 @@ def test_the_time_limit_counts_time_on_hardware_only():
 def test_a_raised_grace_time_cannot_outlast_the_end_that_the_queue_was_promised(elapsed, asked, granted):
     life = Life(role(), timeLimitSeconds=100)
     life.run_all()
-    life.turn(haltGraceSeconds=asked)
-    assert longest_stay(life.job, life.status) == 100 + min(asked, 60)
-    life.turn(elapsed, suspend=True)
-    life.turn(20)
-    assert halt_grace(life.job.spec, life.status["stopping"]) == granted
+    life.reconcile(haltGraceSeconds=asked)
+    assert longest_stay(life.job, life.job.status) == 100 + min(asked, 60)
+    life.reconcile(elapsed, suspend=True)
+    life.reconcile(20)
+    assert life.grace == granted
 
 
 @pytest.mark.parametrize(("message", "seconds"), [("trainer:1: not found", 0), ("connection refused", 600)])
@@ -275,9 +219,9 @@ def test_a_failing_pull_is_shown_and_does_not_hold_hardware_for_ever(message, se
     life = Life(role())
     life.container(0, {"waiting": {"reason": "ErrImagePull", "message": message}})
     if seconds:
-        assert life.turn(700) == "Starting", "the time before the first error does not count"
-        assert (life.turn(seconds - 1), life.status["reason"]) == ("Starting", "ImagePull")
-    life.turn(1)
+        assert life.reconcile(700) == "Starting", "the time before the first error does not count"
+        assert (life.reconcile(seconds - 1), life.status["reason"]) == ("Starting", "ImagePull")
+    life.reconcile(1)
     assert (life.remove_pods(), life.status["reason"]) == ("Failed", "ImagePull")
     assert message in life.status["message"]
 
@@ -287,12 +231,12 @@ def test_the_time_of_an_init_container_does_not_count_towards_a_start_timeout():
     life.container(0, {"waiting": {"reason": "PodInitializing"}})
     (pod,) = life.pods.values()
     pod["status"]["initContainerStatuses"] = [{"state": {"running": {}}}]
-    life.turn()
+    life.reconcile()
     pod["status"]["initContainerStatuses"] = [{"state": {"terminated": {}}}]
-    life.turn(4000)
-    life.turn(3599)
+    life.reconcile(4000)
+    life.reconcile(3599)
     assert "stopping" not in life.status
-    life.turn(1)
+    life.reconcile(1)
     assert life.status["stopping"]["reason"] == "StartTimeout"
 
 
@@ -300,23 +244,23 @@ def test_a_gang_does_not_wait_for_a_member_that_could_not_start_whatever_failure
     life = Life(role(replicas=3, maxFailed=1))
     life.run_all()
     life.container(2, {"waiting": {"reason": "ErrImagePull", "message": "not found"}})
-    life.turn()
+    life.reconcile()
     assert life.status["stopping"]["outcome"] == "Failed"
 
 
 def signal_after(life, seconds):
     life.run_all()
-    life.turn(seconds)
+    life.reconcile(seconds)
     life.end(0, 143, stopped=True, signalled=True)
     life.remove_pods()
-    return life.turn(600)
+    return life.reconcile(600)
 
 
 def test_a_job_whose_probe_always_fails_fails_and_a_resume_counts_anew():
     life = Life(role())
     assert [signal_after(life, 30) for _ in range(5)] == ["Starting"] * 4 + ["Failed"]
     assert (life.status["reason"], "probe" in life.status["message"]) == ("Signalled", True)
-    life.turn(rerun=1)
+    life.reconcile(rerun=1)
     assert signal_after(life, 30) == "Starting"
 
 
@@ -351,17 +295,17 @@ def test_a_service_that_has_worked_outlives_being_turned_away(seconds, spec):
         life.run_all()
         (pod,) = life.pods.values()
         pod["status"]["conditions"] = [{"type": "Ready", "status": "True"}]
-        assert life.turn(seconds) == "Running"
+        assert life.reconcile(seconds) == "Running"
         pod["status"] = {"phase": "Failed", "reason": "UnexpectedAdmissionError"}
-        life.turn()
+        life.reconcile()
         life.remove_pods()
-        assert life.turn(600) == "Starting"
+        assert life.reconcile(600) == "Starting"
 
 
 def test_a_tag_is_pinned_to_what_was_first_pulled(life):
     life.container(0, {"running": {}}, image_id="trainer@sha256:1")
     life.container(1, {"running": {}}, image_id="trainer@sha256:2")
-    life.turn()
+    life.reconcile()
     assert life.status["images"]["worker"]["image"] == "trainer@sha256:1"
 
 
@@ -369,7 +313,7 @@ def test_a_tag_is_pinned_to_what_was_first_pulled(life):
 def test_a_report_that_a_program_overwrote_does_no_harm(message):
     life = Life(role())
     life.container(0, {"terminated": {"exitCode": 2, "message": message}})
-    life.turn()
+    life.reconcile()
     assert life.remove_pods() == "Failed"
 
 
@@ -377,7 +321,7 @@ def test_peers_that_crash_with_a_dead_host_do_not_fail_the_job(life):
     life.end(0, 1)
     assert life.status["stopping"]["outcome"] == "Failed"
     life.lost = frozenset({"node"})
-    life.turn()
+    life.reconcile()
     life.lost = frozenset()
     assert (life.remove_pods(), life.status["attempt"], life.status["retries"]) == ("Starting", 2, 0)
 
@@ -387,9 +331,9 @@ def test_a_pod_that_its_node_turns_away_is_placed_again_a_few_times():
     while life.status["phase"] == "Starting":
         life.container(0, {})
         next(iter(life.pods.values()))["status"].update(phase="Failed", reason="Unexpected", message="no healthy GPU")
-        life.turn()
+        life.reconcile()
         assert life.remove_pods() != "Starting"
-        life.turn(100)
+        life.reconcile(100)
     assert (life.status["phase"], life.status["attempt"]) == ("Failed", 5)
     assert "no healthy GPU" in life.status["message"]
 
@@ -397,9 +341,9 @@ def test_a_pod_that_its_node_turns_away_is_placed_again_a_few_times():
 def test_a_pod_that_never_starts_gives_up_its_hardware():
     life = Life(role())
     life.container(0, {"waiting": {"reason": "ContainerCreating"}})
-    life.turn(3599)
+    life.reconcile(3599)
     assert "stopping" not in life.status
-    life.turn(1)
+    life.reconcile(1)
     assert (life.remove_pods(), life.status["reason"]) == ("Failed", "StartTimeout")
 
 
@@ -420,7 +364,7 @@ def test_a_peers_crash_costs_no_retry_if_the_other_task_turns_out_to_have_been_s
 def test_a_pod_that_kubernetes_gives_up_may_still_be_running(life):
     life.container(0, {"running": {}}, deletionTimestamp="now")
     next(iter(life.pods.values()))["status"]["phase"] = "Failed"
-    life.turn()
+    life.reconcile()
     assert life.status["lostAttempts"] == [1]
 
 
@@ -430,10 +374,10 @@ def test_a_job_waits_as_long_as_its_registry_is_down_and_frees_its_hardware_mean
     for attempt in range(1, 10):
         assert (life.status["phase"], life.status["attempt"]) == ("Starting", attempt)
         life.container(0, {"waiting": {"reason": "ErrImagePull", "message": "dial tcp: connection refused"}})
-        life.turn()
-        life.turn(600)
+        life.reconcile()
+        life.reconcile(600)
         assert (life.remove_pods(), life.status["reason"]) == ("Queued", "RegistryUnavailable")
-        life.turn(15 * attempt)
+        life.reconcile(15 * attempt)
 
 
 def test_the_largest_job_fits_in_etcd_when_all_its_tasks_fail_at_length():
@@ -441,15 +385,15 @@ def test_the_largest_job_fits_in_etcd_when_all_its_tasks_fail_at_length():
     for place in range(4096):
         life.container(place, {"waiting": {"reason": "CreateContainerError", "message": "x" * 5000}})
         life.status["tasks"][place]["node"] = "gpu-server-0123.rack-45.example.org"
-    life.turn(600)
+    life.reconcile(600)
     assert (life.remove_pods(), why_too_big(life.job)) == ("Failed", None)
-    assert len(json.dumps(life.job.resource, separators=(",", ":"))) < MAX_JOB_BYTES
+    assert len(json.dumps(life.resource, separators=(",", ":"))) < MAX_JOB_BYTES
     assert "could not start: xxx" in life.status["message"]
 
 
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])
 def test_a_crash_in_a_halt_is_told_and_a_peer_cannot_pass_its_file_off_as_a_checkpoint(life, order):
-    life.turn(suspend=True)
+    life.reconcile(suspend=True)
     crashed = {"crash": "exited with code 1", "unfinished": "checkpoints/2.pt", "lastLines": "OSError: too large"}
     reports = [
         {"checkpoint": "checkpoints/2.pt", "checkpointTime": float(life.now)},
@@ -466,7 +410,7 @@ def test_a_crash_in_a_halt_is_told_and_a_peer_cannot_pass_its_file_off_as_a_chec
 
 
 def test_a_whole_container_that_runs_out_of_memory_in_a_halt_did_not_run_out_of_time(life):
-    life.turn(suspend=True)
+    life.reconcile(suspend=True)
     life.end(0, 137, "OOMKilled", stopped=True, graceExpired=True, checkpointTime=float(life.now))
     life.end(1, 0, stopped=True)
     life.remove_pods()

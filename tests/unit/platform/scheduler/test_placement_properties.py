@@ -225,8 +225,8 @@ def test_no_cell_is_given_twice_no_gang_is_partial_and_whatever_fits_is_placed(s
         sizes = Counter(size for size, _ in bins if size)
         if gang := [tasks(n, size, f"size-{size}", cpus=0, sku=sku, pin=pin) for size, n in sizes.items()]:
             probes.add(name := f"probe-{vc}-{sku}-{pin}")
-            world.submit(name, *gang, vc=vc, priority=9, preempt=False, settle=False)
-    world.settle()
+            world.submit(name, *gang, vc=vc, priority=9, preempt=False, admit=False)
+    world.admit_all()
     world.finish_halts()
     check(world)
     assert probes <= world.running()

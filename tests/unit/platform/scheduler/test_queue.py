@@ -84,8 +84,8 @@ def test_a_burst_is_shared_out_between_users():
     world = divided(a=4)
     for user in ("ann", "bob"):
         for number in range(4):
-            world.submit(f"{user}-{number}", tasks(1, 1), user=user, settle=False)
-    world.settle()
+            world.submit(f"{user}-{number}", tasks(1, 1), user=user, admit=False)
+    world.admit_all()
     assert world.running() == {"ann-0", "ann-1", "bob-0", "bob-1"}
 
 
@@ -263,7 +263,7 @@ def test_a_claim_on_a_node_that_fails_moves_to_another():
     (victim,) = world.stopping()
     (failed,) = world.where(victim)
     world.queue.set_node(node(failed, usable=False))
-    world.settle()
+    world.admit_all()
     world.finish_halts()
     assert world.where("owner") == sorted({"a", "b"} - {failed})
 

@@ -7,8 +7,8 @@ Key = TypeVar("Key")
 Item = TypeVar("Item")
 
 
-class Shelves(Generic[Key, Item]):
-    """Items grouped by a key of which there are few, such as their free GPUs. No shelf is empty."""
+class Buckets(Generic[Key, Item]):
+    """It groups items by a key of which there are few, such as their free GPUs. No bucket is empty."""
 
     __slots__ = ("by_key", "keys")
 
@@ -29,7 +29,7 @@ class Shelves(Generic[Key, Item]):
 
     def remove(self, item: Item) -> None:
         key = self.keys.pop(item)
-        shelf = self.by_key[key]
-        del shelf[item]
-        if not shelf:
+        bucket = self.by_key[key]
+        del bucket[item]
+        if not bucket:
             del self.by_key[key]

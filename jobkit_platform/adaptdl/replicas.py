@@ -5,9 +5,9 @@ from copy import deepcopy
 from jobkit.model import VOLUME_CLAIM, Json, elastic
 from jobkit.model.elastic import ElasticJob
 from jobkit.model.quantities import container_requests
-from jobkit_platform.common import supplies
+from jobkit.model.spec import RoleSpec
+from jobkit_platform.common import pods, supplies
 from jobkit_platform.common.config import Config
-from jobkit_platform.scheduler import environment, manifests
 
 DEFAULT_REQUESTS = {"cpu": "1", "memory": "1Gi"}
 # Upstream reads the requests of these, and the limits of all others.
@@ -29,34 +29,34 @@ def with_requests(template: Json) -> Json:
 
 
 def own_claim(job: ElasticJob, config: Config) -> Json | None:
-    """For checkpoints that are to be on another StorageClass than the user's volume."""
-    if job.spec.get("storageClass", config.storage_class) == config.storage_class:
+    """Return the claim for checkpoints that are to be on another StorageClass than the user's volume."""
+    if job.given.get("storage_class", config.storage_class) == config.storage_class:
         return None
     owner = {"apiVersion": elastic.API_VERSION, "kind": elastic.KIND, "name": job.name, "uid": job.uid}
     return {
         "metadata": {"name": f"{job.name}-{job.uid[:8]}-checkpoints", "ownerReferences": [owner]},
         "spec": {
             "accessModes": ["ReadWriteMany"],
-            "storageClassName": job.spec["storageClass"],
-            "resources": {"requests": {"storage": job.spec.get("storageSize", "1Gi")}},
+            "storageClassName": job.given["storage_class"],
+            "resources": {"requests": {"storage": job.given.get("storage_size", "1Gi")}},
         },
     }
 
 
 def replica(job: ElasticJob, group: int, rank: int, config: Config) -> Json:
-    template = with_requests(job.roles[elastic.ROLE]["template"])
+    template = with_requests(job.upstream_spec.template)
     given, spec = template.get("metadata") or {}, template["spec"]
-    labels = {**(given.get("labels") or {}), **manifests.task_labels(group + 1, elastic.ROLE, rank)}
+    labels = {**(given.get("labels") or {}), **pods.task_labels(group + 1, elastic.ROLE, rank)}
     spec["tolerations"] = [*(spec.get("tolerations") or []), elastic.TAINT]
-    spec["terminationGracePeriodSeconds"] = job.spec["haltGraceSeconds"]
-    manifests.confine(spec)
-    manifests.mount_volume(spec)
+    spec["terminationGracePeriodSeconds"] = job.spec.halt_grace_seconds
+    pods.confine(spec)
+    pods.mount_volume(spec)
     _mount_folders(job, spec, own_claim(job, config))
-    settings = {"task": f"{elastic.ROLE}-{rank}", "attempt": group + 1, "lostAttempts": job.account.get("lost", [])}
-    settings["supplies"] = supplies.attach(job, {"role": elastic.ROLE}, spec)
-    variables = {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": str(environment.threads({"template": template}))}
+    settings = {"task": f"{elastic.ROLE}-{rank}", "attempt": group + 1, "lostAttempts": job.details.lost}
+    settings["supplies"] = supplies.attach(job, elastic.ROLE, spec)
+    variables = {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": str(pods.threads(RoleSpec(elastic.ROLE, template)))}
     variables["JOBKIT_ATTEMPT"] = str(group + 1)
-    manifests.supervise(job, spec["containers"][0], job.status["images"][elastic.ROLE], settings, variables, config)
+    pods.supervise(job, spec["containers"][0], job.status.images[elastic.ROLE], settings, variables, config)
     return {"metadata": {"labels": labels, "annotations": given.get("annotations") or {}}, "spec": spec}
 
 

@@ -1,4 +1,7 @@
-"""One walk along a virtual cluster's lines. The first ticket that must wait heads the line for its sources."""
+"""An admission cycle is one walk along a virtual cluster's lines.
+
+The first ticket that must wait heads the line for its sources.
+"""
 
 import math
 from collections.abc import Callable
@@ -7,12 +10,11 @@ from jobkit_platform.scheduler.placement import forecast
 from jobkit_platform.scheduler.placement.claims import Claims
 from jobkit_platform.scheduler.placement.needs import Group
 from jobkit_platform.scheduler.placement.placer import Obstacle, Option
-from jobkit_platform.scheduler.placement.pool import Holding, Seat
-from jobkit_platform.scheduler.placement.shares import Source
+from jobkit_platform.scheduler.placement.pool import Holding, Reservation, Source
 from jobkit_platform.scheduler.placement.tickets import CPUS, Ticket
 
 
-class Turns:
+class AdmissionCycle:
     def __init__(self, claims: Claims, clock: Callable[[], float]) -> None:
         self._claims, self._clock = claims, clock
         self._allocator, self._holdings = claims.allocator, claims.holdings
@@ -25,14 +27,14 @@ class Turns:
         self.obstructed = False
 
     def take(self, ticket: Ticket) -> None:
-        """Gives the ticket what seats it may have. If those are not all, it waits."""
-        obstacle = Obstacle.NONE if ticket.seats else self._seat(ticket)
+        """Give the ticket what reservations it may have. If those are not all, it waits."""
+        obstacle = Obstacle.NONE if ticket.reservations else self._reserve(ticket)
         self.obstructed |= bool(obstacle)
         if ticket.borrowing or ticket.is_whole():
             return
         # With its cells free, it waits for CPUs, which jobs without cells would otherwise keep taking.
         wanted = (ticket.sources | {CPUS} if Obstacle.CROWDING in obstacle else ticket.sources) - self.heads.keys()
-        if wanted and obstacle and not ticket.seats and self._is_hopeless(ticket):
+        if wanted and obstacle and not ticket.reservations and self._is_hopeless(ticket):
             self.bystanders.append(ticket)
         else:
             self.heads |= dict.fromkeys(wanted, ticket)
@@ -44,7 +46,7 @@ class Turns:
             self._hopeless[kind] = not forecast.fits_without(self._allocator, ticket, rivals)
         return self._hopeless[kind]
 
-    def _seat(self, ticket: Ticket) -> Obstacle:
+    def _reserve(self, ticket: Ticket) -> Obstacle:
         request, terms, obstacles = ticket.request, ticket.request.terms, Obstacle.NONE
         ahead = [(source, self.heads[source]) for source in ticket.sources if source in self.heads]
         barred = frozenset(source for source, head in ahead if not self._may_pass(ticket, head, source))
@@ -53,30 +55,30 @@ class Turns:
             return obstacles
         may_preempt = terms.preempt and not ticket.borrowing and all(_outranks(head, ticket) for _, head in ahead)
         alone = len(request.groups) == 1
-        seated: list[tuple[Group, list[Option], list[Seat]]] = []
+        reserved: list[tuple[Group, list[Option], list[Reservation]]] = []
         for group, options in zip(request.groups, ticket.options, strict=True):
             kind = (terms.priority, terms.vc, may_preempt, barred, *[demand.shape for demand in group])
             if barred:
                 options = [tuple(s and tuple(x for x in s if x not in barred) for s in option) for option in options]
             if kind not in self._failures:
                 self._claims.obstacles = Obstacle.NONE
-                seats = self._claims.take(holding, group, options, grow=alone)
-                if not seats and may_preempt:
-                    seats = self._claims.preempt(ticket, holding, group, options, grow=alone)
-                if seats:
-                    seated.append((group, options, seats))
+                reservations = self._claims.take(holding, group, options, grow=alone)
+                if not reservations and may_preempt:
+                    reservations = self._claims.preempt(ticket, holding, group, options, grow=alone)
+                if reservations:
+                    reserved.append((group, options, reservations))
                     continue
                 self._failures[kind] = self._claims.obstacles
             obstacles |= self._failures[kind]
-        for group, options, seats in seated:
+        for group, options, reservations in reserved:
             # A group grows only once the others have their least.
             if not alone and any(
-                d.most > d.least and (d.one_by_one or len(seated) == len(request.groups)) for d in group
+                d.most > d.least and (d.one_by_one or len(reserved) == len(request.groups)) for d in group
             ):
-                self._allocator.vacate(holding, seats)
-                seats = self._claims.take(holding, group, options, grow=True) or []
-            ticket.seats += seats
-        if seated:
+                self._allocator.vacate(holding, reservations)
+                reservations = self._claims.take(holding, group, options, grow=True) or []
+            ticket.reservations += reservations
+        if reserved:
             holding.ends = min(holding.ends, self._clock() + request.seconds)
             self._holdings.update(holding)
         return obstacles
@@ -86,7 +88,7 @@ class Turns:
             return True
         terms = head.request.terms
         share = self._allocator.shares[terms.vc].get(source)
-        if ticket.request.seconds == math.inf or head.seats or (share and not share.free):
+        if ticket.request.seconds == math.inf or head.reservations or (share and not share.free):
             return False
         if head.horizon is None:
             rivals = list(self._holdings.rivals(terms, head.sources))
