@@ -9,15 +9,16 @@ from pydantic import Field
 from jobkit.errors import InvalidJob
 from jobkit.model import Json, elastic
 from jobkit.model.job import Job
+from jobkit.model.spec import MAX_TASKS
 from jobkit.model.submission import Submission
-from jobkit_formats import native, pod, units
+from jobkit_formats import declared, pod, units
 from jobkit_formats.kubeflow import Metadata
-from jobkit_formats.native import NativeJob, Request
-from jobkit_formats.resource import SHARED_MEMORY
-from jobkit_formats.schema import MAX_TASKS, Replicas, Section, Source, one_of
-from jobkit_formats.uploads import NOT_BUILT
+from jobkit_formats.mounts import SHARED_MEMORY
+from jobkit_formats.native import NativeJob
+from jobkit_formats.overlay import Request, assemble
+from jobkit_formats.schema import Replicas, Section, Source, one_of
+from jobkit_formats.uploads import NOT_BUILT, complete, to_submission
 
-QUEUE_FLAGS = ("vc", "sku", "pinned_cell", "priority", "preempt", "lazy_preemption", "after", "retries", "time_limit")
 CHOSEN_BY_ADAPTDL = "AdaptDL chooses among the elastic nodes without looking at it"
 
 
@@ -37,12 +38,18 @@ class AdaptDLJob(Section):
     spec: Spec
 
 
-def translate(source: Source, request: Request) -> NativeJob:
+def load(source: Source, request: Request) -> Submission:
+    job = complete(_translate(source, request), source, request, foreign=True)
+    return _as_elastic(to_submission(job, request.flags.name is not None, source.remarks), source, request)
+
+
+def _translate(source: Source, request: Request) -> NativeJob:
     job, flags = source.parse(AdaptDLJob), request.flags
-    for flag in (*QUEUE_FLAGS, "ttl"):
-        if getattr(flags, flag) is not None:
-            raise InvalidJob(f"--{flag.replace('_', '-')} is not for an AdaptDLJob, which AdaptDL places. Remove it.")
-    if flags.hf or flags.requirements not in (None, "false") or flags.autosave:
+    for name, setting in declared.flags().items():
+        # An annotation can stand for a few settings. Autosave has its own message below, and may be turned off.
+        if flags.given(name) is not None and setting.name not in elastic.ANNOTATIONS and name != "autosave":
+            raise InvalidJob(f"{declared.spelling(name)} is not for an AdaptDLJob, which AdaptDL places. Remove it.")
+    if flags.hf or flags.requirements not in (None, "false") or flags.given("autosave"):
         raise InvalidJob("--hf, --requirements and --autosave are not for an AdaptDLJob. Use a Dockerfile.")
     if (job.spec.min_replicas or 0) > (job.spec.max_replicas or MAX_TASKS):
         raise source.error(("spec", "minReplicas"), "minReplicas is above maxReplicas. Lower it.")
@@ -56,7 +63,7 @@ def translate(source: Source, request: Request) -> NativeJob:
             template["spec"]["containers"][0].pop("image", None)
     name = job.metadata.name or (job.metadata.generate_name or "").rstrip("-") or None
     settings = {"name": name, "code": str(code), "template": template}
-    return native.assemble(source, settings, flags.model_copy(update={"replicas": None}))
+    return assemble(source, settings, flags.model_copy(update={"replicas": None}))
 
 
 def _drop_what_would_not_start(source: Source, pod_spec: Json) -> None:
@@ -71,8 +78,8 @@ def _drop_what_would_not_start(source: Source, pod_spec: Json) -> None:
                 container["volumeMounts"].remove(mount)
 
 
-def as_elastic(submission: Submission, source: Source, request: Request) -> Submission:
-    """From the TrainingJob that `translate` led to."""
+def _as_elastic(submission: Submission, source: Source, request: Request) -> Submission:
+    """Return the AdaptDLJob that runs the role of this TrainingJob."""
     given, fixed = source.parse(AdaptDLJob), Job(submission.resource)
     (role,) = fixed.roles.values()
     spec = given.spec.model_dump(by_alias=True, exclude_none=True) | {"template": role.template}
@@ -83,7 +90,7 @@ def as_elastic(submission: Submission, source: Source, request: Request) -> Subm
         pod_spec["terminationGracePeriodSeconds"] = grace
     if secret := os.environ.get("ADAPTDL_SUBMIT_REPO_CREDS"):
         pod_spec.setdefault("imagePullSecrets", []).append({"name": secret})
-    marks = {"labels": given.metadata.labels, "annotations": _storage(request.extra)}
+    marks = {"labels": given.metadata.labels, "annotations": _storage(request.format_flags)}
     metadata = {"name": fixed.name} | {key: value for key, value in marks.items() if value}
     resource = {"apiVersion": elastic.API_VERSION, "kind": elastic.KIND, "metadata": metadata, "spec": spec}
     return replace(submission, resource=resource, repository=os.environ.get("ADAPTDL_SUBMIT_REPO") or None)

@@ -6,6 +6,8 @@ from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
+from pydantic.alias_generators import to_camel
+
 from jobkit.errors import InvalidJob
 from jobkit.model import API_VERSION, KIND, SERVICE_LABEL, input_variable
 from jobkit.model.elastic import ElasticJob
@@ -13,8 +15,8 @@ from jobkit.model.job import Job
 from jobkit.model.spec import JobSpec
 from jobkit.model.submission import Remarks, Submission
 from jobkit.model.volume import OUTPUT, as_tasks_see
-from jobkit_formats import launchers, native, resource, secret_variables
-from jobkit_formats.native import NativeJob, Role
+from jobkit_formats import launchers, overlay, resource, secret_variables
+from jobkit_formats.native import HARDWARE, NativeJob, Role
 from jobkit_formats.uploads import REQUIREMENTS_NOTE, note_requirements, to_submission
 
 # These say what was asked of one job, and not what it is.
@@ -28,11 +30,17 @@ def changed(job: Job, flags: NativeJob, code: Path | None) -> Submission:
         raise InvalidJob(f"{job.name} {what}, so it cannot be changed or copied this way. Submit it anew.")
     # The copy starts from the stored JSON, so that it keeps the fields that a newer release wrote.
     spec = deepcopy(job.resource["spec"]) | resource.job_fields(flags)
+    given = resource.role_fields(flags)
+    for role in spec["roles"]:
+        for key in map(to_camel, HARDWARE) if any(map(flags.given, HARDWARE)) else ():
+            if key not in given:
+                role.pop(key, None)
+        role |= given
     edited = Job({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": job.name}, "spec": spec})
     _change_roles(edited.spec, flags)
     chosen = job.metadata.annotations.get(REQUIREMENTS_NOTE)
     if code and chosen and not flags.requirements:
-        flags = flags.model_copy(update={"requirements": native.requirements_file(chosen, code)})
+        flags = flags.model_copy(update={"requirements": overlay.requirements_file(chosen, code)})
     submission = _uploads(edited, flags, code)
     launchers.check(edited, code, submission.remarks)
     document = edited.resource
@@ -43,14 +51,12 @@ def changed(job: Job, flags: NativeJob, code: Path | None) -> Submission:
 
 def _change_roles(spec: JobSpec, flags: NativeJob) -> None:
     sizes = {role.name: Role(replicas=role.replicas) for role in spec.roles}
-    resized = native.resized(sizes) if flags.replicas else ()
+    resized = overlay.resized(sizes) if flags.replicas else ()
     for role in spec.roles:
         if flags.replicas and role.name in resized:
             role.replicas = flags.replicas
             role.min_replicas = role.min_replicas and min(role.min_replicas, flags.replicas)
             role.min_succeeded = role.min_succeeded and min(role.min_succeeded, flags.replicas)
-        if flags.sku or flags.pinned_cell:  # a pinned cell has a SKU of its own
-            role.sku, role.pinned_cell = flags.sku, flags.pinned_cell
         resource.lay_over(role, flags, [])
 
 

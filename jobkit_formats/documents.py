@@ -1,17 +1,19 @@
 """Reads YAML or JSON as people save it, and remembers the line of every field for error messages."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
+from yaml.composer import Composer
+from yaml.resolver import BaseResolver
 
 from jobkit.errors import InvalidJob
+from jobkit.text import decode
 
 MAX_BYTES = 4 << 20
 MAX_DEPTH = 64
@@ -21,12 +23,6 @@ MAX_VALUES, MAX_CHARACTERS = 200_000, 4 * MAX_BYTES
 UNREADABLE = "\ufffd"
 NOT_UTF8 = "this is not UTF-8 text. Save the file as UTF-8."
 Location = tuple[str | int, ...]
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _SLIPS = (
     (" *\t", "a tab is used to indent; use spaces"),
     ("```", "this is a Markdown fence; remove it"),
@@ -59,20 +55,18 @@ class Document:
 
 
 def read_text(path: Path) -> str:
+    """Return a file's text. One that is too large is refused without being read to its end."""
     try:
         with path.open("rb") as file:
-            return decode(path, file.read(MAX_BYTES + 1))
+            return text_of(path, file.read(MAX_BYTES + 1))
     except OSError as error:
         raise InvalidJob(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def decode(path: Path, data: bytes) -> str:
+def text_of(path: Path, data: bytes) -> str:
     if len(data) > MAX_BYTES:
         raise InvalidJob(f"{path} is over {MAX_BYTES >> 20} MiB, which is too large for this kind of file.")
-    unmarked = "utf-16-be" if data[:1] == b"\0" else "utf-16-le" if data[1:2] == b"\0" else "utf-8"
-    text = data.decode(next((name for mark, name in _MARKS if data.startswith(mark)), unmarked), "replace")
-    # Files that were joined have a byte order mark in the middle. Old Windows tools end a file with Ctrl-Z.
-    return re.sub(r"(?m)^\ufeff+", "", re.sub(r"\r\r\n|\r\n?", "\n", text)).rstrip("\x1a\0")
+    return decode(data)
 
 
 def read_all(path: Path) -> list[Document]:
@@ -81,10 +75,8 @@ def read_all(path: Path) -> list[Document]:
 
 def parse(path: Path, text: str) -> list[Document]:
     text = _tidy(text)
-    # libyaml's events come one by one, so a file past a limit is refused without being read to its end.
-    events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     try:
-        return [document for document in _Reader(path).documents(events) if document.content is not None]
+        return [document for document in _Reader(path).documents(text) if document.content is not None]
     except (yaml.YAMLError, UnicodeError) as error:
         raise InvalidJob(_explain(path, text, error)) from None
 
@@ -122,93 +114,92 @@ def _explain(path: Path, text: str, error: Exception) -> str:
     return f"{path}:{min(mark.line + 1, len(lines))}: {problem}. {advice}"
 
 
-@dataclass
-class _Node:
-    line: int
-    text: str | None = None
-    quoted: bool = False
-    items: list["_Node"] | None = None
-    """Of a mapping, keys and values in turn."""
-    is_mapping: bool = False
+class _Composer(Composer, BaseResolver):
+    """Builds PyYAML's tree from libyaml's events. libyaml's own composer would read a file past a limit to its end."""
+
+    # Scalars get no tag but the one that the author wrote.
+    DEFAULT_SCALAR_TAG = ""
+
+    def __init__(self, reader: "_Reader", text: str) -> None:
+        Composer.__init__(self)
+        BaseResolver.__init__(self)
+        parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text)
+        self.check_event, self.peek_event, self.get_event = parser.check_event, parser.peek_event, parser.get_event
+        self._reader, self._depth, self._nodes = reader, 0, 0
+
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        event = self.peek_event()
+        if not isinstance(event, yaml.AliasEvent):
+            self.anchors.pop(event.anchor, None)  # YAML lets an anchor be defined again, though PyYAML does not
+        elif event.anchor not in self.anchors:
+            raise self._reader.error(event, "this alias has no anchor above it. Quote text that starts with *.")
+        if isinstance(event, yaml.ScalarEvent) and (UNREADABLE in event.value or "\0" in event.value):
+            raise self._reader.error(event, NOT_UTF8)
+        self._reader.check_limits(event, self._depth, self._nodes // 2)
+        self._depth, self._nodes = self._depth + 1, self._nodes + 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+
+def _is_quoted(node: yaml.ScalarNode) -> bool:
+    return bool(node.style or node.tag.endswith(":str"))
 
 
 class _Reader:
+    """Turns the tree into plain values. Aliases are expanded here, so the limits are checked again."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._values = self._characters = 0
         self._document = Document(path, None, {})
 
-    def documents(self, events: Iterator[Any]) -> Iterator[Document]:
-        anchors: dict[str, _Node] = {}
-        stack: list[list[_Node]] = [[]]
-        for count, event in enumerate(events):
-            if isinstance(event, yaml.DocumentEndEvent):
-                self._document = Document(self._path, None, {})
-                content = self._value(stack[0].pop(), ())
-                yield Document(self._path, content, self._document.lines, self._document.quoted)
-            elif isinstance(event, yaml.CollectionEndEvent):
-                stack.pop()
-            elif isinstance(event, yaml.NodeEvent):
-                node = self._node(event, anchors)
-                self._check_limits(node, len(stack) - 1, count // 2)
-                stack[-1].append(node)
-                if node.items is not None and not isinstance(event, yaml.AliasEvent):
-                    stack.append(node.items)
+    def documents(self, text: str) -> Iterator[Document]:
+        composer = _Composer(self, text)
+        while composer.check_node():
+            self._document = Document(self._path, None, {})
+            yield replace(self._document, content=self._value(composer.get_node(), ()))
 
-    def _node(self, event: Any, anchors: dict[str, _Node]) -> _Node:
-        node = _Node(event.start_mark.line + 1)
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in anchors:
-                raise self._error(node, "this alias has no anchor above it. Quote text that starts with *.")
-            return anchors[str(event.anchor)]
-        if not isinstance(event, yaml.ScalarEvent):
-            node.items, node.is_mapping = [], isinstance(event, yaml.MappingStartEvent)
-        elif UNREADABLE in event.value or "\0" in event.value:
-            raise self._error(node, NOT_UTF8)
-        else:
-            node.text, node.quoted = event.value, bool(event.style or (event.tag or "").endswith(":str"))
-        if event.anchor:
-            anchors[event.anchor] = node
-        return node
+    def error(self, node: Any, message: str) -> InvalidJob:
+        return InvalidJob(f"{self._path}:{node.start_mark.line + 1}: {message}")
 
-    def _error(self, node: _Node, message: str) -> InvalidJob:
-        return InvalidJob(f"{self._path}:{node.line}: {message}")
-
-    def _check_limits(self, node: _Node, depth: int, values: int) -> None:
+    def check_limits(self, node: Any, depth: int, values: int) -> None:
         if depth > MAX_DEPTH:
-            raise self._error(node, f"the file nests over {MAX_DEPTH} deep.")
+            raise self.error(node, f"the file nests over {MAX_DEPTH} deep.")
         if values > MAX_VALUES or self._characters > MAX_CHARACTERS:
-            raise self._error(node, f"the file expands to over {MAX_VALUES} values or {MAX_CHARACTERS >> 20} MiB.")
+            raise self.error(node, f"the file expands to over {MAX_VALUES} values or {MAX_CHARACTERS >> 20} MiB.")
 
-    def _value(self, node: _Node, location: Location, depth: int = 0) -> Any:
+    def _value(self, node: Any, location: Location, depth: int = 0) -> Any:
         self._values += 1
-        self._characters += len(node.text or "")
-        self._check_limits(node, depth, self._values)
-        self._document.lines.setdefault(location, node.line)
-        if node.items is None:
-            if node.quoted:
-                self._document.quoted.add(location)
-            return node.text if node.quoted or node.text not in _NULLS else None
-        if node.is_mapping:
-            return self._mapping(node.items, location, depth + 1)
-        return [self._value(item, (*location, place), depth + 1) for place, item in enumerate(node.items)]
+        self._characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        self.check_limits(node, depth, self._values)
+        self._document.lines.setdefault(location, node.start_mark.line + 1)
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, location, depth + 1)
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, (*location, place), depth + 1) for place, item in enumerate(node.value)]
+        if _is_quoted(node):
+            self._document.quoted.add(location)
+        return node.value if _is_quoted(node) or node.value not in _NULLS else None
 
-    def _mapping(self, items: list[_Node], location: Location, depth: int) -> dict[str, Any]:
+    def _mapping(self, node: yaml.MappingNode, location: Location, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
         inherited: dict[str, Any] = {}
         lines = self._document.lines
-        for key, child in zip(items[::2], items[1::2], strict=True):
-            if key.text is None:
-                raise self._error(key, "a key must be plain text. Quote text that has braces or brackets.")
-            self._characters += len(key.text)
-            if key.text == "<<" and not key.quoted:
-                for source in [child] if child.is_mapping or child.items is None else child.items:
-                    if not source.is_mapping:
-                        raise self._error(key, "<< must name a mapping.")
+        for key, child in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self.error(key, "a key must be plain text. Quote text that has braces or brackets.")
+            self._characters += len(key.value)
+            if key.value == "<<" and not _is_quoted(key):
+                for source in child.value if isinstance(child, yaml.SequenceNode) else [child]:
+                    if not isinstance(source, yaml.MappingNode):
+                        raise self.error(key, "<< must name a mapping.")
                     inherited = {**self._value(source, location, depth), **inherited}
-            elif key.text in own:
-                raise self._error(key, f"{key.text!r} is already set on line {lines[(*location, key.text)]}. Keep one.")
+            elif key.value in own:
+                raise self.error(
+                    key, f"{key.value!r} is already set on line {lines[(*location, key.value)]}. Keep one."
+                )
             else:
-                lines[(*location, key.text)] = key.line
-                own[key.text] = self._value(child, (*location, key.text), depth)
+                lines[(*location, key.value)] = key.start_mark.line + 1
+                own[key.value] = self._value(child, (*location, key.value), depth)
         return {**inherited, **own}

@@ -6,8 +6,10 @@ from typing import Annotated, ClassVar
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from jobkit.model import Json
+from jobkit.model.volume import CODE, LOGS, OUTPUT
 from jobkit_formats import native, units
-from jobkit_formats.native import Cpus, Name, NativeJob, Request, Variable
+from jobkit_formats.native import Cpus, Name, NativeJob, Variable
+from jobkit_formats.overlay import Request, assemble
 from jobkit_formats.schema import Count, Replicas, Section, Source, one_of
 from jobkit_formats.uploads import note_missing_scripts
 
@@ -26,9 +28,9 @@ LAUNCHED_BY_MPI = ("horovod", "pytorchmpi")
 # FfDL counts in MB, and gives Kubernetes that number of MiB.
 MEBIBYTES = {"M": 1, "Mi": 1, "G": 1000, "Gi": 1024, "T": 1000**2, "Ti": 1024**2}
 VARIABLES = {
-    "MODEL_DIR": "{{folder}}/code",
+    "MODEL_DIR": "{{folder}}/" + CODE,
     "JOB_STATE_DIR": "{{folder}}",
-    "LOG_DIR": "{{folder}}/logs",
+    "LOG_DIR": "{{folder}}/" + LOGS,
     "TRAINING_ID": "{{id}}",
     "LEARNER_ID": "{{index + 1}}",
     "NUM_LEARNERS": "{{learner.count}}",
@@ -114,7 +116,7 @@ def translate(source: Source, request: Request) -> NativeJob:
         **_stores(source, manifest.data_stores),
     }
     settings = {"name": manifest.name, "code": str(code), "conventions": [], "roles": {ROLE: learner}}
-    job = native.assemble(source, settings, request.flags)
+    job = assemble(source, settings, request.flags)
     role = (job.roles or {})[ROLE]
     assert role and role.variables
     role.env = {"GPU_COUNT": f"{role.gpus or 0:f}", "TRAINING_COMMAND": command} | (role.env or {})
@@ -122,7 +124,7 @@ def translate(source: Source, request: Request) -> NativeJob:
         slots = max(1, role.gpus or 0)
         role.command = ["bash", "-c", PREPARE + MPIRUN.format(slots=slots, command=shlex.quote(command))]
         role.variables["LEARNER_HOSTS"] = Variable(value="{{each learner}}learner-{{index}}:" + str(slots) + "{{end}}")
-        role.ssh = role.succeed_with_first = True
+        role.set(ssh=True, succeed_with_first=True)
     if not request.flags.command:
         note_missing_scripts(command, code, source.remarks)
     return job
@@ -142,7 +144,7 @@ def _stores(source: Source, stores: list[Store]) -> Json:
         volumes.append(f"{folder}:{bucket}")
         notes.append(f"RESULT_DIR is a folder named for the job in {folder}. See `jobkit ls {shlex.quote(folder)}`.")
     else:
-        bucket = "{{folder}}/output"
+        bucket = "{{folder}}/" + OUTPUT
         notes.append(
             "There is no results bucket, so RESULT_DIR is in the job's own folder. See `jobkit ls JOB:output`."
         )

@@ -1,6 +1,7 @@
 """Finds the job in what the user named, and tells its format by its content."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,59 +9,55 @@ from typing import Any
 
 from jobkit.errors import InvalidJob
 from jobkit.model.job import to_name
-from jobkit_formats import documents
+from jobkit.text import closest
+from jobkit_formats import documents, registry
 from jobkit_formats.documents import Document, Location
 from jobkit_formats.native import NativeJob
-from jobkit_formats.schema import Source, closest
+from jobkit_formats.registry import DEFAULT, FORMATS, Format
+from jobkit_formats.schema import Source
 
-NATIVE, KUBEFLOW, TONY, OPENPAI, FFDL, ADAPTDL = "native", "kubeflow", "tony", "openpai", "ffdl", "adaptdl"
-PIPELINE = "pipeline"
-JOB_FILES = ("job.yaml", "job.yml")
-TONY_FILE, ADAPTDL_FILES = "tony.xml", ("adaptdljob.yaml", "adaptdljob.yml")
-ZIPPED_FILES = ("manifest.yml", "manifest.yaml", *JOB_FILES)
-KINDS = {"TFJob": KUBEFLOW, "PyTorchJob": KUBEFLOW, "AdaptDLJob": ADAPTDL}
-# Any one of these keys at the top gives a format away.
-TELLTALES = {
-    OPENPAI: {"protocolVersion", "taskRoles"},
-    FFDL: {"framework", "data_stores", "learners"},
-    PIPELINE: {"steps"},
-}
-# Of the files in a folder that are looked at to find its job.
+KINDS = {kind: each for each in FORMATS for kind in each.kinds}
+LIKELY_FILES = tuple(name for each in FORMATS for name in each.likely_files)
+PROGRAMS = {".py": "python", ".sh": "bash"}
+# These limit the search for a job among a folder's files.
 MAX_CANDIDATES, MAX_CANDIDATE_BYTES = 100, 256 << 10
 
 
 @dataclass(frozen=True)
 class Found:
-    format: str
+    format: Format
     source: Source
     folder: Path
     code: Path | None
     """The folder or archive, if that is what the user named."""
 
 
-def find(path: Path, flags: NativeJob, tony_flags: dict[str, Any]) -> Found:
+def find(path: Path, flags: NativeJob, format_flags: dict[str, Any]) -> Found:
     if not path.exists():
         raise InvalidJob(f"{path} does not exist. Name a project folder or a job file, and put a command after --.")
-    if not path.is_dir() and path.suffix in (".py", ".sh"):
-        program = "python" if path.suffix == ".py" else "bash"
+    if not path.is_dir() and (program := PROGRAMS.get(path.suffix)) and not _is_job_script(path):
         raise InvalidJob(f"{path} is a program. Try `jobkit submit {path.parent} -- {program} {path.name}`.")
     folder, code = (path, path) if path.is_dir() else (path.parent, None)
     file: Path | None = path
-    if tony_flags.get("conf_file"):
-        file = beside(folder, tony_flags["conf_file"])
+    chosen = registry.chosen_by(format_flags)
+    if chosen and format_flags.get(chosen.file_flag):
+        file = beside(folder, format_flags[chosen.file_flag])
         if not path.is_dir() and not (file.exists() and file.samefile(path)):
-            raise InvalidJob(f"Both {path} and --conf_file name a job file. Give one.")
+            raise InvalidJob(
+                f"Both {path} and {registry.FLAGS[chosen.file_flag].spellings[0]} name a job file. Give one."
+            )
     elif path.is_dir():
-        file = _job_file_in(path, flags, bool(tony_flags))
+        file = _first_in(path, chosen.files) if chosen else _job_file_in(path, flags)
     if file is None:
-        kind, source = TONY if tony_flags else NATIVE, Source({}, lambda _, message: message)
+        found, source = chosen or DEFAULT, Source({}, lambda _, message: message)
     elif file.suffix.lower() == ".zip":
-        (kind, source), code = _recognise(*_zipped_job_file(file), flags.name), file
+        (found, source), code = _recognise(*_zipped_job_file(file), flags.name), file
     else:
-        kind, source = _recognise(file, documents.read_text(file), flags.name)
-    if tony_flags and kind != TONY:
-        raise InvalidJob(f"--{min(tony_flags)} is one of TonY's flags, and {file} is not a tony.xml.")
-    return Found(kind, source, folder, code)
+        found, source = _recognise(file, documents.read_text(file), flags.name)
+    for other in FORMATS:
+        if other is not found and (stray := [flag.spellings[0] for flag in other.flags if flag.name in format_flags]):
+            raise InvalidJob(other.misplaced_flag.format(flag=min(stray), file=file or path))
+    return Found(found, source, folder, code)
 
 
 def beside(folder: Path, name: str) -> Path:
@@ -71,15 +68,24 @@ def beside(folder: Path, name: str) -> Path:
     return Path(name)
 
 
-def _job_file_in(folder: Path, flags: NativeJob, for_tony: bool) -> Path | None:
-    usual = (folder / name for name in ((TONY_FILE,) if for_tony else JOB_FILES + ADAPTDL_FILES))
-    if (file := next(filter(Path.is_file, usual), None)) or for_tony:
+def _is_job_script(path: Path) -> bool:
+    """Return whether a script describes a job, and so is more than a program."""
+    openings = (each.opening for each in FORMATS if each.opening and path.suffix in each.suffixes)
+    return any(re.match(opening, documents.read_text(path)) for opening in openings)
+
+
+def _first_in(folder: Path, names: Iterable[str]) -> Path | None:
+    return next(filter(Path.is_file, (folder / name for name in names)), None)
+
+
+def _job_file_in(folder: Path, flags: NativeJob) -> Path | None:
+    usual = (name for each in FORMATS if not each.flags_suffice for name in each.files)
+    if (file := _first_in(folder, usual)) or flags.command:
         return file
-    if flags.command:
-        return None
-    candidates = sorted(path for path in folder.iterdir() if path.suffix in (".yaml", ".yml", ".xml"))
+    suffixes = {suffix for each in FORMATS for suffix in each.suffixes}
+    candidates = sorted(path for path in folder.iterdir() if path.suffix in suffixes)
     if (folder / "Dockerfile").exists():  # it is a job by itself, or the image of a pipeline's steps
-        candidates = [path for path in candidates if path.stem == PIPELINE]
+        candidates = [path for path in candidates if any(path.stem == each.stem for each in FORMATS)]
     jobs = [path for path in candidates[:MAX_CANDIDATES] if _looks_like_a_job(path)]
     if len(jobs) > 1:
         raise InvalidJob(f"{folder} has several job files: {', '.join(job.name for job in jobs[:8])}. Name one.")
@@ -87,29 +93,32 @@ def _job_file_in(folder: Path, flags: NativeJob, for_tony: bool) -> Path | None:
 
 
 def _looks_like_a_job(path: Path) -> bool:
-    """By its text, so that a job file with a mistake in it is found, and the mistake reported."""
+    """Judge a file by its text, so that a job file with a mistake in it is found and the mistake is reported."""
     if not path.is_file() or path.stat().st_size > MAX_CANDIDATE_BYTES:
         return False
-    signs = rf"(?m)^(kind: *\W?({'|'.join(KINDS)})|(protocolVersion|data_stores|learners) *:)|<name>\s*tony\."
-    signs += r"|^steps *:" if path.stem == PIPELINE else ""  # CI systems' files have steps too
-    return path.name in ZIPPED_FILES[:2] or bool(re.search(signs, documents.read_text(path)))
+    if path.name in LIKELY_FILES:
+        return True
+    possible = [each for each in FORMATS if path.suffix in each.suffixes and each.stem in ("", path.stem)]
+    signs = [rf"^kind: *\W?{kind}" for each in possible for kind in each.kinds]
+    signs += [each.sign for each in possible if each.sign]
+    text = documents.read_text(path)
+    return any(re.search(sign, text, re.MULTILINE) for sign in signs)
 
 
 def _zipped_job_file(path: Path) -> tuple[Path, str]:
     from jobkit_formats import archives
 
-    if not (found := archives.read(path, ZIPPED_FILES, documents.MAX_BYTES + 1)):
-        raise InvalidJob(f"{path} has no manifest.yml. Name the job file first: `jobkit submit FILE {path}`.")
-    return path / found[0], documents.decode(path / found[0], found[1])
+    if not (found := archives.read(path, (*LIKELY_FILES, *DEFAULT.files), documents.MAX_BYTES + 1)):
+        raise InvalidJob(f"{path} has no {LIKELY_FILES[0]}. Name the job file first: `jobkit submit FILE {path}`.")
+    return path / found[0], documents.text_of(path / found[0], found[1])
 
 
-def _recognise(path: Path, text: str, wanted_name: str | None) -> tuple[str, Source]:
-    if re.match(r"\s*<[^<]", text):
-        from jobkit_formats import hadoop_xml
-
-        return TONY, _source(hadoop_xml.parse(path, text), ())
-    sources = [each for document in documents.parse(path, text) for each in _sources(document)]
-    jobs = [(kind, source) for source in sources if (kind := _format_of(source.content))]
+def _recognise(path: Path, text: str, wanted_name: str | None) -> tuple[Format, Source]:
+    for each in FORMATS:
+        if each.opening and re.match(each.opening, text):
+            return each, _source(each.code().parse(path, text), ())
+    sources = [source for document in documents.parse(path, text) for source in _sources(document)]
+    jobs = [(found, source) for source in sources if (found := _format_of(source.content))]
     if len(jobs) > 1:
         names = [_name_of(source.content) for _, source in jobs]
         jobs = [job for job, name in zip(jobs, names, strict=True) if name == wanted_name]
@@ -122,8 +131,8 @@ def _recognise(path: Path, text: str, wanted_name: str | None) -> tuple[str, Sou
     if not jobs:
         raise sources[0].error(
             ("kind",),
-            f"jobkit does not run the kind {str(sources[0].content['kind'])[:60]!r}. It reads job.yaml, TFJob, "
-            "PyTorchJob, AdaptDLJob, tony.xml, OpenPAI and FfDL files. For a TrainingJob, use `kubectl create`.",
+            f"jobkit does not run the kind {str(sources[0].content['kind'])[:60]!r}. "
+            f"It reads {registry.names()} files. For a TrainingJob, use `kubectl create`.",
         )
     for other in sources:
         if not _format_of(other.content):
@@ -151,15 +160,13 @@ def _source(document: Document, root: Location) -> Source:
     )
 
 
-def _format_of(content: Any) -> str | None:
-    """None for a Kubernetes object that is no job."""
+def _format_of(content: Any) -> Format | None:
+    """Return None for a Kubernetes object that is no job."""
     if not isinstance(content, dict):
-        return NATIVE
+        return DEFAULT
     if "kind" in content:
         return KINDS.get(closest(str(content["kind"]), KINDS, 0.8) or "")
-    if content.keys() & {"apiVersion", "spec"}:
-        return KUBEFLOW
-    return next((name for name, keys in TELLTALES.items() if keys & content.keys()), NATIVE)
+    return next((each for each in FORMATS if content.keys() & each.keys), DEFAULT)
 
 
 def _name_of(content: Any) -> str:

@@ -9,8 +9,8 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
 from jobkit.errors import InvalidJob
+from jobkit.text import suggestion
 from jobkit_formats.documents import MAX_VALUES, NOT_UTF8, UNREADABLE, Document, Location
-from jobkit_formats.schema import suggestion
 
 CHILDREN = {
     "": ("configuration",),

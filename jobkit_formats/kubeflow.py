@@ -8,10 +8,14 @@ from pydantic import Field
 from jobkit.model import GPU, Json
 from jobkit.model.job import to_name
 from jobkit.model.quantities import container_requests
+from jobkit.model.spec import MAX_TASKS, JobSpec
+from jobkit.text import suggestion
 from jobkit_formats import native, pod
 from jobkit_formats.documents import Location
-from jobkit_formats.native import Name, NativeJob, Request, Role, Seconds, Variable
-from jobkit_formats.schema import MAX_TASKS, Count, Port, Replicas, Section, Source, Text, one_of, suggestion
+from jobkit_formats.generated import checked_as
+from jobkit_formats.native import Name, NativeJob, Role, Variable
+from jobkit_formats.overlay import Request, assemble
+from jobkit_formats.schema import Count, Port, Replicas, Section, Source, Text, one_of
 
 # By default the operator leaves a finished job's pods running, and workers often end just after their leader.
 LINGER_SECONDS = 30
@@ -71,13 +75,13 @@ class RunPolicy(Section):
 
     clean_pod_policy: CleanUp | None = None
     backoff_limit: Count | None = None
-    active_deadline_seconds: Annotated[Seconds, Field(ge=1)] | None = None
-    ttl_seconds_after_finished: Seconds | None = None
+    active_deadline_seconds: Annotated[int, checked_as(JobSpec, "time_limit_seconds")] | None = None
+    ttl_seconds_after_finished: Annotated[int, checked_as(JobSpec, "ttl_seconds_after_finished")] | None = None
     suspend: bool | None = None
     scheduling_policy: Scheduling | None = None
 
 
-class Setting(Section):
+class RendezvousOption(Section):
     key: str
     value: Text
 
@@ -91,7 +95,7 @@ class Elastic(Section):
     rdzv_host: str | None = None
     rdzv_port: Port | None = None
     rdzv_id: str | None = None
-    rdzv_conf: list[Setting] = Field(default_factory=list)
+    rdzv_conf: list[RendezvousOption] = Field(default_factory=list)
     standalone: bool = False
     n_proc_per_node: Replicas | None = None
     max_restarts: Count | None = None
@@ -188,16 +192,16 @@ def translate(source: Source, request: Request) -> NativeJob:
         role["replicas"] = role["replicas"] or 1
     if request.flags.replicas and "worker" not in roles:
         raise source.error(("spec",), "--replicas is for the role Worker, which this job does not have.")
-    job = native.assemble(source, settings, request.flags)
-    settled = {name: role for name, role in (job.roles or {}).items() if role}
+    job = assemble(source, settings, request.flags)
+    assembled = {name: role for name, role in (job.roles or {}).items() if role}
     if isinstance(spec, PyTorchSpec):
-        _pytorch(source, spec, settled, ports)
+        _pytorch(source, spec, assembled, ports)
     elif isinstance(spec, TensorFlowSpec):
-        _tensorflow(source, spec, settled, ports, lists_evaluator=manifest.api_version.endswith("/v1"))
+        _tensorflow(source, spec, assembled, ports, lists_evaluator=manifest.api_version.endswith("/v1"))
     if policy.suspend:
         source.remarks.notes.append("The job is suspended. It starts when you `jobkit resume` it.")
     wanted = policy.scheduling_policy and policy.scheduling_policy.min_available
-    if wanted and wanted < sum(role.min_replicas or role.replicas or 1 for role in settled.values()):
+    if wanted and wanted < sum(role.min_replicas or role.replicas or 1 for role in assembled.values()):
         source.ignore(("spec", "runPolicy", "schedulingPolicy", "minAvailable"), "all of the tasks start together")
     return job
 
@@ -302,12 +306,12 @@ def _tensorflow(
         if leader not in roles.keys() - {"ps", "evaluator"}:
             raise source.error(("spec", "terminationPolicy"), f"the job has no {chief.replica_name[:60]} to be chief.")
     if leader != "worker" or not spec.success_policy:
-        roles[leader].succeed_with_first = True
+        roles[leader].set(succeed_with_first=True)
     for name, role in roles.items():
         if name in ("ps", "evaluator"):
-            role.awaited = False
+            role.set(awaited=False)
         if name == "worker" and spec.enable_dynamic_worker:
-            role.max_failed = role.replicas
+            role.set(max_failed=role.replicas)
         if sum(each.replicas or 1 for each in roles.values()) > 1:
             listed = [other for other in roles if other != "evaluator" or lists_evaluator]
             config = _sparse_config(name, ports) if spec.enable_dynamic_worker else _config(name, listed, ports)
@@ -356,7 +360,7 @@ def _pytorch(source: Source, spec: PyTorchSpec, roles: dict[str, Role], ports: d
     shared = {"PET_NNODES": "{{" + " + ".join(f"{name}.count" for name in roles) + "}}"}
     constants = {"PET_NPROC_PER_NODE": processes}
     if "master" in roles:
-        roles["master"].succeed_with_first = True
+        roles["master"].set(succeed_with_first=True)
         shared |= dict.fromkeys(("MASTER_ADDR", "PET_MASTER_ADDR"), "{{master-0.host}}")
         shared["WORLD_SIZE"] = "{{" + " + ".join(f"{name}.count{each}" for name in roles) + "}}"
         constants |= dict.fromkeys(("MASTER_PORT", "PET_MASTER_PORT"), str(ports["master"]))

@@ -10,10 +10,12 @@ from jobkit.errors import InvalidJob
 from jobkit.model import STEP_LABEL, Json, input_variable
 from jobkit.model.job import to_name
 from jobkit.model.submission import Submission
-from jobkit_formats import native, services
+from jobkit.text import suggestion
+from jobkit_formats import job_yaml, native, services
 from jobkit_formats.documents import Location
-from jobkit_formats.native import NativeJob, Request, Role
-from jobkit_formats.schema import Section, Source, one_of, suggestion
+from jobkit_formats.native import NativeJob, Role
+from jobkit_formats.overlay import Request
+from jobkit_formats.schema import Section, Source, one_of
 from jobkit_formats.uploads import apply_code_flags, to_submission
 
 MAX_STEPS, MAX_STEP_NAME, MAX_NAME = 100, 20, 27
@@ -43,7 +45,7 @@ def load(source: Source, request: Request) -> Submission:
     pipeline, flags = source.parse(Pipeline), request.flags
     if flags.command or flags.replicas or flags.archives:
         raise InvalidJob("A pipeline's steps have commands, replicas and archives of their own. Set them in the file.")
-    if any(each.ttl is not None for each in (flags, pipeline, *pipeline.steps.values())):
+    if any(each.given("ttl") is not None for each in (flags, pipeline, *pipeline.steps.values())):
         raise InvalidJob("A pipeline can have no ttl: a step that had gone would hide how the whole ended. Remove it.")
     for field in ("after", "roles", "template"):
         if getattr(pipeline, field):
@@ -63,7 +65,9 @@ def load(source: Source, request: Request) -> Submission:
         resource["metadata"]["name"] = step_name
         resource["metadata"].setdefault("labels", {})[STEP_LABEL] = step_name
         resource["spec"].pop("displayName", None)
-        resource["spec"]["after"] = [f"-{earlier}" for earlier in step.after or []] or flags.after or []
+        resource["spec"]["after"] = (
+            [f"-{earlier}" for earlier in step.given("after") or []] or flags.given("after") or []
+        )
         steps.append(submission)
     listed: Json = {"apiVersion": "v1", "kind": "List", "metadata": {"name": name}}
     whole = Submission(listed, exact_name=flags.name is not None, remarks=source.remarks, steps=tuple(steps))
@@ -77,7 +81,7 @@ def _ancestors(source: Source, steps: dict[str, Step]) -> dict[str, set[str]]:
         at: Location = ("steps", name)
         if name != to_name(name, MAX_STEP_NAME):
             raise source.error(at, f"{name[:60]!r} cannot be a step's name. Use {to_name(name, MAX_STEP_NAME)!r}.")
-        for earlier in step.after or []:
+        for earlier in step.given("after") or []:
             if earlier not in steps:
                 raise source.error(
                     (*at, "after"), f"there is no step {earlier!r}. {suggestion(earlier, steps, 'steps')}"
@@ -85,13 +89,15 @@ def _ancestors(source: Source, steps: dict[str, Step]) -> dict[str, set[str]]:
             if steps[earlier].serve:
                 raise source.error((*at, "after"), f"{earlier} serves and never ends, so nothing can come after it.")
     try:
-        order = list(TopologicalSorter({name: step.after or [] for name, step in steps.items()}).static_order())
+        order = list(
+            TopologicalSorter({name: step.given("after") or [] for name, step in steps.items()}).static_order()
+        )
     except CycleError as error:
         cycle = error.args[1][::-1]
         raise source.error(("steps", cycle[0], "after"), f"this is a cycle: {' after '.join(cycle)}.") from None
     found: dict[str, set[str]] = {}
     for name in order:
-        found[name] = {each for earlier in steps[name].after or [] for each in (earlier, *found[earlier])}
+        found[name] = {each for earlier in steps[name].given("after") or [] for each in (earlier, *found[earlier])}
     return found
 
 
@@ -108,7 +114,7 @@ def _step(source: Source, request: Request, top: Pipeline, name: str, ancestors:
     settings = defaults | settings | {"name": name, "after": None}
     job = native.over(NativeJob.model_construct(**settings), step).model_copy(deep=True)
     if not step.serve:
-        job = native.settle(source, job, request, flags, ("steps", name))
+        job = job_yaml.resolve(source, job, request, flags, ("steps", name))
         apply_code_flags(job, request, source)
         return to_submission(job, True, source.remarks)
     producer, _, path = step.serve.model.partition("/")

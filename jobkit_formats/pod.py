@@ -11,10 +11,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from jobkit.model import GPU, Json
 from jobkit.model.quantities import parse_quantity
+from jobkit.model.spec import MAX_GRACE_SECONDS
+from jobkit.text import suggestion
 from jobkit_formats import pod_checks, units
 from jobkit_formats.documents import Location
+from jobkit_formats.mounts import SHARED_MEMORY
 from jobkit_formats.pod_checks import SHARED_HOSTS
-from jobkit_formats.schema import Count, Port, Section, Source, Text, one_of, suggestion
+from jobkit_formats.schema import Count, Port, Section, Source, Text, one_of
 
 NO_RIGHTS = "tasks have no rights in the cluster"
 PLACED_FOR_YOU = "jobkit places a job's tasks itself, as close together as it can"
@@ -362,7 +365,7 @@ class Pod(Section):
     dns_policy: str | None = None
     restart_policy: Annotated[str, one_of("Never", "OnFailure", "Always")] | None = None
     """The role's `restartPolicy` applies instead."""
-    termination_grace_period_seconds: Annotated[int, Field(ge=0, le=86400)] | None = None
+    termination_grace_period_seconds: Annotated[int, Field(ge=0, le=MAX_GRACE_SECONDS)] | None = None
     """The job's `grace` applies instead."""
     active_deadline_seconds: Annotated[int, Field(ge=1, lt=2**31)] | None = None
 
@@ -399,7 +402,7 @@ def read(source: Source, location: Location, main: str = "") -> Json:
             source.warn((*at, "tolerations", place), "this toleration is ignored: it covers the control host's taint.")
             del pod["tolerations"][place]
     for place, volume in enumerate(pod.get("volumes", [])):
-        if (path := volume.get("hostPath", {}).get("path", "")).rstrip("/") == "/dev/shm":
+        if (path := volume.get("hostPath", {}).get("path", "")).rstrip("/") == SHARED_MEMORY:
             pod["volumes"][place] = {"name": volume["name"], "emptyDir": {"medium": "Memory"}}
         elif path and (note := _host_folder_note(pod, volume["name"], path)) not in source.remarks.notes:
             source.remarks.notes.append(note)

@@ -4,8 +4,9 @@ import re
 
 from jobkit.model import VOLUME_CLAIM, Json
 from jobkit.model.volume import VOLUME
+from jobkit.text import suggestion
 from jobkit_formats.documents import Location
-from jobkit_formats.schema import Source, suggestion
+from jobkit_formats.schema import Source
 
 SHARED_HOSTS = "tasks share their hosts with other users"
 CAPABILITIES = (

@@ -3,39 +3,23 @@
 import json
 import re
 from copy import deepcopy
-from itertools import count
 
 from jobkit.errors import InvalidJob
-from jobkit.model import API_VERSION, GPU, KIND, VOLUME_CLAIM, Json
+from jobkit.model import API_VERSION, GPU, KIND, Json
+from jobkit.model.fields import Declaration
 from jobkit.model.job import literal, to_name
-from jobkit.model.spec import RoleSpec
+from jobkit.model.spec import MAX_TASKS, JobSpec, RoleSpec
 from jobkit.model.submission import OWN_SECRET
-from jobkit_formats import shell
-from jobkit_formats.native import SECRET, Mount, NativeJob, Role
-from jobkit_formats.schema import MAX_TASKS, suggestion
+from jobkit.text import suggestion
+from jobkit_formats import mounts, shell
+from jobkit_formats.declared import settings_of
+from jobkit_formats.generated import arranged, limits
+from jobkit_formats.native import SECRET, NativeJob, Role
 
 # Reserved for a task that names no size. Unlike a named size, this is not also a limit.
 DEFAULT_REQUESTS = {"cpu": "1", "memory": "1Gi"}
 # Linux passes a program no word above 128 KiB, and etcd keeps no object above 1.5 MiB, status included.
 MAX_WORD_BYTES, MAX_JOB_BYTES = 120_000, 700_000
-MAX_LISTED = {"variables": 1024, "aliases": 8, "checkpointDirs": 8}
-SHARED_MEMORY = "/dev/shm"
-SPEC_FIELDS = {
-    "vc": "virtualCluster",
-    "priority": "priority",
-    "preempt": "preempt",
-    "lazy_preemption": "lazyPreemption",
-    "ttl": "ttlSecondsAfterFinished",
-    "after": "after",
-    "suspend": "suspend",
-    "grace": "haltGraceSeconds",
-    "autosave": "autosaveSeconds",
-    "linger": "lingerSeconds",
-    "retries": "maxRetries",
-    "total_restarts": "maxTotalRestarts",
-    "time_limit": "timeLimitSeconds",
-    "conventions": "conventions",
-}
 TEMPLATE_FIELDS = {"image", "command", "env", "gpus", "cpus", "memory", "shm", "volumes", "ports", "template"}
 PLACEHOLDERS = ("job", "name", "id", "namespace", "user", "vc", "folder", "attempt", "retries", "index", "host", "ip")
 
@@ -62,20 +46,31 @@ def to_resource(job: NativeJob) -> Json:
 
 
 def job_fields(job: NativeJob) -> Json:
-    return {key: value for field, key in SPEC_FIELDS.items() if (value := getattr(job, field)) is not None}
+    """Return the fields of the spec that the job's settings give. A dry run prints them in this order."""
+    return _fields(job, arranged(settings_of(JobSpec), {"ttl": "lazy_preemption", "suspend": "after"}))
+
+
+def role_fields(role: Role) -> Json:
+    return _fields(role, settings_of(RoleSpec))
+
+
+def _fields(settings: Role, declared: dict[str, Declaration]) -> Json:
+    return {each.key: value for name, each in declared.items() if (value := settings.given(name)) is not None}
 
 
 def _role(name: str, role: Role, secrets: list[str]) -> Json:
     replicas = role.replicas or 1
     if max(role.min_replicas or 0, role.min_succeeded or 0) > replicas:
         raise InvalidJob(f"Role {name} has {replicas} replicas. minReplicas and minSucceeded cannot be more.")
-    if role.min_replicas and role.gang is False:
+    if role.min_replicas and role.given("gang") is False:
         raise InvalidJob(f"Role {name} has minReplicas, which needs a gang. Remove it, or `gang: false`.")
-    rules = role.model_dump(by_alias=True, exclude=TEMPLATE_FIELDS, exclude_none=True)
+    given = role.model_dump(exclude=TEMPLATE_FIELDS, exclude_none=True, by_alias=True)
+    keys = {Role.model_fields[setting].alias: each.key for setting, each in settings_of(RoleSpec).items()}
+    rules = {keys.get(key, key): value for key, value in given.items()}
     if "variables" in rules:
         rules["variables"] = [{"name": variable, **rest} for variable, rest in rules["variables"].items()]
-    for key, most in MAX_LISTED.items():
-        if len(rules.get(key, [])) > most:
+    for field, key in zip(RoleSpec.__struct_fields__, RoleSpec.__struct_encode_fields__, strict=True):
+        if isinstance(rules.get(key), list) and (most := limits(RoleSpec, field).max_length) and len(rules[key]) > most:
             raise InvalidJob(f"Role {name} has {len(rules[key])} {key}, and the most is {most}.")
     plain: Json = {"spec": {"containers": [{"name": "main", "resources": {"requests": dict(DEFAULT_REQUESTS)}}]}}
     target = RoleSpec(name, deepcopy(role.template) or plain)
@@ -89,7 +84,7 @@ def lay_over(target: RoleSpec, role: Role, secrets: list[str]) -> None:
     name, main = target.name, target.main
     _set_program(main, role, secrets)
     _set_sizes(main, role)
-    _mount(target.pod, role)
+    mounts.add_to(target.pod, role.volumes or [], role.shm)
     if role.cpus or role.memory or role.gpus is not None:
         target.share = _share(target)
     words = [*main.get("command", []), *main.get("args", []), *(it.get("value", "") for it in main.get("env", []))]
@@ -158,33 +153,6 @@ def _set_sizes(main: Json, role: Role) -> None:
             elif amount == 0:
                 resources.get(kind, {}).pop(name, None)
     main["resources"] = {"requests": {}, "limits": {}} | resources
-
-
-def _mount(pod: Json, role: Role) -> None:
-    main, volumes = pod["containers"][0], pod.get("volumes", [])
-    mounts = {mount["mountPath"].rstrip("/"): mount for mount in main.get("volumeMounts", [])}
-    if role.shm:
-        volumes.append({"name": "shared-memory", "emptyDir": {"medium": "Memory", "sizeLimit": role.shm}})
-        mounts[SHARED_MEMORY] = {"name": "shared-memory", "mountPath": SHARED_MEMORY}
-    for place, wanted in enumerate(map(Mount.parse, role.volumes or [])):
-        mount: Json = {"name": VOLUME_CLAIM, "mountPath": wanted.path, "subPath": wanted.folder}
-        if wanted.claim:
-            # A kubelet cannot mount one claim under two names.
-            same = (it for it in volumes if it.get("persistentVolumeClaim", {}).get("claimName") == wanted.claim)
-            if not (volume := next(same, None)):
-                taken = {it["name"] for it in volumes}
-                name = next(it for number in count(place) if (it := f"data-{number}") not in taken)
-                volume = {"name": name, "persistentVolumeClaim": {"claimName": wanted.claim}}
-                volumes.append(volume)
-            mount = {"name": volume["name"], "mountPath": wanted.path}
-        mounts[wanted.path] = mount | ({"readOnly": True} if wanted.read_only else {})
-    if mounts:
-        main["volumeMounts"] = list(mounts.values())
-    containers = (*pod["containers"], *pod.get("initContainers", []))
-    used = {mount["name"] for container in containers for mount in container.get("volumeMounts", [])}
-    pod["volumes"] = [volume for volume in volumes if volume["name"] in used]
-    if not pod["volumes"]:
-        del pod["volumes"]
 
 
 def _check_placeholders(role: Json, roles: dict[str, Role]) -> None:

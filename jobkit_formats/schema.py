@@ -1,8 +1,6 @@
 """Checks a file against a format's schema, and collects what its author must be told."""
 
-import difflib
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -10,46 +8,34 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic.alias_generators import to_camel
 
 from jobkit.errors import InvalidJob
+from jobkit.model.spec import MAX_TASKS
 from jobkit.model.submission import Remarks
+from jobkit.text import closest, folded, suggestion
 from jobkit_formats.documents import Location
 
-MAX_TASKS = 4096
+MAX_COUNT = 1_000_000
 MAX_PROBLEMS_SHOWN = 10
 MAX_WARNINGS = 2000
 # How alike two names must be for one to be taken as a slip, where other names are allowed.
 SLIP = 0.8
 UNSET: tuple[object, ...] = (None, "", "false", "no", "off", "0", [], {})
 
-Count = Annotated[int, Field(ge=0, le=1_000_000)]
+Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 Replicas = Annotated[int, Field(ge=1, le=MAX_TASKS)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
 Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
-def _folded(text: object) -> str:
-    """In lower case, and without the wide letters that a Chinese keyboard can slip into."""
-    return unicodedata.normalize("NFKC", str(text)).strip().lower()
-
-
-def closest(word: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
-    spellings = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(_folded(word[:100]), spellings, 1, likeness)
-    return spellings[close[0]] if close else None
-
-
-def suggestion(word: str, known: Iterable[str], what: str = "choices") -> str:
-    names = list(known)
-    if close := closest(word, names):
-        return f"Did you mean {close!r}?"
-    return f"The {what} here are: {', '.join(names)[:400]}." if names else f"There are no {what}."
+def is_off(value: object) -> bool:
+    return str(value).lower() in ("false", "no", "off")
 
 
 def one_of(*choices: str) -> BeforeValidator:
     """In any letter case, and with or without hyphens."""
 
     def plain(text: object) -> str:
-        return "".join(filter(str.isalnum, _folded(text)))
+        return "".join(filter(str.isalnum, folded(text)))
 
     def choose(value: object) -> str:
         if chosen := next((choice for choice in choices if plain(choice) == plain(value)), None):

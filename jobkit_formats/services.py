@@ -7,9 +7,9 @@ from jobkit.model import MODEL_PORT, SERVICE_LABEL, TOKENS, Json
 from jobkit.model.images import TENSORFLOW, WORKBENCH
 from jobkit.model.job import Job, check_name
 from jobkit.model.submission import Submission
-from jobkit.model.volume import VOLUME
-from jobkit_formats import native
+from jobkit.model.volume import HOME, as_tasks_see
 from jobkit_formats.native import NativeJob
+from jobkit_formats.overlay import assemble
 from jobkit_formats.schema import Source
 from jobkit_formats.uploads import find_requirements, to_submission
 
@@ -24,7 +24,7 @@ def _service(kind: str, settings: Json, main: Json, flags: NativeJob, pod: Json 
     if kind in TOKENS:
         settings["secrets"] = {TOKENS[kind]: secrets.token_urlsafe(32)}
     source = Source({}, lambda _, message: message)
-    submission = to_submission(native.assemble(source, settings, flags), True, source.remarks)
+    submission = to_submission(assemble(source, settings, flags), True, source.remarks)
     metadata = submission.resource["metadata"]
     metadata.update(name=check_name(flags.name or metadata["name"]), labels={SERVICE_LABEL: kind})
     return submission
@@ -38,7 +38,12 @@ def notebook(flags: NativeJob, folder: Path | None = None) -> Submission:
     """It gets the packages of `folder`, unless the flags name others. The folder itself is not sent."""
     if folder and flags.requirements is None and (found := find_requirements(folder)):
         flags = flags.model_copy(update={"requirements": str(found)})
-    role = {"ports": [NOTEBOOK_PORT], "restartPolicy": "OnFailure", "maxRestarts": 2, "env": {"HOME": f"{VOLUME}/home"}}
+    role = {
+        "ports": [NOTEBOOK_PORT],
+        "restartPolicy": "OnFailure",
+        "maxRestarts": 2,
+        "env": {"HOME": as_tasks_see(HOME)},
+    }
     settings = {"name": "notebook", "command": ["python", "-m", "jobkit_workbench.notebook"], "roles": {"lab": role}}
     main = _requests("1", "1Gi") | {"volumeMounts": [{"name": "credentials", "mountPath": "/var/run/jobkit"}]}
     own_token = {"name": "credentials", "secret": {"secretName": "jobkit-user"}}
@@ -50,7 +55,7 @@ def tensorboard(jobs: list[Job], flags: NativeJob) -> Submission:
         *("python", "-m", "tensorboard.main", "--host=127.0.0.1", f"--port={TENSORBOARD_PORT}"),
         # Each attempt writes a file of its own, and so may each rank.
         *("--load_fast=false", "--reload_multifile=true", "--reload_multifile_inactive_secs=-1"),
-        "--logdir_spec=" + ",".join(f"{job.name}:{VOLUME}/{job.folder}" for job in jobs),
+        "--logdir_spec=" + ",".join(f"{job.name}:{as_tasks_see(job.folder)}" for job in jobs),
     ]
     name = "tb-" + "-".join(job.name for job in jobs)
     settings = {"name": name, "command": command, "grace": 1, "roles": {"board": {"ports": [TENSORBOARD_PORT]}}}

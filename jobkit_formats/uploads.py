@@ -8,16 +8,31 @@ from pathlib import Path
 from jobkit.errors import InvalidJob
 from jobkit.model import Json
 from jobkit.model.images import Reference
+from jobkit.model.job import to_name
 from jobkit.model.spec import JobSpec, RoleSpec
 from jobkit.model.submission import DOCKER_CONFIG, Remarks, Submission, is_python_project
+from jobkit.text import suggestion
 from jobkit_formats import secret_variables
-from jobkit_formats.native import NativeJob, Request
+from jobkit_formats.native import NativeJob
+from jobkit_formats.overlay import Request
 from jobkit_formats.resource import to_resource
-from jobkit_formats.schema import Source, suggestion
+from jobkit_formats.schema import Source
+from jobkit_formats.shell import escaped
 
 # The user's own choice of a requirements file, or of none, which holds for mended code too.
 REQUIREMENTS_NOTE = "jobkit.dev/requirements"
 NOT_BUILT = "No code is sent, and so the Dockerfile is not built."
+
+
+def complete(job: NativeJob, source: Source, request: Request, foreign: bool) -> NativeJob:
+    """Give a translated job its default name, and apply the flags that say what to send."""
+    job.name = job.name or to_name(request.folder.resolve().name)
+    if foreign:  # its image has its packages, and its own system fills in no variables
+        job.requirements = job.requirements or "false"
+        for role in filter(None, (job, *(job.roles or {}).values())):
+            role.env = role.env and {name: escaped(value) for name, value in role.env.items()}
+    apply_code_flags(job, request, source)
+    return job
 
 
 def apply_code_flags(job: NativeJob, request: Request, source: Source) -> None:

@@ -17,9 +17,9 @@ from typer.main import get_command
 
 from jobkit.cli import main as user_cli
 from jobkit.model.fields import ApiStruct, declarations
-from jobkit.model.spec import JobSpec
+from jobkit.model.spec import JobSpec, RoleSpec
 from jobkit.model.status import JobStatus
-from jobkit_formats import native, pod
+from jobkit_formats import declared, native, pod
 from jobkit_formats.schema import Section
 from jobkit_ops.cluster import cli as cluster_cli
 from scripts import crd
@@ -54,7 +54,7 @@ def _code(words: Iterable[str]) -> str:
 
 
 def _linked(text: str) -> str:
-    return re.sub(r"docs/([\w-]+\.md)", r"[\g<0>](../\1)", text)
+    return re.sub(r"docs/([\w-]+\.md(#[\w-]+)?)", r"[\g<0>](../\1)", text)
 
 
 def command_tree() -> TyperGroup:
@@ -107,9 +107,12 @@ def _field_docstrings(model: type[Section]) -> dict[str, str]:
     return found
 
 
-def _settings(model: type[Section]) -> str:
-    """The model's own fields, without those that it inherits."""
+def _settings(model: type[Section], spec: type[ApiStruct] | None = None) -> str:
+    """Return the table of a model's own fields, those made from `spec` included, and without the inherited ones."""
     docstrings, rows = _field_docstrings(model), []
+    for name, declaration in declared.settings_of(spec).items() if spec else ():
+        meaning = _described(declaration.schema.description, declaration.name, "one in its Schema")
+        docstrings[name] = f"{_linked(meaning)} [default: {declared.shown_default(declaration)}]"
     for name in inspect.get_annotations(model):
         text = _described(docstrings.get(name), f"{model.__name__}.{name}", "a docstring on the next line")
         meaning, _, default = text.partition(" [default: ")
@@ -158,8 +161,8 @@ def job_file() -> Blocks:
         "[Running jobs](../jobs.md#jobyaml) says how the file is found, and how flags change it.\n"
         "Times are seconds, or like `90s`, `15m`, `1h30m` and `2d`."
     )
-    yield from ("## The job", _settings(native.NativeJob))
-    yield from ("## A role", "At the top level, these are defaults for all roles.", _settings(native.Role))
+    yield from ("## The job", _settings(native.NativeJob, JobSpec))
+    yield from ("## A role", "At the top level, these are defaults for all roles.", _settings(native.Role, RoleSpec))
     yield from ("## A variable", _settings(native.Variable))
     yield from ("## A pod template", *_pod_template())
 

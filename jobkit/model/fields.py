@@ -30,13 +30,17 @@ class Schema:
 
 @dataclass(frozen=True)
 class Setting:
-    """This mark makes a field of the spec a setting of job.yaml. A field with `seconds` in its name takes a time."""
+    """This mark makes a field a setting of job.yaml, a keyword of `jobkit.formats.load` and a row of the reference.
+
+    A field with `seconds` in its name takes a length of time, such as `15m`.
+    """
 
     name: str = ""
     """The setting's name, if that differs from the field's."""
     flag: bool = False
     """Whether `jobkit submit` has a flag of that name."""
     metavar: str = ""
+    """What the help calls the flag's value, if its type does not say enough."""
     unset: str = ""
     """What the manual shows as the default of a field that has none."""
     can_be_off: bool = False

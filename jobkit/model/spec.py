@@ -51,9 +51,15 @@ class RoleSpec(ApiStruct):
         Schema("Of these resources, a task with GPUs gets its GPUs' share of the node.", max_length=2),
     ] = field(default_factory=list)
     sku: Annotated[
-        str | None, Schema("The kind of hardware, as `jobkit vc ls` names it. Any, if absent.", max_length=253)
+        str | None,
+        Schema("The kind of hardware, as `jobkit vc ls` names it. Any, if absent.", max_length=253),
+        Setting(flag=True),
     ] = None
-    pinned_cell: Annotated[str | None, Schema("A cell that is pinned to the virtual cluster.", max_length=253)] = None
+    pinned_cell: Annotated[
+        str | None,
+        Schema("A cell that is pinned to the virtual cluster.", max_length=253),
+        Setting(flag=True, metavar="ID"),
+    ] = None
     group: Annotated[
         str,
         Schema(
@@ -103,7 +109,9 @@ class RoleSpec(ApiStruct):
     ] = field(default_factory=list)
     ssh: Annotated[
         bool | None,
-        Schema("Lets the job's tasks log in to this role's, with `ssh ROLE-INDEX`. See docs/jobs.md."),
+        Schema(
+            "Lets the job's tasks log in to this role's, with `ssh ROLE-INDEX`. See docs/jobs.md#ssh-between-tasks."
+        ),
         Setting(unset="false"),
     ] = None
     ssh_keys: Annotated[
@@ -185,9 +193,9 @@ class JobSpec(ApiStruct):
         ),
     ] = False
     rerun: Annotated[int, Schema("Raise it above `status.rerun` to run a Failed job again.", 0)] = 0
-    virtual_cluster: Annotated[str, Schema("The virtual cluster.", max_length=63), Setting("vc", flag=True)] = (
-        DEFAULT_VC
-    )
+    virtual_cluster: Annotated[
+        str, Schema("The virtual cluster. See docs/virtual-clusters.md.", max_length=63), Setting("vc", flag=True)
+    ] = DEFAULT_VC
     priority: Annotated[
         int, Schema("Up to 1000. Higher starts first. -1 borrows idle hardware.", -1, 1000), Setting(flag=True)
     ] = 0
@@ -207,7 +215,11 @@ class JobSpec(ApiStruct):
     ] = DEFAULT_GRACE_SECONDS
     autosave_seconds: Annotated[
         int | None,
-        Schema("How often a stock trainer saves. 0 or off leaves it alone, in a halt too.", 0, TEN_YEARS),
+        Schema(
+            "How often a stock trainer saves. 0 or off leaves it alone, in a halt too. See docs/trainers.md.",
+            0,
+            TEN_YEARS,
+        ),
         Setting("autosave", flag=True, unset=f"{DEFAULT_AUTOSAVE_SECONDS // 60}m", can_be_off=True),
     ] = None
     linger_seconds: Annotated[
@@ -239,7 +251,7 @@ class JobSpec(ApiStruct):
         list[Annotated[str, Schema(choices=CONVENTIONS)]],
         Schema(
             "The frameworks whose usual variables each task gets. With `pytorch`, `launchers` makes one group of the "
-            "tasks under accelerate, DeepSpeed and Lightning.",
+            "tasks under accelerate, DeepSpeed and Lightning. See docs/jobs.md#launchers.",
             max_length=8,
         ),
         Setting(),

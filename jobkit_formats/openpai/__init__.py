@@ -3,14 +3,15 @@
 from collections.abc import Iterable
 
 from jobkit.model import Json
-from jobkit_formats import native
+from jobkit.text import suggestion
 from jobkit_formats.documents import Location
-from jobkit_formats.native import NativeJob, Request, Role, role_name
+from jobkit_formats.native import NativeJob, Role, role_name
 from jobkit_formats.openpai import protocol, variables
 from jobkit_formats.openpai.plugins import Additions
 from jobkit_formats.openpai.protocol import Protocol, TaskRole
 from jobkit_formats.openpai.tags import Tags
-from jobkit_formats.schema import Source, suggestion
+from jobkit_formats.overlay import Request, assemble
+from jobkit_formats.schema import Source
 
 PRIORITIES = {"prod": 100, "test": 10, "oppo": -1}
 PLUGINS: Location = ("extras", "com.microsoft.pai.runtimeplugin")
@@ -45,7 +46,7 @@ class _Translation:
             "vc": file.defaults.virtual_cluster,
             "priority": PRIORITIES[hived.job_priority_class],
             # An ordinary OpenPAI job must not halt the ordinary jobs of other formats, whose priority is 0.
-            "preempt": False if hived.job_priority_class == "test" and flags.priority is None else None,
+            "preempt": False if hived.job_priority_class == "test" and flags.given("priority") is None else None,
             "lazyPreemption": hived.lazy_preemption_enable,
             "retries": file.job_retry_count or None,
             "secrets": self._tags.secrets | {name: self._logins[host] for host, name in logins.items()} or None,
@@ -53,12 +54,12 @@ class _Translation:
             "defaultVolumes": self._default_storages or None,
             "roles": roles,
         }
-        job = native.assemble(self._source, settings, flags)
-        settled = {spelt: role for spelt, role in (job.roles or {}).items() if role}
-        for spelt, role in settled.items():
+        job = assemble(self._source, settings, flags)
+        assembled = {spelt: role for spelt, role in (job.roles or {}).items() if role}
+        for spelt, role in assembled.items():
             _set_thresholds(file.task_roles[spelt], role)
             role.variables = variables.of_a_role(spelt, file.task_roles[spelt])
-        job.variables = variables.of_the_job(file.task_roles, settled)
+        job.variables = variables.of_the_job(file.task_roles, assembled)
         return job
 
     def _index_prerequisites(self) -> dict[tuple[str, str], Location]:
@@ -229,5 +230,5 @@ def _set_thresholds(given: TaskRole, role: Role) -> None:
     """-1 is never, and 0 the default. A role that --replicas has shrunk can still reach what it could before."""
     size, completion = role.replicas or 1, given.completion
     failures, successes = completion.min_failed_instances or 1, completion.min_succeeded_instances or size
-    role.max_failed = (size if failures < 0 else failures - 1) or None
+    role.set(max_failed=(size if failures < 0 else failures - 1) or None)
     role.min_succeeded = min(successes, size) if 0 < successes <= max(size, given.instances) else None

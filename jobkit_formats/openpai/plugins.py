@@ -4,9 +4,10 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from jobkit.text import suggestion
 from jobkit_formats.documents import Location
 from jobkit_formats.openpai import protocol
-from jobkit_formats.schema import Model, Source, suggestion
+from jobkit_formats.schema import Model, Source
 
 PREFIX = "com.microsoft.pai.runtimeplugin."
 PLUGINS = ("ssh", "tensorboard", "cmd", "git", "teamwise_storage")

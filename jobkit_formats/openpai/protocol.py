@@ -5,12 +5,14 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 
 from jobkit.model.images import DEFAULT_HOST
-from jobkit_formats.native import Cluster, Cpus, Group, Image, Label, Name
-from jobkit_formats.schema import Count, Listed, Port, Replicas, Section, one_of
+from jobkit.model.spec import MAX_ROLES, JobSpec, RoleSpec
+from jobkit_formats.generated import checked_as
+from jobkit_formats.native import Cpus, Image, Name
+from jobkit_formats.schema import MAX_COUNT, Count, Listed, Port, Replicas, Section, one_of
 
 Identifier = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,39}$")]
 Commands = Annotated[list[str], Listed]
-Threshold = Annotated[int, Field(ge=-1, le=1_000_000)]
+Threshold = Annotated[int, Field(ge=-1, le=MAX_COUNT)]
 Mebibytes = Annotated[int, Field(ge=0, le=1 << 30)]
 FailurePolicy = Annotated[str, one_of("fail", "ignore")]
 
@@ -82,15 +84,15 @@ class Deployment(Section):
 
 
 class Defaults(Section):
-    virtual_cluster: Cluster | None = None
+    virtual_cluster: Annotated[str, checked_as(JobSpec, "virtual_cluster")] | None = None
     deployment: str | None = None
 
 
 class HivedRole(Section):
-    sku_type: Label | None = None
+    sku_type: Annotated[str, checked_as(RoleSpec, "sku")] | None = None
     sku_num: Count | None = None
-    pinned_cell_id: Label | None = None
-    affinity_group_name: Group | None = None
+    pinned_cell_id: Annotated[str, checked_as(RoleSpec, "pinned_cell")] | None = None
+    affinity_group_name: Annotated[str, checked_as(RoleSpec, "group")] | None = None
 
 
 class Hived(Section):
@@ -137,7 +139,7 @@ class Protocol(Section):
     parameters: dict[str, Any] = Field(default_factory=dict)
     secrets: Any = Field(None, repr=False)
     job_retry_count: Count = 0
-    task_roles: Annotated[dict[Identifier, TaskRole], Field(min_length=1, max_length=32)]
+    task_roles: Annotated[dict[Identifier, TaskRole], Field(min_length=1, max_length=MAX_ROLES)]
     deployments: list[Deployment] = Field(default_factory=list)
     defaults: Defaults = Field(default_factory=Defaults)
     extras: Extras = Field(default_factory=Extras)

@@ -3,8 +3,9 @@
 import re
 from typing import Any
 
+from jobkit.text import suggestion
 from jobkit_formats.documents import Location
-from jobkit_formats.schema import Source, suggestion
+from jobkit_formats.schema import Source
 
 _TAG = re.compile(r"<%\s*\$(\w+)((?:\.[\w-]+|\[\d{1,9}\])*)\s*%>")
 _ANY_TAG = re.compile(r"<%\W{0,20}(?:parameters|secrets|data|script|output)\b[^%\n]{0,200}%?>?")

@@ -8,10 +8,13 @@ from typing import Annotated
 
 from jobkit.errors import InvalidJob
 from jobkit.model import Json
-from jobkit_formats import native, units
+from jobkit.model.spec import MAX_ROLES
+from jobkit.text import closest
+from jobkit_formats import hadoop_xml, native, units
 from jobkit_formats.finding import beside
-from jobkit_formats.native import NativeJob, Request, Role
-from jobkit_formats.schema import Source, closest, one_of
+from jobkit_formats.native import NativeJob, Role
+from jobkit_formats.overlay import Request, assemble
+from jobkit_formats.schema import Source, one_of
 from jobkit_formats.tony.properties import Properties, checked, count, items, milliseconds
 from jobkit_formats.tony.variables import PORT, RENDEZVOUS, chief, set_variables
 from jobkit_formats.uploads import note_missing_scripts, scripts_in
@@ -19,13 +22,16 @@ from jobkit_formats.uploads import note_missing_scripts, scripts_in
 MEBIBYTES = {"": 1, "M": 1, "Mi": 1, "G": 1024, "Gi": 1024, "T": 1024**2, "Ti": 1024**2}
 NO_COMMAND = "There is no program to run. Name it with --executes, or put the command after --."
 
+# The registry reads a file of this format with this function, in place of the YAML reader.
+parse = hadoop_xml.parse
+
 
 def _pairs(settings: list[str]) -> dict[str, str]:
     return {native.variable_name(name): value for name, _, value in (it.partition("=") for it in settings)}
 
 
 def translate(source: Source, request: Request) -> NativeJob:
-    given = request.extra
+    given = request.format_flags
     properties = Properties(source, given.get("conf", []))
     choices = one_of("tensorflow", "pytorch", "horovod", "mxnet", "standalone")
     framework = properties.get("application.framework", checked(Annotated[str, choices]), "tensorflow")
@@ -46,14 +52,14 @@ def translate(source: Source, request: Request) -> NativeJob:
         "roles": roles,
         **_files(source, properties, request, roles),
     }
-    job = native.assemble(source, settings, request.flags)
-    settled = {name: role for name, role in (job.roles or {}).items() if role}
+    job = assemble(source, settings, request.flags)
+    assembled = {name: role for name, role in (job.roles or {}).items() if role}
     for name, command in helpers.items():
-        settled[name].command = command
-    _set_outcome(source, properties, settled, helpers)
-    set_variables(source, properties, job, settled, framework, mode)
-    if "tensorboard" in settled and log_dir:
-        settled["tensorboard"].env = {"TB_LOG_DIR": log_dir} | (settled["tensorboard"].env or {})
+        assembled[name].command = command
+    _set_outcome(source, properties, assembled, helpers)
+    set_variables(source, properties, job, assembled, framework, mode)
+    if "tensorboard" in assembled and log_dir:
+        assembled["tensorboard"].env = {"TB_LOG_DIR": log_dir} | (assembled["tensorboard"].env or {})
     if given.get("python_binary_path") and not given.get("executes") and not helpers:
         source.remarks.warnings.append("--python_binary_path is ignored: it is for the program that --executes names.")
     if "hdfs_classpath" in given:
@@ -85,13 +91,13 @@ def _runnable(command: str, interpreter: str) -> str:
 
 
 def _roles(source: Source, properties: Properties, request: Request) -> Json:
-    shared, roles = _command(properties, request.extra), {}
+    shared, roles = _command(properties, request.format_flags), {}
     docker, shared_image = properties.flag("docker.enabled"), properties.text("docker.containers.image")
-    if len(names := properties.roles()) > native.MAX_ROLES:
-        raise source.error((), f"the job has {len(names)} roles, and the most is {native.MAX_ROLES}.")
+    if len(names := properties.roles()) > MAX_ROLES:
+        raise source.error((), f"the job has {len(names)} roles, and the most is {MAX_ROLES}.")
     for name in names:
         replicas = properties.get(f"{name}.instances", count, 0)
-        command = _runnable(properties.text(f"{name}.command", shared), _interpreter(request.extra))
+        command = _runnable(properties.text(f"{name}.command", shared), _interpreter(request.format_flags))
         image = properties.text(f"docker.{name}.image", shared_image)
         role = {
             "replicas": replicas,
@@ -155,7 +161,7 @@ def _environment(properties: Properties, given: Json) -> dict[str, str]:
 
 
 def _files(source: Source, properties: Properties, request: Request, roles: Json) -> Json:
-    given = request.extra
+    given = request.format_flags
     placed: dict[str, dict[str, str]] = {"files": {}, "archives": {}}
 
     def local(path: str) -> Path | None:
@@ -186,7 +192,7 @@ def _files(source: Source, properties: Properties, request: Request, roles: Json
 
 def _folder_of_the_program(request: Request, roles: Json) -> Path | None:
     """Never the home folder, which holds far more than a project."""
-    given = request.extra
+    given = request.format_flags
     words = request.flags.command or [word for role in roles.values() for word in role.get("command", [])]
     programs = [*given.get("executes", "").split()[:1], *scripts_in(" ".join(words))]
     of_the_file = beside(request.folder, given["conf_file"]).parent if given.get("conf_file") else request.folder
@@ -207,9 +213,8 @@ def _set_outcome(source: Source, properties: Properties, roles: dict[str, Role],
     strict = properties.flag("application.fail-on-worker-failure-enabled")
     for name, role in roles.items():
         if name in (*untracked, *sidecars):
-            role.awaited = False
+            role.set(awaited=False)
         if name in sidecars or not (name in fatal or strict):
-            role.max_failed = role.replicas
-            role.fail_with_first = name == chief(roles) or None
-    if all(role.awaited is False for role in roles.values()):
+            role.set(max_failed=role.replicas, fail_with_first=name == chief(roles) or None)
+    if all(role.given("awaited") is False for role in roles.values()):
         raise source.error(("tony.application.untracked.jobtypes",), "no role is tracked, so the job could never end.")

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from jobkit.errors import InvalidJob
-from jobkit_formats import native
-from jobkit_formats.schema import MAX_TASKS, Source, closest
+from jobkit.model.spec import MAX_TASKS, TEN_YEARS
+from jobkit.text import closest
+from jobkit_formats.schema import Source
 
 MAX_EXPANSIONS, MAX_VALUE_LENGTH = 20, 100_000
 # --conf adds to these, and replaces any other.
@@ -47,7 +48,7 @@ def count(text: str, most: int = MAX_TASKS) -> int:
 
 def milliseconds(text: str) -> int:
     """In seconds."""
-    return 0 if text == "-1" else math.ceil(count(text, native.TEN_YEARS * 1000) / 1000)
+    return 0 if text == "-1" else math.ceil(count(text, TEN_YEARS * 1000) / 1000)
 
 
 def items(text: str) -> list[str]:

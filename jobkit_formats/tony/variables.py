@@ -39,7 +39,9 @@ def chief(roles: dict[str, Role]) -> str | None:
 def set_variables(
     source: Source, properties: Properties, job: NativeJob, roles: dict[str, Role], framework: str, mode: str
 ) -> None:
-    tracked = "{{" + " + ".join(f"{name}.count" for name, role in roles.items() if role.awaited is not False) + "}}"
+    tracked = (
+        "{{" + " + ".join(f"{name}.count" for name, role in roles.items() if role.given("awaited") is not False) + "}}"
+    )
     shared = {"TASK_INDEX": "{{index}}", "TASK_NUM": tracked, "JOB_ID": "{{id}}", "DISTRIBUTED_MODE": mode}
     shared |= dict.fromkeys(("SESSION_ID", "ATTEMPT_NUMBER"), "{{retries}}")
     needed = {"pytorch": "worker", "horovod": "worker", "mxnet": "scheduler"}.get(framework)

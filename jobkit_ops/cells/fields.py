@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from jobkit.text import closest
 from jobkit_formats.documents import Location
-from jobkit_formats.schema import closest
 from jobkit_ops.cells.report import Report
 
 OLDER_NAMES = {"gpuTypes": "skuTypes", "reservationId": "pinnedCellId", "reservedCells": "pinnedCells"}

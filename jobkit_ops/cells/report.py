@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from jobkit.errors import JobkitError
+from jobkit.text import closest
 from jobkit_formats.documents import Location
-from jobkit_formats.schema import closest
 
 MAX_ERRORS_SHOWN = 30
 

@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 
 from jobkit.model.layout import Sku
 from jobkit.model.quantities import parse_quantity
+from jobkit.text import closest
 from jobkit_formats.documents import Location
-from jobkit_formats.schema import closest
+from jobkit_formats.units import split_size
 from jobkit_ops.cells.fields import Fields
 from jobkit_ops.cells.report import choices
 
@@ -44,8 +46,12 @@ def _number(fields: Fields, key: str) -> float:
 
 def _memory(fields: Fields) -> int:
     text = fields.text("memory")
-    match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) ?(?:([kmgt])ib?)?", text, re.IGNORECASE)
-    amount = int(parse_quantity(match[1] + (f"{match[2].upper()}i" if match[2] else ""))) if match else 0
+    try:
+        number, unit = split_size(text)
+    except ValueError:
+        number, unit = Decimal(0), ""
+    # OpenPAI knows only the binary units.
+    amount = int(parse_quantity(f"{number:f}{unit}")) if not unit or unit.endswith("i") else 0
     if text and amount < LEAST_MEMORY:
         fields.report.error(
             fields.at("memory"), f"memory is {text}, which OpenPAI reads as bytes. Write it like 8192Mi or 56Gi."

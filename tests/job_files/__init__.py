@@ -47,10 +47,11 @@ def started(submission, role, index=0, sizes=None, image=None):
     resource["metadata"] |= {"namespace": "user-demo", "uid": "0123456789"}
     job = Job(resource)
     sizes = {name: each.replicas for name, each in job.roles.items()} | (sizes or {})
-    tasks = [{"role": name, "index": place, "node": "a"} for name, size in sizes.items() for place in range(size)]
+    placed = {"node": "a", "state": "Running"}
+    tasks = [{"role": name, "index": place, **placed} for name, size in sizes.items() for place in range(size)]
     images = {name: {"image": "image"} for name in job.roles}
     resource["status"] = {"attempt": 3, "retries": 1, "tasks": tasks, "images": images}
-    task = TaskStatus.from_json({"role": role, "index": index, "node": "a"})
+    task = TaskStatus.from_json({"role": role, "index": index, **placed})
     main = manifests.pod(job, task, Config("image"))["spec"]["containers"][0]
     environment = {}
 
