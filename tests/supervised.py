@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from jobkit.model.volume import RUNTIME, SUPERVISOR
 from tests.support import PROJECT, eventually
 
 UNSHARE = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
@@ -30,7 +31,7 @@ time.sleep(600)
 
 
 class Task:
-    def __init__(self, volume, command, task="worker-0", attempt=1, env=None, **settings):
+    def __init__(self, volume, command, task="worker-0", attempt=1, env=None, runtime=None, **settings):
         self.folder = volume / "job"
         self._log = self.folder / "logs" / str(attempt) / f"{task}.log"
         self._report = volume / f"report-{attempt}-{task}"
@@ -44,8 +45,11 @@ class Task:
             "PYTHONPATH": str(PROJECT),
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         }
-        supervisor = [sys.executable, "-m", "jobkit_platform.supervisor", "run"]
-        self.process = subprocess.Popen([*UNSHARE, *supervisor, *command], env=environment, cwd=volume)
+        supervisor = [sys.executable, "-m", "jobkit_platform.supervisor"]
+        if runtime:  # It is started as a pod starts it, and has nothing but its own files.
+            supervisor = [word.replace(RUNTIME, str(runtime)) for word in SUPERVISOR]
+            del environment["PYTHONPATH"]
+        self.process = subprocess.Popen([*UNSHARE, *supervisor, "run", *command], env=environment, cwd=volume)
 
     @property
     def log(self):

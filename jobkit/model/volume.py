@@ -9,12 +9,17 @@ VOLUME = "/jobkit"
 # These are at the top of the volume.
 JOBS, ARCHIVES, HOME, MODEL_UPLOADS, INTERNAL = "jobs", "archives", "home", ".uploads", ".jobkit"
 BLOBS, MEMOS, TRASH, RUNTIMES = (f"{INTERNAL}/{name}" for name in ("blobs", "memos", "trash", "runtime"))
+ENVIRONMENTS = f"{INTERNAL}/environments"
 
 # These are in a job's folder.
 CODE, CHECKPOINTS, OUTPUT, LOGS, LEASES, SHARE = "code", "checkpoints", "output", "logs", ".leases", "share"
 KILL_NOTICE = f"{LEASES}/killed"
 JOB_FOLDER_PATTERN = rf"{JOBS}/[a-z0-9-]+-[0-9a-f]{{8}}"
+# An empty file with this suffix lies beside a log whose last lines could not be written.
+CUT_LOG_SUFFIX = ".cut"
 
+# This begins the name of anything that is still being written.
+PARTIAL = ".partial-"
 # This begins the name of a large file that `jobkit cp` has not finished.
 PARTIAL_COPY = ".partial-cp-"
 

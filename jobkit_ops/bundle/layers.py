@@ -1,7 +1,9 @@
 """The contents of each image layer. Every function fills an empty root folder."""
 
 import shutil
+import sys
 import tempfile
+from modulefinder import ModuleFinder
 from pathlib import Path
 
 from jobkit_ops import PROJECT
@@ -11,15 +13,11 @@ from jobkit_ops.system import remove, run
 CONDA = "opt/conda"
 SITE_PACKAGES = f"{CONDA}/lib/python3.11/site-packages"
 RUNTIME = "opt/jobkit/runtime"
-PLATFORM_SOURCES = (
-    "jobkit/*.py",
-    "jobkit/model/*.py",
-    "jobkit_platform/adaptdl/*.py",
-    "jobkit_scheduler/**/*.py",
-    "jobkit_platform/supervisor/start.sh",
-    "jobkit_task/**/*.py",
-    "jobkit_workbench/*.py",
-)
+SUPERVISOR = "jobkit_platform.supervisor"
+PLATFORM_PACKAGES = ("jobkit", "jobkit_platform")
+CLIENT_PACKAGES = ("jobkit", "jobkit_formats", "jobkit_transfer", "jobkit_ops.cells")
+# These are on the path of every task's own Python, so nothing else may be put beside them.
+TASK_PACKAGES = ("jobkit_task", "jobkit_workbench")
 RUNTIME_LIBRARIES = (
     "ld-linux-x86-64.so.2",
     "libc.so.6",
@@ -110,7 +108,7 @@ def packages(root: Path, name: str) -> None:
 
 
 def portable_python(root: Path, gathered: Path) -> None:
-    """An interpreter that brings its own loader and libc, so the supervisor runs in any image."""
+    """Add an interpreter that brings its own loader and libc, so that the supervisor runs in any image."""
     runtime = root / RUNTIME
     with tempfile.TemporaryDirectory() as folder:
         usr = Path(folder, "usr")
@@ -127,28 +125,49 @@ def portable_python(root: Path, gathered: Path) -> None:
     (runtime / "lib/python3.13/lib-dynload").mkdir(parents=True)  # Python warns without it
 
 
-def platform_sources() -> list[Path]:
-    return sorted(path for pattern in PLATFORM_SOURCES for path in PROJECT.glob(pattern))
+def _package_files(*names: str) -> set[Path]:
+    """Return the files of whole packages, and the `__init__.py` of each package above them."""
+    found = set()
+    for folder in (Path(*name.split(".")) for name in names):
+        found |= {path for path in (PROJECT / folder).rglob("[!.]*") if path.is_file() and path.suffix != ".pyc"}
+        found |= {PROJECT / parent / "__init__.py" for parent in folder.parents[:-1]}
+    return found
+
+
+def _imported_files(module: str) -> set[Path]:
+    """Return the files of a module and of all that it imports, apart from the standard library."""
+    finder = ModuleFinder([str(PROJECT)], excludes=list(sys.stdlib_module_names))
+    finder.import_hook(module)
+    return {Path(vars(found)["__file__"]) for found in finder.modules.values()}
+
+
+def _placed(folder: str, files: set[Path]) -> dict[str, Path]:
+    return {f"{folder}/{file.relative_to(PROJECT)}": file for file in files}
+
+
+def platform_sources() -> dict[str, Path]:
+    """Return the source of each file in the platform's code layer, by its place in the image."""
+    return {
+        **_placed(SITE_PACKAGES, _package_files(*PLATFORM_PACKAGES)),
+        **_placed(RUNTIME, _package_files(SUPERVISOR) | _imported_files(f"{SUPERVISOR}.__main__")),
+        **_placed(f"{RUNTIME}/python", _package_files(*TASK_PACKAGES)),
+        # Running pods and released clients look for the script at this place.
+        f"{RUNTIME}/supervisor/start.sh": PROJECT.joinpath(*SUPERVISOR.split("."), "start.sh"),
+    }
 
 
 def platform_code(root: Path) -> None:
-    for source in platform_sources():
-        relative = source.relative_to(PROJECT)
-        if relative.parts[0] in ("jobkit_task", "jobkit_workbench"):
-            _copy(source, root / RUNTIME / "python" / relative)
-        elif relative.is_relative_to("jobkit_platform/supervisor"):
-            _copy(source, root / RUNTIME / relative.relative_to("jobkit_platform.scheduler"))
-        if relative.suffix == ".py":
-            _copy(source, root / SITE_PACKAGES / relative)
+    for place, source in platform_sources().items():
+        _copy(source, root / place)
 
 
-def client_sources() -> list[Path]:
-    return sorted(PROJECT.glob("jobkit/**/*.py"))
+def client_sources() -> dict[str, Path]:
+    return _placed(SITE_PACKAGES, _package_files(*CLIENT_PACKAGES))
 
 
 def client_code(root: Path) -> None:
-    for source in client_sources():
-        _copy(source, root / SITE_PACKAGES / source.relative_to(PROJECT))
+    for place, source in client_sources().items():
+        _copy(source, root / place)
     (command := root / CONDA / "bin/jobkit").parent.mkdir()
     command.write_text(f"#!/{CONDA}/bin/python\nfrom jobkit.cli.main import main\n\nmain()\n")
     command.chmod(0o755)

@@ -31,7 +31,7 @@ PAUSE = ["/busybox", "sh", "-c", "trap 'exit 0' TERM INT; /busybox sleep inf & w
 
 
 def programs(environment: str, names: tuple[str, ...]) -> Path:
-    """A folder of these programs, from one of pins.toml's conda environments."""
+    """Return a folder of these programs, from one of pins.toml's conda environments."""
 
     def build(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as unpacked:
@@ -43,13 +43,13 @@ def programs(environment: str, names: tuple[str, ...]) -> Path:
 
 
 def tools() -> Path:
-    """The default Kubernetes and its companions, which the lab and the tests use too."""
+    """Return a folder with the default Kubernetes and its companions, which the lab and the tests use too."""
     names = (*NODE_PROGRAMS, "helm", *CONTROL_PLANE, "kube-proxy", "coredns", "docker")
     return programs("tools", names)
 
 
 def environment_for(version: str) -> str:
-    """The conda environment that holds this minor or exact version of Kubernetes."""
+    """Return the conda environment that holds this minor or exact version of Kubernetes."""
     offered = {name: _conda_version(name, "kubernetes-server") for name in PINS["kubernetes"]["environments"]}
     for environment, exact in offered.items():
         if version in (exact, exact.rpartition(".")[0]):
@@ -77,12 +77,12 @@ def kubernetes(version: str) -> Parts:
 
 
 def platform(tensorflow: bool = False) -> Parts:
-    """Our own images, which are the same whatever the source."""
+    """Return our own images, which are the same whatever the source."""
     python, pytorch = python_layer("platform"), python_layer("pytorch")
-    code = _layer("code", [sha256(path) for path in layers.platform_sources()], layers.platform_code)
-    base, runtime = _base_layer(), _debian_layer("runtime", layers.portable_python)
+    code = _layer("code", _checksums(layers.platform_sources()), layers.platform_code)
+    base, runtime = _base_layer(), runtime_layer()
     elastic = next(pin for pin in PINS["pypi"]["adaptdl"] if pin.startswith("adaptdl==")).partition("==")[2]
-    client = _layer("client", [sha256(path) for path in layers.client_sources()], layers.client_code)
+    client = _layer("client", _checksums(layers.client_sources()), layers.client_code)
     workbench = base, pytorch, packages_layer("workbench")
     traefik = _program_layer("gateway", programs("gateway", ("traefik",)) / "traefik")
     more = {"tensorflow": (*workbench, packages_layer("tensorflow"))} if tensorflow else {}
@@ -124,6 +124,10 @@ def python_layer(name: str) -> oci.Layer:
     return _layer(f"{name}-python", inputs, lambda root: layers.python_environment(root, name), recipe)
 
 
+def runtime_layer() -> oci.Layer:
+    return _debian_layer("runtime", layers.portable_python)
+
+
 def packages_layer(name: str) -> oci.Layer:
     inputs = [locked_files("pypi", name), name == "adaptdl" and sha256(PROJECT / "jobkit_platform/adaptdl/compat.py")]
     recipe = [inspect.getsource(layers.packages), inspect.getsource(layers.compile_python)]
@@ -140,6 +144,10 @@ def _layer(name: str, inputs: object, fill: Callable[[Path], None], recipe: obje
 
     key = [inputs, recipe or inspect.getsource(layers), inspect.getsource(oci.pack)]
     return _stored(built(name, key, build) / "layer.tar")
+
+
+def _checksums(sources: dict[str, Path]) -> dict[str, str]:
+    return {place: sha256(source) for place, source in sources.items()}
 
 
 def _stored(archive: Path) -> oci.Layer:

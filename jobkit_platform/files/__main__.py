@@ -1,3 +1,5 @@
+"""Installs the supervisor on the user's volume, and then serves that volume."""
+
 import os
 import signal
 import sys
@@ -5,10 +7,10 @@ import threading
 from pathlib import Path
 
 from jobkit.model.volume import RUNTIME, VOLUME
+from jobkit_platform.common.portable.storage import FULL
 from jobkit_platform.files import retention
 from jobkit_platform.files.server import FileServer
-from jobkit_platform.files.volume import Volume
-from jobkit_platform.supervisor.volume import FULL
+from jobkit_platform.files.volume import ServedVolume
 
 PORT = 8080
 RUNTIME_IN_IMAGE = Path("/opt/jobkit/runtime")
@@ -16,7 +18,7 @@ RUNTIME_IN_IMAGE = Path("/opt/jobkit/runtime")
 signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 # Tasks of any uid must be able to write what is uploaded.
 os.umask(0)
-volume = Volume(Path(VOLUME))
+volume = ServedVolume(Path(VOLUME))
 try:
     volume.install_runtime(RUNTIME_IN_IMAGE)
 except OSError as error:

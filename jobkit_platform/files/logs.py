@@ -3,21 +3,23 @@
 import os
 from typing import IO, Any
 
-from jobkit_platform.files.volume import Volume
-from jobkit_platform.supervisor.log import CUT_SUFFIX
+from jobkit.model.volume import CUT_LOG_SUFFIX, LOGS
+from jobkit_platform.files.volume import ServedVolume
 
 MAX_REPLY_BYTES, BLOCK_BYTES = 4 << 20, 1 << 16
 
 
-def read_logs(volume: Volume, folder: str, offsets: dict[str, int], pattern: str, tail: int | None) -> dict[str, Any]:
+def read_logs(
+    volume: ServedVolume, folder: str, offsets: dict[str, int], pattern: str, tail: int | None
+) -> dict[str, Any]:
     """What was added to each log, oldest attempt first. `tail` applies to logs with no offset yet."""
-    logs = volume.path(f"{folder}/logs")
+    logs = volume.path(f"{folder}/{LOGS}")
     files = [path for path in logs.glob(pattern) if path.parent.name.isdigit()]
-    cut = set(logs.glob(f"*/*{CUT_SUFFIX}"))
+    cut = set(logs.glob(f"*/*{CUT_LOG_SUFFIX}"))
     chunks, budget = [], MAX_REPLY_BYTES
     for path in sorted(files, key=lambda path: (int(path.parent.name), len(path.name), path.name)):
         key = str(path.relative_to(logs))
-        with volume.path(f"{folder}/logs/{key}").open("rb") as file:
+        with volume.path(f"{folder}/{LOGS}/{key}").open("rb") as file:
             start = offsets[key] if key in offsets else _start_of_tail(file, tail)
             file.seek(start)
             data = file.read(budget)
@@ -26,7 +28,7 @@ def read_logs(volume: Volume, folder: str, offsets: dict[str, int], pattern: str
         chunks.append({"log": key, "offset": start + len(data), "data": data.decode("latin-1")})
         if not budget:
             break
-        chunks[-1]["cut"] = path.with_suffix(CUT_SUFFIX) in cut
+        chunks[-1]["cut"] = path.with_suffix(CUT_LOG_SUFFIX) in cut
     return {"chunks": chunks, "more": not budget}
 
 

@@ -10,14 +10,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from jobkit_platform.supervisor.code import blob_path
-from jobkit_platform.supervisor.packages import ENVIRONMENTS
+from jobkit.model.volume import BLOBS, ENVIRONMENTS, JOB_FOLDER_PATTERN, JOBS, LEASES, LOGS, MEMOS, PARTIAL, TRASH
+from jobkit_platform.common.portable.storage import blob_path
 
 # In the folder of a job that no longer exists. Its time is when that was first seen.
 REMOVED = ".removed"
-FOLDER_NAME = re.compile(r"[a-z0-9-]+-[0-9a-f]{8}")
 ENVIRONMENT_NAME = re.compile(r"\.?([0-9a-f]{64})(?:\.lock|\.partial)?")
-MEMOS = ".jobkit/memos"
 ABANDONED_UPLOAD_SECONDS = 86400
 # After this, what was said of the jobs may no longer hold.
 ORDER_SECONDS = 20
@@ -29,12 +27,12 @@ def sweep(root: Path, keep: dict[str, float], ages: dict[str, float], code: list
     `code` has the checksums of all their listings: of code, of packages and of weights.
     """
     deleted, outdated = [], time.monotonic() + ORDER_SECONDS
-    trash = root / ".jobkit/trash"
+    trash = root / TRASH
     trash.mkdir(parents=True, exist_ok=True)
     for folder in _job_folders(root):
         with suppress(OSError):
-            age = _age(folder, ages.get(f"jobs/{folder.name}"))
-            for what, doomed in (("files", folder), ("logs", folder / "logs")):
+            age = _age(folder, ages.get(f"{JOBS}/{folder.name}"))
+            for what, doomed in (("files", folder), ("logs", folder / LOGS)):
                 due = age > keep.get(what, math.inf) and doomed.is_dir() and not doomed.is_symlink()
                 # Moved now and deleted later, so that a job which is resumed never finds half of its folder.
                 if due and time.monotonic() < outdated:
@@ -51,7 +49,7 @@ def sweep(root: Path, keep: dict[str, float], ages: dict[str, float], code: list
 
 def remove_abandoned_uploads(root: Path) -> None:
     """Those that a file service was killed in the middle of."""
-    for path in root.glob(".jobkit/blobs/*/.partial-*"):
+    for path in root.glob(f"{BLOBS}/*/{PARTIAL}*"):
         with suppress(OSError):
             if _unused_for(path) > ABANDONED_UPLOAD_SECONDS:
                 path.unlink()
@@ -59,8 +57,9 @@ def remove_abandoned_uploads(root: Path) -> None:
 
 def _job_folders(root: Path) -> Iterator[Path]:
     """Not what a user has put beside them, nor what a link leads to."""
-    for folder in sorted(root.glob("jobs/*")):
-        if FOLDER_NAME.fullmatch(folder.name) and folder.resolve() == folder and (folder / ".leases").is_dir():
+    for folder in sorted(root.glob(f"{JOBS}/*")):
+        is_ours = re.fullmatch(JOB_FOLDER_PATTERN, f"{JOBS}/{folder.name}")
+        if is_ours and folder.resolve() == folder and (folder / LEASES).is_dir():
             yield folder
 
 
@@ -84,7 +83,7 @@ def _sweep_uploads(root: Path, seconds: float, code: list[str]) -> int:
         with suppress(FileNotFoundError):
             entries = json.loads(blob_path(root, checksum).read_text())["files"].values()
             needed |= {entry.get("sha256") or entry.get("archive") for entry in entries}
-    for path in root.glob(".jobkit/blobs/*/*"):
+    for path in root.glob(f"{BLOBS}/*/*"):
         with suppress(OSError):
             if path.name not in needed and _unused_for(path) > seconds:
                 path.unlink()
@@ -101,7 +100,7 @@ def _sweep_uploads(root: Path, seconds: float, code: list[str]) -> int:
 def _sweep_environments(root: Path, code: list[str], trash: Path) -> int:
     """An environment lasts as long as the listing that it was built from. So does an unfinished one."""
     count = 0
-    for path in root.glob(f".jobkit/{ENVIRONMENTS}/*"):
+    for path in root.glob(f"{ENVIRONMENTS}/*"):
         if (name := ENVIRONMENT_NAME.fullmatch(path.name)) and name[1] not in code:
             with suppress(OSError):
                 if not blob_path(root, name[1]).exists():

@@ -9,8 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from jobkit.model import Json
-from jobkit_platform.files.volume import Volume, replacing
-from jobkit_platform.supervisor.code import blob_path, unpacked_archive
+from jobkit.model.volume import BLOBS, CODE, JOBS, MEMOS
+from jobkit_platform.common.portable.storage import blob_path, replacing, unpacked_archive
+from jobkit_platform.files.volume import ServedVolume
 
 HEAD_BYTES = 1 << 14
 # An upload's listing comes last, so a younger blob that none names may still get one.
@@ -19,7 +20,7 @@ UPLOAD_SECONDS = 86400
 
 def _listings(root: Path) -> Iterator[tuple[Path, Json, bool]]:
     """Yield each listing with its files, and whether it is of code. Those of packages and weights have more fields."""
-    for blob in root.glob(".jobkit/blobs/*/[!.]*"):
+    for blob in root.glob(f"{BLOBS}/*/[!.]*"):
         with suppress(FileNotFoundError, ValueError), blob.open("rb") as file:
             if (head := file.read(HEAD_BYTES)).startswith(b'{"') and b'"files": {' in head:
                 listing = json.loads(head + file.read())
@@ -32,7 +33,7 @@ def _blob_of(entry: Json) -> str:
     return str(entry.get("sha256") or entry.get("archive") or "")
 
 
-def uploads(volume: Volume) -> list[Json]:
+def uploads(volume: ServedVolume) -> list[Json]:
     """Return each file that was ever sent as code, once for each of its names."""
     found: dict[tuple[str, str, bool], Json] = {}
     for _, files, is_code in _listings(volume.root):
@@ -44,7 +45,7 @@ def uploads(volume: Volume) -> list[Json]:
     return list(found.values())
 
 
-def scrub(volume: Volume, secrets: list[Json], spared_listings: list[str], spared_folders: list[str]) -> Json:
+def scrub(volume: ServedVolume, secrets: list[Json], spared_listings: list[str], spared_folders: list[str]) -> Json:
     """Each of `secrets` is one of `uploads`, with the `entry` that replaces it and the `files` that it gave.
 
     Each step can be repeated, and the listings change last, so a run that was cut short is finished by the next.
@@ -57,7 +58,7 @@ def scrub(volume: Volume, secrets: list[Json], spared_listings: list[str], spare
         if blob.name in spared_listings or not is_code
         for entry in files.values()
     }
-    folders = [it for it in root.glob("jobs/*/code") if str(it.parent.relative_to(root)) not in spared_folders]
+    folders = [it for it in root.glob(f"{JOBS}/*/{CODE}") if str(it.parent.relative_to(root)) not in spared_folders]
     removed, edited = 0, []
     for secret in secrets:
         places = folders
@@ -81,9 +82,9 @@ def scrub(volume: Volume, secrets: list[Json], spared_listings: list[str], spare
                 with replacing(blob) as scratch:
                     scratch.write_text(json.dumps({"format": 1, "files": (files := files | changes)}))
         named |= {blob.name, *map(_blob_of, files.values())}
-    named.update(blob for memo in root.glob(".jobkit/memos/[!.]*") for blob in _blobs_in(memo))
+    named.update(blob for memo in root.glob(f"{MEMOS}/[!.]*") for blob in _blobs_in(memo))
     secret_blobs = {secret["blob"] for secret in secrets}
-    for blob in root.glob(".jobkit/blobs/*/*"):
+    for blob in root.glob(f"{BLOBS}/*/*"):
         with suppress(FileNotFoundError):
             abandoned = time.time() - blob.stat().st_mtime > UPLOAD_SECONDS
             if blob.name not in named and (blob.name in secret_blobs or abandoned):

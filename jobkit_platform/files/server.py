@@ -1,20 +1,21 @@
 """The file service's HTTP interface. It uses no framework: every user has a copy, so it must be small."""
 
-import errno
 import hmac
 import json
 import os
 from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from jobkit.model import TOKEN_HEADER
+from jobkit_platform.common.portable.storage import FULL
 from jobkit_platform.files import scrub, trees
 from jobkit_platform.files.logs import read_logs
-from jobkit_platform.files.volume import Volume
+from jobkit_platform.files.trees import CHUNK_BYTES
+from jobkit_platform.files.volume import ServedVolume
 
-CHUNK_BYTES = 1 << 20
 # Before each blob in an upload: its checksum and its size, in hexadecimal.
 CHECKSUM_DIGITS, SIZE_DIGITS = 64, 16
 
@@ -22,7 +23,7 @@ CHECKSUM_DIGITS, SIZE_DIGITS = 64, 16
 class FileServer(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, address: tuple[str, int], volume: Volume, token: str) -> None:
+    def __init__(self, address: tuple[str, int], volume: ServedVolume, token: str) -> None:
         super().__init__(address, Handler)
         self.volume, self.token = volume, token
 
@@ -46,9 +47,8 @@ class Handler(BaseHTTPRequestHandler):
         except FileNotFoundError:
             status, message = HTTPStatus.NOT_FOUND, f"{self._query.get('path')} does not exist on your volume"
         except OSError as error:
-            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
             status = HTTPStatus.FORBIDDEN if isinstance(error, PermissionError) else HTTPStatus.CONFLICT
-            message = "your volume is full; delete some files" if full else error.strerror or str(error)
+            message = "your volume is full; delete some files" if error.errno in FULL else error.strerror or str(error)
         except (ValueError, KeyError, TypeError) as error:
             status, message = HTTPStatus.BAD_REQUEST, str(error)
         # A client that is still sending would see a broken connection instead of the reason.
@@ -63,7 +63,7 @@ class Handler(BaseHTTPRequestHandler):
         result: object = {}
         match route:
             case "POST /blobs/missing":
-                result = volume.missing_blobs(json.loads(self._read_all(self._unread)))
+                result = volume.missing_blobs(self._read_json())
             case "POST /blobs":
                 while self._unread:
                     checksum = self._read_all(CHECKSUM_DIGITS).decode()
@@ -71,26 +71,26 @@ class Handler(BaseHTTPRequestHandler):
             case "GET /blobs/listing":
                 result = volume.read_listing(query["checksum"])
             case "POST /blobs/read":
-                blobs = [volume.blob(checksum) for checksum in json.loads(self._read_all(self._unread))]
+                blobs = [volume.blob(checksum) for checksum in self._read_json()]
                 return self._send_pieces(piece for blob in blobs for piece in trees.read_whole(blob))
             case "GET /uploads":
                 result = scrub.uploads(volume)
             case "POST /scrub":
-                result = scrub.scrub(volume, **json.loads(self._read_all(self._unread)))
+                result = scrub.scrub(volume, **self._read_json())
             case "POST /tree/scan":
-                result = trees.scan(volume, **json.loads(self._read_all(self._unread)))
+                result = trees.scan(volume, **self._read_json())
             case "POST /tree/resolve":
-                result = trees.resolve(volume, json.loads(self._read_all(self._unread)))
+                result = trees.resolve(volume, self._read_json())
             case "POST /tree/read":
-                return self._send_pieces(trees.read(volume, **json.loads(self._read_all(self._unread))))
+                return self._send_pieces(trees.read(volume, **self._read_json()))
             case "POST /tree":
                 writer = trees.Writer(volume, query["path"])
                 while self._unread:
                     writer.apply(json.loads(self._read_all(int(self._read_all(SIZE_DIGITS), 16))), self._read)
             case "POST /memos":
-                volume.remember(**json.loads(self._read_all(self._unread)))
+                volume.remember(**self._read_json())
             case "POST /memos/recall":
-                result = volume.recall(**json.loads(self._read_all(self._unread)))
+                result = volume.recall(**self._read_json())
             case "GET /listing":
                 result = volume.listing(query["path"], "recursive" in query)
             case "GET /file":
@@ -102,9 +102,9 @@ class Handler(BaseHTTPRequestHandler):
             case "DELETE /file":
                 volume.delete(query["path"])
             case "POST /logs":
-                result = read_logs(volume, **json.loads(self._read_all(self._unread)))
+                result = read_logs(volume, **self._read_json())
             case "POST /retention":
-                result = {"deleted": volume.apply_retention(json.loads(self._read_all(self._unread)))}
+                result = {"deleted": volume.apply_retention(self._read_json())}
             case _:
                 raise ValueError(f"the file service has no {route}; jobkit may be newer than the cluster")
         return self._reply(result)
@@ -120,6 +120,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def _read_all(self, size: int) -> bytes:
         return b"".join(self._read(size))
+
+    def _read_json(self) -> Any:
+        return json.loads(self._read_all(self._unread))
 
     def _send_file(self, name: str) -> None:
         with self.server.volume.path(name).open("rb") as file:

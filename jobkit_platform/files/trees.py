@@ -3,21 +3,21 @@
 import os
 import stat
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from jobkit.model import Json
-from jobkit.model.volume import PARTIAL_COPY, VOLUME
-from jobkit_platform.files.volume import INTERNAL, Volume
+from jobkit.model.volume import INTERNAL, PARTIAL_COPY, VOLUME
+from jobkit_platform.common.portable.storage import replacing, scratch_beside
+from jobkit_platform.files.volume import ServedVolume
 
 CHUNK_BYTES = 1 << 20
 # One of these ends each file that is read.
 WHOLE, CHANGED = b"", None
 
 
-def scan(volume: Volume, path: str, links: str = "keep", fresh: bool = False) -> Json:
+def scan(volume: ServedVolume, path: str, links: str = "keep", fresh: bool = False) -> Json:
     """List the path itself, named ".", and all below it, each folder before what it holds.
 
     `links` is "keep", "follow", or "portable", which mends those that would lead nowhere on another machine.
@@ -56,7 +56,7 @@ def _describe(name: str, kind: str, found: os.stat_result) -> Json:
     return {"name": name, "kind": kind, "mode": found.st_mode & 0o777, "mtime": found.st_mtime_ns}
 
 
-def _behind(volume: Volume, link: Path) -> Path | None:
+def _behind(volume: ServedVolume, link: Path) -> Path | None:
     """Return what a link leads to, if that is on the volume."""
     with suppress(OSError, RuntimeError):
         target = link.parent / os.readlink(link)
@@ -67,7 +67,7 @@ def _behind(volume: Volume, link: Path) -> Path | None:
     return None
 
 
-def resolve(volume: Volume, paths: list[str]) -> list[str]:
+def resolve(volume: ServedVolume, paths: list[str]) -> list[str]:
     """Return the paths with no links in them. One that leaves the volume stays as it is."""
 
     def real(path: str) -> str:
@@ -78,7 +78,7 @@ def resolve(volume: Volume, paths: list[str]) -> list[str]:
     return list(map(real, paths))
 
 
-def read(volume: Volume, path: str, files: list[Json]) -> Iterator[bytes | None]:
+def read(volume: ServedVolume, path: str, files: list[Json]) -> Iterator[bytes | None]:
     """Yield each file's bytes from its `offset` to its `size`, and then WHOLE or CHANGED."""
     for wanted in files:
         try:
@@ -100,7 +100,7 @@ def read_whole(path: Path) -> Iterator[bytes]:
     yield WHOLE
 
 
-def _locate(volume: Volume, top: str, name: str) -> str:
+def _locate(volume: ServedVolume, top: str, name: str) -> str:
     place = volume.path(top)
     for part in PurePosixPath(name).parts:
         place = ((place / part).is_symlink() and _behind(volume, place / part)) or place / part
@@ -117,7 +117,7 @@ def _is_as_listed(descriptor: int, wanted: Json) -> bool:
 class Writer:
     """Applies one request's entries below `top`. A file takes its place only once it is whole."""
 
-    def __init__(self, volume: Volume, top: str) -> None:
+    def __init__(self, volume: ServedVolume, top: str) -> None:
         self._volume, self._top = volume, PurePosixPath("/", top)
         self._folders: dict[PurePosixPath, Path] = {}
 
@@ -129,7 +129,7 @@ class Writer:
             place.mkdir(exist_ok=True)
             self._stamp(place, entry)
         elif entry["kind"] == "link":
-            scratch = place.with_name(f".partial-{uuid.uuid4().hex}")
+            scratch = scratch_beside(place)
             scratch.symlink_to(entry["link"])
             self._put(scratch, place, entry)
             self._folders.clear()
@@ -157,7 +157,7 @@ class Writer:
         partial = entry.get("partial")
         if partial and not (partial.startswith(PARTIAL_COPY) and "/" not in partial):
             raise ValueError(f"{partial!r} is no name for a partial copy")
-        scratch = place.with_name(partial or f".partial-{uuid.uuid4().hex}")
+        scratch = place.with_name(partial) if partial else scratch_beside(place)
         for outdated in place.parent.glob(f"{partial.rpartition('-')[0]}-*") if partial else ():
             if outdated != scratch:
                 outdated.unlink(missing_ok=True)
@@ -176,13 +176,10 @@ class Writer:
         self._put(scratch, place, entry)
 
     def _put(self, scratch: Path, place: Path, entry: Json) -> None:
-        try:
+        with replacing(place, scratch):
             self._stamp(scratch, entry)
             if place.is_dir() and not place.is_symlink():
                 place.rmdir()
-            scratch.replace(place)
-        finally:
-            scratch.unlink(missing_ok=True)
 
     @staticmethod
     def _stamp(place: Path, entry: Json) -> None:

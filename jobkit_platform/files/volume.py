@@ -5,27 +5,13 @@ import json
 import os
 import re
 import shutil
-import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from jobkit.model.volume import INTERNAL, MEMOS, RUNTIME, RUNTIMES
+from jobkit_platform.common.portable.storage import blob_path, replacing
 from jobkit_platform.files import retention
-from jobkit_platform.supervisor.code import blob_path
-
-INTERNAL = ".jobkit"
-
-
-@contextmanager
-def replacing(target: Path) -> Iterator[Path]:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f".partial-{uuid.uuid4().hex}")
-    try:
-        yield scratch
-        scratch.replace(target)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def _write(path: Path, chunks: Iterable[bytes]) -> str:
@@ -54,7 +40,7 @@ def _checked(checksum: str) -> str:
     return checksum
 
 
-class Volume:
+class ServedVolume:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
 
@@ -71,19 +57,15 @@ class Volume:
         contents = hashlib.sha256()
         for path in sorted(source.rglob("*")):
             contents.update(path.read_bytes() if path.is_file() else b"")
-        version = self.root / INTERNAL / "runtime" / contents.hexdigest()[:12]
+        version = self.root / RUNTIMES / contents.hexdigest()[:12]
         if not version.exists():
-            scratch = version.with_name(f".partial-{uuid.uuid4().hex}")
-            try:
-                scratch.mkdir(parents=True)
+            with replacing(version) as scratch:
+                scratch.mkdir()
                 # Not copytree, whose error hides that the volume is full.
                 for path in sorted(source.rglob("*")):
                     copy = scratch / path.relative_to(source)
                     copy.mkdir() if path.is_dir() else shutil.copy(path, copy)
-                scratch.rename(version)
-            finally:
-                shutil.rmtree(scratch, ignore_errors=True)
-        with replacing(version.with_name("current")) as link:
+        with replacing(version.with_name(Path(RUNTIME).name)) as link:
             link.symlink_to(version.name)
 
     def missing_blobs(self, checksums: list[str]) -> list[str]:
@@ -104,12 +86,12 @@ class Volume:
         return json.loads(self.blob(checksum).read_bytes())
 
     def remember(self, key: str, memo: dict[str, Any]) -> None:
-        with replacing(self.root / retention.MEMOS / _checked(key)) as scratch:
+        with replacing(self.root / MEMOS / _checked(key)) as scratch:
             _write(scratch, [json.dumps(memo).encode()])
 
     def recall(self, key: str) -> dict[str, Any] | None:
         """A memo holds only while the blobs that it names exist. Asking for it counts as a use of them."""
-        path = self.root / retention.MEMOS / _checked(key)
+        path = self.root / MEMOS / _checked(key)
         if not _mark_as_used(path):
             return None
         memo: dict[str, Any] = json.loads(path.read_bytes())

@@ -1,5 +1,5 @@
 """PID 1 of every task: passes the halt signal on, keeps the log, and fences off older attempts.
 
-It is copied out of this package to run on an interpreter of its own inside users' images, so it imports only
-the standard library, and its neighbours relatively.
+It runs inside users' images, on an interpreter of its own with a cut-down standard library. So it may import only that
+library, `common.portable` and `jobkit.model.volume`. The bundle builder follows its imports to find what to copy.
 """

@@ -5,24 +5,23 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from jobkit_platform.common.portable.protocol import WRITABLE_VOLUME
+from jobkit_platform.common.portable.storage import blob_path, unpacked_archive
+
 Note = Callable[[str], None]
-ARCHIVES = "archives"
-# The volume once more, where its archives are not read-only.
-WRITABLE_VOLUME = Path("/opt/jobkit-unpacking")
 # More would need memory that a small task lacks.
 MAX_COMPILERS = 4
 
 
-def blob_path(volume: Path, checksum: str) -> Path:
-    return volume / ".jobkit" / "blobs" / checksum[:2] / checksum
-
-
-def unpacked_archive(volume: Path, checksum: str) -> Path:
-    return volume / ARCHIVES / checksum[:32]
+@contextmanager
+def locked(lock: Path) -> Iterator[None]:
+    with lock.open("w") as file:
+        fcntl.lockf(file, fcntl.LOCK_EX)  # On an NFS server, flock does not exclude the server's clients.
+        yield
 
 
 def compile_bytecode(python: str | Path, folder: Path) -> None:
@@ -36,10 +35,10 @@ def compile_bytecode(python: str | Path, folder: Path) -> None:
 def make_once(target: Path, fill: Callable[[Path], None]) -> None:
     """The first task to arrive fills the folder. Later tasks and attempts find it as it was left."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    with target.with_name(f".{target.name}.lock").open("w") as lock:
-        fcntl.lockf(lock, fcntl.LOCK_EX)  # flock on an NFS server does not exclude its clients
+    with locked(target.with_name(f".{target.name}.lock")):
         if target in target.parent.iterdir():
             return
+        # Unlike `replacing`, this leaves an unfinished folder for the next task to delete, so that a halt is quick.
         scratch = target.with_name(f".{target.name}.partial")
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir()

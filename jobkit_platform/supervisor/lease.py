@@ -11,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from jobkit.model.volume import KILL_NOTICE, LEASES
+
 from .settings import Settings
 
 RENEWALS_PER_LEASE = 12
@@ -40,7 +42,7 @@ class Holder(NamedTuple):
 class Lease:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._folder = settings.folder / ".leases"
+        self._folder = settings.folder / LEASES
         self._own = Holder(settings.attempt, settings.restart, settings.task, settings.address, "held")
         self._halt_notice = self._folder / f"halting-{settings.attempt}"
         self._renewed = time.monotonic()
@@ -115,7 +117,7 @@ class Lease:
         os.utime(self.file)
         self._superseded |= any(holder.follows(self._own) for holder in self.holders())
         # Left by `jobkit kill`, since a kubelet does not shorten a grace time that has begun.
-        self._killed = "killed" in os.listdir(self._folder)
+        self._killed = Path(KILL_NOTICE).name in os.listdir(self._folder)
         self._renewed = began
 
     def _keep_renewing(self) -> None:

@@ -9,6 +9,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from jobkit.model.volume import CUT_LOG_SUFFIX
+
 from .bars import REDRAW, last_states
 
 TAIL_BYTES = 1 << 15
@@ -24,8 +26,6 @@ REDRAW_SECONDS = 0.5
 ERROR = re.compile(rb"Traceback \(most recent call last\)|Fatal Python error|terminate called|Exception in thread")
 ERROR_BYTES, ERRORS_KEPT = 1 << 16, 16
 LOST = b"\njobkit: lines are missing here, because the volume was full\n"
-# Of an empty file beside a log whose last lines could not be written.
-CUT_SUFFIX = ".cut"
 
 
 class Mask:
@@ -49,7 +49,7 @@ class Mask:
         return self._pattern.sub(b"***", text)
 
 
-class Ration:
+class LogLimit:
     """Past its limit, a log gets only the newest lines now and then, so that no task fills the volume by printing."""
 
     def __init__(self, limit: int) -> None:
@@ -63,12 +63,12 @@ class Ration:
         """A bar's unfinished states have a limit of their own, so they never cost the log a line."""
         lines, newline, end = data.rpartition(b"\n")
         if last or not REDRAW.search(end):
-            return self._ration(data, last)
-        kept = self._ration(lines + newline, last)
+            return self._cap(data, last)
+        kept = self._cap(lines + newline, last)
         self._left_for_redraws -= len(end)
-        return kept + (end if self._left_for_redraws >= 0 and not self.held else self._ration(end, last))
+        return kept + (end if self._left_for_redraws >= 0 and not self.held else self._cap(end, last))
 
-    def _ration(self, data: bytes, last: bool) -> bytes:
+    def _cap(self, data: bytes, last: bool) -> bytes:
         if len(data) <= self.left:
             self.left -= len(data)
             if len(data) > self.left - ERROR_BYTES and ERROR.search(data):  # the limit must not cut it in two
@@ -84,7 +84,7 @@ class Ration:
             self._errors_left, self._left_of_error = self._errors_left - 1, ERROR_BYTES
             start = text.rfind(b"\n", max(0, error.start() - 200), error.start()) + 1 or error.start()
             self.held, self._received = text[:start][-SAMPLE_BYTES:], self._received + start - len(self.held)
-            return kept + self.due(last=True) + self._ration(text[start:], last)
+            return kept + self.due(last=True) + self._cap(text[start:], last)
         self.held, self._received = text[-SAMPLE_BYTES:], self._received + len(data)
         return kept + self.due(last)
 
@@ -104,7 +104,7 @@ class LogFile:
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-        self._cut = path.with_suffix(CUT_SUFFIX)
+        self._cut = path.with_suffix(CUT_LOG_SUFFIX)
         self.size = os.fstat(self._file).st_size
         self.waiting = b""
         with suppress(FileNotFoundError):  # from before a restart in place
@@ -135,7 +135,7 @@ class LogFile:
 
 class Log:
     def __init__(self, secrets: list[str], limit: int = 0) -> None:
-        self._mask, self._ration = Mask(secrets), Ration(limit)
+        self._mask, self._limit = Mask(secrets), LogLimit(limit)
         self._reader, self.writer = os.pipe()
         # So that a program which drops root can still open /dev/stdout.
         os.fchmod(self.writer, 0o666)
@@ -146,7 +146,7 @@ class Log:
 
     def keep_in(self, path: Path) -> None:
         self._file = LogFile(path)
-        self._ration.left -= self._file.size  # from before a restart in place
+        self._limit.left -= self._file.size  # from before a restart in place
 
     def note(self, message: str) -> None:
         # Never waits: the pipe is full if the volume hangs, and the task must still be fenced.
@@ -172,17 +172,17 @@ class Log:
         flush_at: float | None = None
         while True:
             if flush_at and time.monotonic() >= flush_at:
-                self._write(self._ration.due())
+                self._write(self._limit.due())
                 if self._file:
                     self._file.flush()
-                is_left = self._ration.held or (self._file and self._file.waiting)
+                is_left = self._limit.held or (self._file and self._file.waiting)
                 flush_at = time.monotonic() + FLUSH_SECONDS if is_left else None
             if not select.select([self._reader], [], [], FLUSH_SECONDS if flush_at else None)[0]:
                 continue
             shown, ended = self._read()
             tail = self._tail + shown
             self._tail = (last_states(tail) if REDRAW.search(tail) else tail)[-TAIL_BYTES:]
-            self._write(self._ration.apply(shown, last=ended))
+            self._write(self._limit.apply(shown, last=ended))
             if ended:
                 return self._file.close() if self._file else None
             flush_at = flush_at or time.monotonic() + FLUSH_SECONDS

@@ -28,7 +28,7 @@ def _used() -> int:
     return sum(counters.get(name, 0) for name in ("anon", "rss", "shmem"))
 
 
-class Overdraft:
+class OveruseWatch:
     """Makes a task with no memory limit the kernel's first victim while it uses more than was reserved for it.
 
     The kernel compares single processes, so it would otherwise kill a large neighbour before many small workers.

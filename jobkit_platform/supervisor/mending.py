@@ -1,11 +1,12 @@
 """Lays mended code over a job's working folder, and keeps what the program has written there."""
 
-import fcntl
 import json
 import os
 import shutil
 from pathlib import Path
 from typing import Any
+
+from jobkit_platform.common.portable.storage import blob_path, replacing
 
 from . import code
 
@@ -14,20 +15,18 @@ RECORD = ".mended.json"
 
 
 def _files(volume: Path, checksum: str | None) -> dict[str, Any]:
-    return json.loads(code.blob_path(volume, checksum).read_text())["files"] if checksum else {}
+    return json.loads(blob_path(volume, checksum).read_text())["files"] if checksum else {}
 
 
 def _keep(record: Path, checksum: str | None, files: dict[str, Any]) -> None:
-    scratch = record.with_suffix(".partial")
-    scratch.write_text(json.dumps({"checksum": checksum, "files": files}))
-    scratch.replace(record)
+    with replacing(record) as scratch:
+        scratch.write_text(json.dumps({"checksum": checksum, "files": files}))
 
 
 def mend(volume: Path, first: str | None, mended: str, target: Path) -> None:
     """Only files that differ between the two uploads are touched. `first` is what `target` was made from."""
     record = target.with_name(RECORD)
-    with record.with_suffix(".lock").open("w") as lock:
-        fcntl.lockf(lock, fcntl.LOCK_EX)
+    with code.locked(record.with_suffix(".lock")):
         known = json.loads(record.read_text()) if record in record.parent.iterdir() else {}
         if known.get("checksum") == mended:
             return

@@ -4,10 +4,12 @@ import json
 import os
 from pathlib import Path
 
-from .code import Note, blob_path, compile_bytecode, make_once
+from jobkit.model.volume import CODE, ENVIRONMENTS, INTERNAL
+from jobkit_platform.common.portable.storage import blob_path
+
+from .code import Note, compile_bytecode, make_once
 from .settings import Settings
 
-ENVIRONMENTS = "environments"
 ANY_PYTHON = b"#!python\n"
 
 
@@ -16,7 +18,7 @@ class Packages:
 
     def __init__(self, settings: Settings) -> None:
         self.checksum: str = settings.supplies["packages"]
-        self.folder = Path(settings.supplies["view"], ENVIRONMENTS, self.checksum)
+        self.folder = Path(settings.supplies["view"], Path(ENVIRONMENTS).relative_to(INTERNAL), self.checksum)
         listing = json.loads(blob_path(settings.volume, self.checksum).read_text())
         self.archives: list[str] = [entry["archive"] for entry in listing["files"].values()]
         # These describe the image's Python, for which the packages were chosen.
@@ -24,7 +26,7 @@ class Packages:
         self.sites: list[str] = listing["sites"]
         self.search_path: list[str] = listing["searchPath"].split(":")
         # A project that is itself a package is imported from the job's code.
-        self.sources: list[Path] = [settings.folder / "code" / source for source in listing["sources"]]
+        self.sources: list[Path] = [settings.folder / CODE / source for source in listing["sources"]]
 
 
 def find(settings: Settings) -> Packages | None:
@@ -50,6 +52,6 @@ def build_once(settings: Settings, note: Note) -> None:
                 script.write_bytes(b"#!" + os.fsencode(packages.python) + b"\n" + text)
         compile_bytecode(packages.python, folder)
 
-    make_once(settings.volume / ".jobkit" / ENVIRONMENTS / packages.checksum, fill)
+    make_once(settings.volume / ENVIRONMENTS / packages.checksum, fill)
     # Listing it makes an NFS client forget that the folder was missing.
     os.listdir(packages.folder.parent)

@@ -5,10 +5,12 @@ import os
 from pathlib import Path
 from typing import Any
 
+from jobkit.model.volume import CHECKPOINTS, CODE
 from jobkit_platform.common.portable.placeholders import Placeholders
 from jobkit_platform.common.portable.protocol import VARIABLE
 
-RUNTIME = Path(__file__).parent.parent
+# This is one version's folder. A task keeps to it when an upgrade moves the link that it was started through.
+RUNTIME = Path(__file__).parents[2]
 
 
 class Settings:
@@ -22,7 +24,7 @@ class Settings:
         self.code: str | None = given.get("code")
         self.mended_code: str | None = given.get("mendedCode")
         has_code = self.code or self.mended_code
-        self.working_dir = self.folder / "code" if has_code and not given.get("keepWorkingDir") else None
+        self.working_dir = self.folder / CODE if has_code and not given.get("keepWorkingDir") else None
         # In bytes, for a task that has no memory limit.
         self.reserved_memory: int | None = given.get("reservedMemory")
         # The job's packages and weights.
@@ -49,7 +51,7 @@ class Settings:
         # The names of the variables whose values must not reach the log.
         self.secrets: list[str] = given.get("secrets", [])
         more = [Path(self.placeholders().fill(folder)) for folder in given.get("checkpointDirs", [])]
-        self.checkpoint_dirs = [self.folder / "checkpoints", *more]
+        self.checkpoint_dirs = [self.folder / CHECKPOINTS, *more]
 
     @classmethod
     def from_environment(cls, container: dict[str, str]) -> "Settings":

@@ -1,6 +1,5 @@
 """SSH between a job's tasks, as mpirun and its like need. Dropbear comes with the runtime, so any image will do."""
 
-import fcntl
 import os
 import pwd
 import shlex
@@ -10,6 +9,9 @@ import subprocess
 import time
 from pathlib import Path
 
+from jobkit_platform.common.portable.storage import replacing
+
+from .code import locked
 from .settings import RUNTIME, Settings
 
 SHELL = [str(RUNTIME / "bin/busybox"), "sh"]
@@ -34,12 +36,11 @@ def _folder() -> Path:
 def _fetch_key(settings: Settings, target: Path) -> None:
     """One key for the job, made by its first task."""
     key = settings.folder / ".ssh-key"
-    with key.with_suffix(".lock").open("w") as lock:
-        fcntl.lockf(lock, fcntl.LOCK_EX)
+    with locked(key.with_suffix(".lock")):
         if key not in key.parent.iterdir():
             _run("dropbearkey", "-t", "ed25519", "-f", target)
-            shutil.copy(target, key.with_suffix(".partial"))
-            key.with_suffix(".partial").rename(key)
+            with replacing(key) as scratch:
+                shutil.copy(target, scratch)
         shutil.copy(key, target)
 
 

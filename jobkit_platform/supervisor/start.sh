@@ -3,4 +3,4 @@ cd -P "${0%/*}/.." && runtime=$PWD && cd "$OLDPWD" || exit 1
 # A library that the image preloads was built for the image's libc. The task gets it back.
 if [ -n "$LD_PRELOAD" ]; then export JOBKIT_LD_PRELOAD="$LD_PRELOAD"; unset LD_PRELOAD; fi
 exec "$runtime/lib/ld-linux-x86-64.so.2" --library-path "$runtime/lib" "$runtime/bin/python" -I -S -X utf8 \
-  -c 'import sys; sys.path.append(sys.argv.pop(1)); import supervisor.__main__' "$runtime" "$@"
+  -c 'import sys; sys.path.append(sys.argv.pop(1)); import jobkit_platform.supervisor.__main__' "$runtime" "$@"

@@ -11,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from jobkit.model.volume import CODE, LOGS, OUTPUT
+
 from . import aliases, causes, code, memory, mending, peers, processes, saves, shell, ssh, supplies, volume
 from .environment import task_environment
 from .halt import Halt
@@ -79,8 +81,8 @@ class Task:
 
     def _prepare(self) -> None:
         settings = self._settings
-        self._log.keep_in(settings.folder / "logs" / str(settings.attempt) / f"{settings.task}.log")
-        for folder in (*settings.checkpoint_dirs, settings.folder / "output"):
+        self._log.keep_in(settings.folder / LOGS / str(settings.attempt) / f"{settings.task}.log")
+        for folder in (*settings.checkpoint_dirs, settings.folder / OUTPUT):
             folder.mkdir(parents=True, exist_ok=True)
         if settings.restart:
             self._log.note(f"restart {settings.restart}")
@@ -93,9 +95,9 @@ class Task:
         self._lease.wait_out_predecessors()
         volume.remove_unfinished_saves(settings)
         if settings.code:
-            code.unpack_once(settings.volume, settings.code, settings.folder / "code", self._log.note)
+            code.unpack_once(settings.volume, settings.code, settings.folder / CODE, self._log.note)
         if settings.mended_code:
-            mending.mend(settings.volume, settings.code, settings.mended_code, settings.folder / "code")
+            mending.mend(settings.volume, settings.code, settings.mended_code, settings.folder / CODE)
         supplies.prepare(settings, self._container, self._log.note)
         in_hosts_file = bool(aliases.gang_domains(settings))
         peers.wait_for_gang(settings, self._lease, self._log.note, by_dns=not in_hosts_file)
@@ -137,18 +139,18 @@ class Task:
         return None
 
     def _supervise(self, wakeups: int) -> int:
-        overdraft = memory.Overdraft(self._settings.reserved_memory)
+        overuse = memory.OveruseWatch(self._settings.reserved_memory)
         # The exit is looked at before the signal: a task that had already finished was not stopped.
         while (exit_code := self._reap()) is None:
             if self._fenced():
                 return STOPPED_EXIT_CODE
             if self._signalled:
                 return self._halt()
-            overdraft.check()
+            overuse.check()
             if select.select([wakeups], [], [], min(1, self._settings.lease_seconds / 20))[0]:
                 os.read(wakeups, 4096)
         if self._settings.peers:
-            volume.attempt(self._check_for_halted_peers)
+            volume.best_effort(self._check_for_halted_peers)
         return exit_code
 
     def _check_for_halted_peers(self) -> None:
@@ -158,21 +160,21 @@ class Task:
 
     def _halt(self) -> int:
         if self._settings.peers:
-            volume.attempt(self._lease.announce_halt)
+            volume.best_effort(self._lease.announce_halt)
         halt, memory_kills = Halt(), memory.kills()
-        volume.attempt(self._note_checkpoints, volume.BRIEF_SECONDS)
+        volume.best_effort(self._note_checkpoints, volume.BRIEF_SECONDS)
         halt.begin()
         self._cut = halt.cut
         self._log.note("asked the task to stop (SIGTERM)")
         # kubelet enforces the grace time. If it kills this process, this report is the one that stands.
         self._report.update(stopped=True, graceExpired=True)
-        volume.attempt(self._find_checkpoint)
+        volume.best_effort(self._find_checkpoint)
         self._write_report()
         next_report = time.monotonic() + REPORT_SECONDS
         while not halt.wait() and not self._fenced():
             self._reap()
             if time.monotonic() > next_report:  # the kubelet or the kernel may end this process at any moment
-                volume.attempt(self._find_checkpoint, volume.BRIEF_SECONDS)
+                volume.best_effort(self._find_checkpoint, volume.BRIEF_SECONDS)
                 self._report["lastLines"], next_report = self._log.last_lines, time.monotonic() + REPORT_SECONDS
                 self._write_report()
         halt.let_filters_finish()
@@ -223,8 +225,8 @@ class Task:
         elif exit_code and (cause := causes.find(self._log.tail)):
             self._report["cause"] = cause
         self._write_report()
-        volume.attempt(self._find_checkpoint)
-        volume.attempt(self._lease.release)
+        volume.best_effort(self._find_checkpoint)
+        volume.best_effort(self._lease.release)
         self._write_report()
 
     def _write_report(self) -> None:

@@ -3,12 +3,14 @@
 import errno
 import os
 import re
-import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+
+from jobkit.model.volume import PARTIAL
+from jobkit_platform.common.portable.storage import FULL, remove
 
 from .settings import Settings
 
@@ -16,13 +18,13 @@ PATIENCE_SECONDS, BRIEF_SECONDS = 5, 1
 MAX_CHECKPOINT_FILES = 2000
 NEARLY_FULL = 0.02
 # As jobkit_task names a file or a folder that it is still writing.
-UNFINISHED_SAVE = re.compile(r"\.partial-attempt(\d+)-")
+UNFINISHED_SAVE = re.compile(rf"{re.escape(PARTIAL)}attempt(\d+)-")
 # What jobkit_task has not finished, and its notes beside its saves.
-UNLISTED = re.compile(r"/\.partial-|/autosave/.*/\.")
-FULL, GONE = (errno.ENOSPC, errno.EDQUOT), (errno.ESTALE, errno.EIO, errno.ENOTCONN)
+UNLISTED = re.compile(rf"/{re.escape(PARTIAL)}|/autosave/.*/\.")
+GONE = (errno.ESTALE, errno.EIO, errno.ENOTCONN)
 
 
-def attempt(action: Callable[[], object], seconds: float = PATIENCE_SECONDS) -> None:
+def best_effort(action: Callable[[], object], seconds: float = PATIENCE_SECONDS) -> None:
     """Give up on the volume if it hangs."""
 
     def act() -> None:
@@ -62,7 +64,7 @@ def trouble(settings: Settings, last_lines: str) -> str | None:
         except OSError as error:
             found.append(trouble_in(error))
 
-    attempt(probe, settings.lease_seconds)
+    best_effort(probe, settings.lease_seconds)
     return found[-1]
 
 
@@ -89,4 +91,4 @@ def remove_unfinished_saves(settings: Settings) -> None:
         save = UNFINISHED_SAVE.match(path.name)
         if save and int(save[1]) < settings.attempt and path.is_relative_to(settings.folder):
             with suppress(OSError):
-                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+                remove(path)

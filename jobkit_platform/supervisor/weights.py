@@ -5,7 +5,10 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from .code import blob_path, make_once
+from jobkit.model.volume import INTERNAL
+from jobkit_platform.common.portable.storage import blob_path
+
+from .code import make_once
 from .settings import Settings
 
 # Older libraries read these before HF_HUB_CACHE.
@@ -28,7 +31,7 @@ def lay_out_once(settings: Settings, container: dict[str, str]) -> None:
         except FileNotFoundError as error:
             raise OSError("the job's models are no longer on your volume; submit it again") from error
         for name, entry in listing["files"].items():
-            blob = blob_path(settings.volume, entry["sha256"]).relative_to(settings.volume / ".jobkit")
+            blob = blob_path(settings.volume, entry["sha256"]).relative_to(settings.volume / INTERNAL)
             _place(cache, name).symlink_to(settings.supplies["view"] / blob)
         for name, commit in listing["refs"].items():
             _place(cache, name).write_text(commit)

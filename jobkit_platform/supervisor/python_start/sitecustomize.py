@@ -6,7 +6,7 @@ import sys
 
 # A .pth file runs this without giving it a __file__.
 HERE = os.path.dirname(os.environ.get("JOBKIT_PYTHON_START", ""))
-TASK_LIBRARY = os.path.join(os.path.dirname(os.path.dirname(HERE)), "python")
+TASK_LIBRARY = os.path.normpath(os.path.join(HERE, "../../../python"))
 
 
 def keep_jobkit_task() -> None:

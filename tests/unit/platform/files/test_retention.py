@@ -9,10 +9,11 @@ import pytest
 
 from jobkit.model.job import Job
 from jobkit.model.quantities import timestamp
-from jobkit_platform.files.retention import MEMOS, REMOVED
-from jobkit_platform.files.volume import Volume
+from jobkit.model.volume import MEMOS
+from jobkit_platform.common.portable.storage import blob_path
+from jobkit_platform.files.retention import REMOVED
+from jobkit_platform.files.volume import ServedVolume
 from jobkit_platform.scheduler.retention import needs
-from jobkit_platform.supervisor.code import blob_path
 from tests.support import training_job
 
 DAY = 86400
@@ -24,12 +25,14 @@ def make_old(path, days):
 
 class Shelf:
     def __init__(self, root):
-        self.root, self.volume, self.jobs = root, Volume(root), []
+        self.root, self.volume, self.jobs = root, ServedVolume(root), []
 
-    def add(self, name, phase, days_ago=0, **spec):
-        job = Job(training_job(name, **spec))
-        job.resource["metadata"]["uid"] = hashlib.sha256(name.encode()).hexdigest()
-        job.resource["status"] = {"phase": phase, "finishedAt": timestamp(time.time() - days_ago * DAY)}
+    def add(self, name, phase, days_ago=0, inputs=(), **spec):
+        resource = training_job(name, **spec)
+        resource["metadata"]["uid"] = hashlib.sha256(name.encode()).hexdigest()
+        resource["status"] = {"phase": phase, "finishedAt": timestamp(time.time() - days_ago * DAY)}
+        resource["status"]["inputs"] = dict(inputs)
+        job = Job(resource)
         for part in (".leases", "logs", "checkpoints"):
             (self.root / job.folder / part).mkdir(parents=True)
         self.jobs.append(job)
@@ -62,7 +65,7 @@ def test_each_part_goes_at_its_own_age_and_only_if_the_rule_names_it(shelf):
 
 def test_a_job_that_has_not_finished_keeps_its_folder_and_those_that_it_needs(shelf):
     before, model, _ = (shelf.add(name, "Succeeded", 200) for name in ("before", "model", "awaited"))
-    shelf.add("halted", "Halted", 200).status["inputs"] = {"before": before.folder}
+    shelf.add("halted", "Halted", 200, {"before": before.folder})
     shelf.add("server", "Running", serving={"model": f"/jobkit/{model.folder}/output"})
     shelf.add("next", "Queued", after=["awaited"])
     shelf.add("resumed", "Failed", 200, rerun=1)
@@ -70,8 +73,8 @@ def test_a_job_that_has_not_finished_keeps_its_folder_and_those_that_it_needs(sh
 
 
 def test_a_pipeline_keeps_all_earlier_steps_for_one_that_can_still_run(shelf):
-    first, second = shelf.add("first", "Succeeded", 200), shelf.add("second", "Succeeded", 200)
-    second.status["inputs"] = {"first": first.folder}
+    first = shelf.add("first", "Succeeded", 200)
+    second = shelf.add("second", "Succeeded", 200, {"first": first.folder})
     third = shelf.add("third", "Failed", 5, after=["second"])
     assert shelf.sweep(files=10) == []
     assert shelf.sweep(files=4) == [first.folder, second.folder, third.folder]

@@ -10,8 +10,8 @@ import pytest
 from jobkit.cli.screen import ERASE_LINE_ABOVE, NO_WRAP, WRAP, Screen
 from jobkit.client.logs import Redraw, read_logs
 from jobkit_platform.files import logs
-from jobkit_platform.files.volume import Volume
-from jobkit_platform.supervisor.log import LogFile, Ration
+from jobkit_platform.files.volume import ServedVolume
+from jobkit_platform.supervisor.log import LogFile, LogLimit
 
 BARS = """
 import sys, tqdm
@@ -27,7 +27,7 @@ sys.exit("the real error")
 
 @pytest.fixture
 def read(tmp_path):
-    service = SimpleNamespace(ask=lambda _, question: logs.read_logs(Volume(tmp_path), **question))
+    service = SimpleNamespace(ask=lambda _, question: logs.read_logs(ServedVolume(tmp_path), **question))
     return lambda tail=None, more=bool, **options: read_logs(service, "job", "*/*.log", tail, more, **options)
 
 
@@ -73,9 +73,9 @@ def test_the_first_traceback_outlasts_the_limit(start):
 @pytest.mark.parametrize("size", [1, 7, 100_000])
 def test_tracebacks_are_kept_however_they_arrive_and_cannot_fill_the_volume(size):
     error = b"[rank0]: Traceback (most recent call last):\nValueError: first\n"
-    ration, data = Ration(100), b"noise\n" * 3000 + error + b"noise\n" * 3000
-    assert error in b"".join(ration.apply(data[at : at + size]) for at in range(0, len(data), size))
-    assert sum(len(ration.apply(error * 1000)) for _ in range(1000)) < 2 << 20
+    limit, data = LogLimit(100), b"noise\n" * 3000 + error + b"noise\n" * 3000
+    assert error in b"".join(limit.apply(data[at : at + size]) for at in range(0, len(data), size))
+    assert sum(len(limit.apply(error * 1000)) for _ in range(1000)) < 2 << 20
 
 
 @pytest.mark.parametrize("ending", [b"\n", b""])

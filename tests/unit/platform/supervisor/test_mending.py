@@ -3,6 +3,7 @@
 import pytest
 
 from jobkit.client import Progress
+from jobkit_platform.common.portable.storage import blob_path
 from jobkit_platform.supervisor import code, mending
 from jobkit_transfer.project import snapshot
 
@@ -17,7 +18,7 @@ def upload(tmp_path_factory, tmp_path):
         taken = snapshot(folder, Progress(), added)
         blobs = {checksum: path.read_bytes() for checksum, path in taken.files.items()}
         for checksum, data in (blobs | {taken.checksum: taken.listing}).items():
-            (blob := code.blob_path(tmp_path, checksum)).parent.mkdir(parents=True, exist_ok=True)
+            (blob := blob_path(tmp_path, checksum)).parent.mkdir(parents=True, exist_ok=True)
             blob.write_bytes(data)
         return taken.checksum
 
