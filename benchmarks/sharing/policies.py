@@ -52,7 +52,7 @@ class VirtualClusters:
         self._now, queue, started, evicted = now, self._queue, [], []
         for name in sorted(queue.admit()):
             job, request = self._requests[name]
-            if name in queue.tickets and queue.tickets[name].seats:
+            if name in queue.tickets and queue.tickets[name].reservations:
                 self._entitled_since.setdefault(name, now)
             if name in queue.tickets and (grant := queue.tickets[name].grant):
                 self.longest_clearing = max(self.longest_clearing, now - self._entitled_since.pop(name))

@@ -16,7 +16,6 @@ from jobkit.api import Api
 from jobkit.client import Client
 from jobkit.formats import load
 from jobkit.model import VOLUME_CLAIM, jobs_path
-from jobkit.model.job import main_container
 from jobkit_ops.lab.layout import LAB, SHARED
 from tests.api.control_plane import NAMESPACE, PODS
 from tests.proxy import Proxy
@@ -78,7 +77,7 @@ def _lives(admin: Api, client: Client, project: Path) -> Iterator[Result]:
             ours[what].append(seconds)
         job = bare.indexed_job(name, TASKS, GPUS, image, ["sh", "-c", SCRIPT])
         pod = job["spec"]["template"]["spec"]
-        pod["containers"][0]["resources"] = main_container(submission.resource["spec"]["roles"][0])["resources"]
+        pod["containers"][0]["resources"] = submission.new_job().spec.roles[0].main["resources"]
         pod["volumes"] = [{"name": "volume", "persistentVolumeClaim": {"claimName": VOLUME_CLAIM}}]
         pod["containers"][0]["volumeMounts"] = [{"name": "volume", "mountPath": "/jobkit"}]
         for what, seconds in watch.life(partial(admin.call, "POST", bare.STOCK_JOBS, job), f"{bare.STOCK_JOBS}/{name}"):

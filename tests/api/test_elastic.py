@@ -124,7 +124,7 @@ def test_each_scheduler_keeps_to_its_own_nodes(plane, client, running, reaches):
     assert [node["name"] for node in client.sharing.overview()["nodes"]] == ["a"]
     intruder = role(gpus=1, pod={"tolerations": [elastic.TAINT], "nodeSelector": {"kubernetes.io/hostname": "b"}})
     plane.api.call("POST", f"/apis/jobkit.dev/v1/namespaces/{NAMESPACE}/trainingjobs", training_job("fixed", intruder))
-    assert reaches("fixed", "Queued").status["attempt"] == 0
+    assert reaches("fixed", "Queued").status.attempt == 0
     with pytest.raises(Conflict, match="already a job job"):
         client.submit(Submission(training_job("job")))
 
@@ -151,7 +151,7 @@ def test_a_halt_frees_the_node_outlasts_a_restart_and_is_resumed(plane, client, 
     pods = clear_away(plane, "job", code, checkpointTime=1e9)
     assert {pod["metadata"]["deletionGracePeriodSeconds"] for pod in pods} == {77}
     halted = reaches("job", "Halted")
-    assert halted.status["attempts"][0]["checkpointTime"] == "2001-09-09T01:46:40Z"
+    assert halted.status.attempts[0].checkpoint_time == "2001-09-09T01:46:40Z"
 
     plane.stop(plane.adaptdl.processes["controller"])
     plane.adaptdl.start("controller", plane.own_account)
@@ -189,7 +189,7 @@ def test_a_job_that_is_not_preemptible_cannot_be_halted_by_any_means(plane, clie
 
 def test_a_job_that_is_not_preemptible_and_exits_with_0_on_a_signal_has_not_succeeded(plane, running, reaches):
     end(plane, running("job", preemptible=False), 0, stopped=True)
-    assert reaches("job", "Failed").status["reason"] == "Evicted"
+    assert reaches("job", "Failed").status.reason == "Evicted"
 
 
 def test_a_silent_host_does_not_hold_up_a_halt_and_the_next_replica_waits_for_its_lease(plane, client, running):
@@ -205,7 +205,7 @@ def test_a_job_whose_replica_is_turned_away_starts_again(plane, client, reaches)
     client.submit(Submission(adaptdl_job("job")))
     (pod,) = eventually(lambda: replicas(plane, "job"))
     plane.api.call("PATCH", f"{path_of(pod)}/status", {"status": {"phase": "Failed", "reason": "OutOfcpu"}})
-    eventually(lambda: client.get("job").status["attempt"] == 2)
+    eventually(lambda: client.get("job").status.attempt == 2)
 
 
 def test_a_very_large_job_with_odd_quantities_holds_up_no_other(client, running):
@@ -221,7 +221,7 @@ def test_a_failure_is_explained_and_can_be_retried(plane, client, running, reach
     assert "job is Failed. Task replica-0 exited with code 3." in shown and "KeyError: 'x'" in shown
     client.resume("job")
     start(plane, "job")
-    assert reaches("job", "Running").status["attempt"] == 2
+    assert reaches("job", "Running").status.attempt == 2
 
 
 def test_a_job_restarts_when_one_replica_is_evicted(plane, running, reaches):
@@ -229,7 +229,7 @@ def test_a_job_restarts_when_one_replica_is_evicted(plane, running, reaches):
     plane.api.call("DELETE", path_of(first), {"gracePeriodSeconds": 0})
     clear_away(plane, "job")
     start(plane, "job", 2)
-    assert reaches("job", "Running").status["attempt"] == 2
+    assert reaches("job", "Running").status.attempt == 2
 
 
 @pytest.mark.parametrize(
@@ -243,11 +243,27 @@ def test_a_job_restarts_when_one_replica_is_evicted(plane, running, reaches):
 )
 def test_a_job_that_cannot_fit_says_why(client, reaches, spec, reason):
     client.submit(Submission(adaptdl_job("job", **spec)))
-    assert reason in reaches("job", "TooLarge").status["message"]
+    assert reason in reaches("job", "TooLarge").status.message
+
+
+def give_address(plane, pod, address):
+    plane.api.call("PATCH", f"{path_of(pod)}/status", {"status": {"podIP": address, "podIPs": [{"ip": address}]}})
+
+
+def send_hints(plane, job, hints):
+    url = f"http://127.0.0.1:{plane.adaptdl.ports['supervisor']}/hints/{NAMESPACE}/{job}"
+    return requests.put(url, json=hints, timeout=60).status_code
+
+
+def test_a_pod_can_send_hints_only_for_its_own_job(plane, client, running):
+    give_address(plane, *running("own"), "127.0.0.1")
+    give_address(plane, *running("other"), "127.0.0.2")
+    assert [send_hints(plane, job, {"initBatchSize": 8}) for job in ("own", "other")] == [200, 403]
+    assert ["train" in client.get(job).resource["status"] for job in ("own", "other")] == [True, False]
 
 
 def test_no_hints_stop_the_allocator(plane, client, running):
-    running("job")
+    give_address(plane, *running("job"), "127.0.0.1")
     names = ("alpha_c", "beta_c", "alpha_n", "beta_n", "alpha_r", "beta_r", "gamma")
     for number, hints in enumerate(
         [
@@ -256,11 +272,10 @@ def test_no_hints_stop_the_allocator(plane, client, running):
             {"maxProfiledReplicas": 1, "initBatchSize": 1, "localBszBounds": [99, 1], "perfParams": {"gamma": None}},
         ]
     ):
-        url = f"http://127.0.0.1:{plane.adaptdl.ports['supervisor']}/hints/{NAMESPACE}/job"
-        requests.put(url, json=hints, timeout=60).raise_for_status()
+        assert send_hints(plane, "job", hints) == 200
         # Only a whole pass finds that.
         client.submit(Submission(adaptdl_job(f"next-{number}", gpus=9)))
-        eventually(lambda number=number: client.get(f"next-{number}").status["reason"] == "TooLarge")
+        eventually(lambda number=number: client.get(f"next-{number}").status.reason == "TooLarge")
     assert client.get("job").phase == "Running"
 
 
@@ -344,7 +359,7 @@ def test_a_replica_gets_no_other_devices_and_asks_the_registry_until_it_has_pull
 
     (report,) = plane.api.call("GET", path_of(pod))["status"]["containerStatuses"]
     plane.api.call("PATCH", f"{path_of(pod)}/status", {"status": {"containerStatuses": [report | {"imageID": IMAGE}]}})
-    eventually(lambda: client.get("job").account.get("pulledImages"))
+    eventually(lambda: client.get("job").details.pulled_images)
     client.halt("job", wait=False)
     clear_away(plane, "job")
     reaches("job", "Halted")
@@ -352,4 +367,4 @@ def test_a_replica_gets_no_other_devices_and_asks_the_registry_until_it_has_pull
     assert start(plane, "job")[0]["spec"]["containers"][0]["imagePullPolicy"] == "IfNotPresent"
 
     client.submit(Submission(adaptdl_job("other", container={"envFrom": [{"secretRef": {"name": "never"}}]})))
-    assert "Secret never, which does not exist" in reaches("other", "Failed").status["message"]
+    assert "Secret never, which does not exist" in reaches("other", "Failed").status.message

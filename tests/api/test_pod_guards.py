@@ -73,11 +73,11 @@ def test_a_source_of_variables_may_come_just_after_its_job(plane, submit, reache
 
 def test_a_source_that_never_comes_fails_the_job_by_name(plane, client, submit, reaches):
     submit("job", everywhere(envFrom=[{"secretRef": {"name": "never"}}]))
-    tasks = [task | {"placedAt": "2020-01-01T00:00:00Z"} for task in reaches("job", "Starting").status["tasks"]]
+    tasks = [task.to_json() | {"placedAt": "2020-01-01T00:00:00Z"} for task in reaches("job", "Starting").status.tasks]
     # That is long enough for the source, and must not be taken for a start that has timed out.
     tasks[0]["stuckSince"] = "2100-01-01T00:00:00Z"
     plane.api.call("PATCH", f"{jobs_path(NAMESPACE)}/job/status", {"status": {"tasks": tasks}})
-    assert "Secret never, which does not exist" in reaches("job", "Failed").status["message"]
+    assert "Secret never, which does not exist" in reaches("job", "Failed").status.message
 
 
 def policies(plane, job):
@@ -109,7 +109,7 @@ def test_only_the_user_who_has_pulled_an_image_then_starts_it_without_its_regist
     plane.api.call(
         "PATCH", f"{path_of(pod)}/status", {"status": {"containerStatuses": [started | {"name": "main"}, refused]}}
     )
-    eventually(lambda: client.get("job").status["images"]["worker"]["image"] == pulled)
+    eventually(lambda: client.get("job").status.images["worker"].image == pulled)
     client.halt("job", wait=False)
     reaches("job", "Halting")
     plane.end_pods("job", stopped=True)

@@ -12,7 +12,7 @@ def test_a_gang_waits_without_pods_until_all_of_it_fits(plane, submit, reaches):
     submit("first", role(gpus=1))
     plane.start_pods("first", 1)
     submit("gang", WHOLE_CLUSTER)
-    assert "2 worker task(s) of 4 GPU" in reaches("gang", "NoRoom").status["message"]
+    assert "2 worker task(s) of 4 GPU" in reaches("gang", "NoRoom").status.message
     assert plane.pods("gang") == []
     plane.end_pods("first")
     assert {node_of(pod) for pod in plane.start_pods("gang", 2)} == {"a", "b"}
@@ -57,7 +57,7 @@ def test_tasks_get_stable_names_and_the_frameworks_variables(plane, submit):
 def test_a_role_with_bounds_runs_at_the_size_that_fits(plane, submit, reaches):
     submit("elastic", role(replicas=16, minReplicas=2, gpus=2))
     plane.start_pods("elastic", 4)
-    assert len(reaches("elastic", "Running").status["tasks"]) == 4
+    assert len(reaches("elastic", "Running").status.tasks) == 4
 
 
 def test_tasks_without_a_gang_take_turns(plane, submit, reaches):
@@ -68,14 +68,14 @@ def test_tasks_without_a_gang_take_turns(plane, submit, reaches):
     eventually(lambda: [pod["spec"]["hostname"] for pod in plane.pods("sweep")] == ["worker-2"])
     plane.start_pods("sweep", 1)
     plane.end_pods("sweep")
-    assert reaches("sweep", "Succeeded").status["attempt"] == 1
+    assert reaches("sweep", "Succeeded").status.attempt == 1
 
 
 def test_placement_groups_start_separately(plane, submit, reaches):
     submit("other", role(gpus=4))
     plane.start_pods("other", 1)
     submit("job", role("small", gpus=0, group="one"), role("large", 2, gpus=4, group="two"))
-    assert [task["state"] for task in reaches("job", "NoRoom").status["tasks"]] == ["Pending", "Waiting", "Waiting"]
+    assert [task.state for task in reaches("job", "NoRoom").status.tasks] == ["Pending", "Waiting", "Waiting"]
     plane.end_pods("other")
     plane.start_pods("job", 3)
     reaches("job", "Running")
@@ -103,7 +103,7 @@ def test_a_job_comes_after_another(plane, submit, reaches, code, outcome):
 def test_a_bad_template_fails_its_own_job_and_frees_its_room(submit, reaches, pod, message):
     submit("bad", role(replicas=2, gpus=4, pod=pod))
     submit("good", WHOLE_CLUSTER)
-    assert message in reaches("bad", "Failed").status["message"]
+    assert message in reaches("bad", "Failed").status.message
     reaches("good", "Starting")
 
 
@@ -141,7 +141,7 @@ def test_a_gang_on_a_lost_host_moves_and_spends_no_retry(plane, submit, reaches)
     finally:
         plane.set_node(lost, "True")
     assert json.loads(pod["spec"]["containers"][0]["env"][-1]["value"])["lostAttempts"] == [1]
-    assert reaches("job", "Starting").status["retries"] == 0
+    assert reaches("job", "Starting").status.retries == 0
 
 
 def test_a_restarted_scheduler_keeps_placements_order_and_outcomes(plane, submit, reaches):
@@ -198,7 +198,7 @@ def test_the_scheduler_rides_out_a_restart_of_the_api_server(plane, submit, reac
     plane.stop(plane.api_server)
     plane.start_api_server()
     plane.end_pods("job")
-    assert reaches("job", "Succeeded").status["attempt"] == 1
+    assert reaches("job", "Succeeded").status.attempt == 1
 
 
 def test_a_job_that_passed_a_higher_priority_cannot_keep_it_waiting_by_raising_its_grace_time(

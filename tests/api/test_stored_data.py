@@ -3,12 +3,14 @@
 import base64
 import json
 import tarfile
+from importlib.util import find_spec
 
 import pytest
 import requests
 import yaml
 
 from jobkit import __version__
+from jobkit.model import jobs_path
 from jobkit.model.job import Job
 from jobkit.model.layout import Layout
 from jobkit.model.reports import Ledger, from_config_map
@@ -26,7 +28,23 @@ from tests.supervised import Task
 from tests.support import PROGRAMS, PROJECT, eventually, run
 
 RELEASES = sorted({PROJECT / "tests/stored" / __version__, *PROJECT.glob("tests/stored/*.*.*/")})
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+SERVICES = sorted(PROJECT.glob("tests/stored/services/*/*.json"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def release(request):
+    return request.param
+
+
+def release_and_name(path):
+    return f"{path.parent.name}/{path.stem}"
+
+
+def without_blanks(content):
+    """A field that is false, zero or empty means the same as one that is absent."""
+    if isinstance(content, dict):
+        return {key: without_blanks(value) for key, value in content.items() if value}
+    return list(map(without_blanks, content)) if isinstance(content, list) else content
 
 
 def unpack(archive, folder):
@@ -46,23 +64,50 @@ def test_a_halted_job_resumes_from_its_folder(plane, client, reaches, tmp_path, 
     job = Job(json.loads((release / "job.json").read_text()))
     unpack(release / "volume.tar.gz", tmp_path)
     put_in_etcd(plane, job)
-    assert job.spec.items() <= reaches(job.name, "Halted").spec.items()
+    assert job.resource["spec"].items() <= reaches(job.name, "Halted").resource["spec"].items()
     shown = run(PROGRAMS / "jobkit", "--kubeconfig", plane.user_kubeconfig, "status", job.name).stdout
     assert "The newest checkpoint was written" in shown
     (log,) = read_logs(Volume(tmp_path), job.folder, {}, "*/*.log", None)["chunks"]
     assert log["data"].startswith("starting after 0\n")
-    unpack_once(tmp_path, job.spec["code"], tmp_path / "code")
+    unpack_once(tmp_path, job.spec.code, tmp_path / "code")
     assert (tmp_path / "code/count.sh").read_text() == (tmp_path / job.folder / "code/count.sh").read_text()
 
-    assert client.resume(job.name).status["attempts"][0] == job.status["attempts"][0]
+    assert client.resume(job.name).status.attempts[0] == job.status.attempts[0]
     (pod,) = eventually(lambda: plane.pods(job.name))
     (main,) = pod["spec"]["containers"]
     settings = json.loads(main["env"][-1]["value"])
-    assert (main["image"], settings["attempt"]) == (job.status["images"]["worker"]["image"], 2)
+    assert (main["image"], settings["attempt"]) == (job.status.images["worker"].image, 2)
     # The test's supervisor has the volume elsewhere, and calls the folder `job`.
     (tmp_path / settings["folder"]).rename(tmp_path / "job")
     task = Task(tmp_path, main["args"], attempt=2, code=settings["code"])
     assert (task.exit_code(), task.log) == (0, "starting after 42\n")
+
+
+@pytest.mark.parametrize("file", [*(it / "job.json" for it in RELEASES), *SERVICES], ids=release_and_name)
+def test_the_types_and_the_crd_know_every_field_of_a_stored_job(plane, file):
+    stored = json.loads(file.read_text())
+    job = Job(stored)
+    assert without_blanks(job.status.to_json()) == without_blanks(stored["status"])
+    fresh = stored | {"metadata": {"name": job.name}}
+    accepted = plane.api.call("POST", jobs_path(job.namespace), fresh, dryRun="All", fieldValidation="Strict")
+    assert accepted["spec"] == stored["spec"]
+
+
+@pytest.mark.parametrize("file", SERVICES, ids=release_and_name)
+def test_a_halted_service_resumes_with_a_program_that_this_release_has(plane, client, reaches, tmp_path, file):
+    job = Job(json.loads(file.read_text()))
+    unpack(file.with_name("volume.tar.gz"), tmp_path)
+    put_in_etcd(plane, job)
+    reaches(job.name, "Halted")
+    client.resume(job.name)
+    (pod,) = eventually(lambda: plane.pods(job.name))
+    (main,) = pod["spec"]["containers"]
+    variables = {variable["name"]: variable.get("value") for variable in main["env"]}
+    assert main["args"][:2] == ["python", "-m"] and find_spec(main["args"][2])
+    assert (main["image"], variables["JOBKIT_ATTEMPT"]) == (job.spec.roles[0].main["image"], "2")
+    assert (tmp_path / json.loads(variables["JOBKIT_SUPERVISOR"])["folder"]).is_dir()
+    if job.spec.serving:
+        assert list((tmp_path / job.folder / "versions" / variables["JOBKIT_MODEL_VERSION"]).rglob("model.pt2"))
 
 
 def test_virtual_clusters_and_the_ledger_open(release):

@@ -238,7 +238,7 @@ def test_a_folder_of_the_host_is_taken_from_a_granted_volume_or_the_flag_is_name
         worker["template"]["spec"]["containers"][0]["volumeMounts"] = mounts
         return Submission(training_job("job", worker, suspend=True))
 
-    pod = client.submit(mounting_the_hosts("/data/faces/2020/", "/data/faces")).spec["roles"][0]["template"]["spec"]
+    pod = client.submit(mounting_the_hosts("/data/faces/2020/", "/data/faces")).spec.roles[0].pod
     assert pod["volumes"] == [{"name": "v0", "persistentVolumeClaim": {"claimName": "faces"}}]
     assert [(it["name"], it.get("subPath")) for it in pod["containers"][0]["volumeMounts"]] == [
         ("v0", "2020"),

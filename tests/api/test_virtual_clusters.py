@@ -47,10 +47,10 @@ def test_an_owner_preempts_a_borrower_which_resumes_and_all_of_it_can_be_seen(
         Submission(training_job("secret-plan", wide, virtualCluster="nlp", priority=-1, haltGraceSeconds=9999))
     )
     plane.start_pods("secret-plan", 2)
-    assert reaches("secret-plan", "Running", guest).status["allocation"] == {"borrowing": True}
+    assert reaches("secret-plan", "Running", guest).status.allocation.to_json() == {"borrowing": True}
     submit("owner", role(gpus=4), virtualCluster="vision")
     reaches("owner", "Preempting")
-    assert "demo in vision" in reaches("secret-plan", "Preempted", guest).status["message"]
+    assert "demo in vision" in reaches("secret-plan", "Preempted", guest).status.message
     eventually(lambda: [pod["metadata"].get("deletionGracePeriodSeconds") for pod in plane.pods()] == [300, 300])
 
     plane.end_pods("secret-plan", stopped=True)
@@ -66,7 +66,7 @@ def test_an_owner_preempts_a_borrower_which_resumes_and_all_of_it_can_be_seen(
 
     plane.end_pods("owner")
     status = reaches("secret-plan", "Starting", guest).status
-    assert (status["attempt"], status["retries"], status["attempts"][0]["reason"]) == (2, 0, "Preempted")
+    assert (status.attempt, status.retries, status.attempts[0].reason) == (2, 0, "Preempted")
     events = "/api/v1/namespaces/user-guest/events"
     eventually(
         lambda: ("Warning", "Preempted") in [(e["type"], e["reason"]) for e in plane.api.call("GET", events)["items"]]
@@ -85,17 +85,17 @@ def test_a_waiting_job_shows_its_place_and_start_and_can_be_moved_up(plane, clie
     plane.start_pods("running", 2)
     submit("first", whole)
     submit("second", whole)
-    eventually(lambda: client.get("first").status.get("queue") and client.get("second").status.get("queue"))
+    eventually(lambda: client.get("first").status.queue and client.get("second").status.queue)
     assert "number 1 in line. By the time limits, it starts in about 2h" in jobkit("status", "first").stdout
-    assert client.get("second").status["queue"] == {"position": 2}
+    assert client.get("second").status.queue.to_json() == {"position": 2}
 
     jobkit("priority", "second", "5", "--no-preempt")
-    eventually(lambda: client.get("second").status["queue"]["position"] == 1)
+    eventually(lambda: client.get("second").status.queue.position == 1)
     assert client.get("running").phase == "Running"
     client.set_priority("second", 5, preempt=True)
-    assert "priority 5" in reaches("running", "Preempted").status["message"]
+    assert "priority 5" in reaches("running", "Preempted").status.message
     plane.end_pods("running", stopped=True)
-    assert "queue" not in reaches("second", "Starting").status
+    assert reaches("second", "Starting").status.queue is None
 
 
 def test_a_job_that_can_never_fit_is_refused_with_the_largest_shape_that_would(client, submit, divide, jobkit):
@@ -115,12 +115,12 @@ def test_new_layouts_and_restarts_touch_no_pod_and_a_damaged_layout_is_ignored(p
     submit("plain", role(gpus=2), virtualCluster="vision")
     pods = plane.start_pods("pinned", 1) + plane.start_pods("plain", 1)
     assert [node_of(pod) for pod in pods] == ["b", "a"]
-    allocation = reaches("plain", "Running").status["allocation"]
+    allocation = reaches("plain", "Running").status.allocation
 
     divide({"nlp": "2 nodes"})
-    eventually(lambda: all(job.status["allocation"]["borrowing"] for job in client.jobs()))
+    eventually(lambda: all(job.status.allocation.borrowing for job in client.jobs()))
     divide({"vision": "pinned b, 2 GPUs"})
-    eventually(lambda: client.get("plain").status["allocation"] == allocation)
+    eventually(lambda: client.get("plain").status.allocation == allocation)
     plane.stop(plane.scheduler)
     plane.start_scheduler()
     submit("next", role(gpus=1), virtualCluster="vision")

@@ -48,7 +48,7 @@ class Lab:
     def once_it_says(self, job, text, times=1, **selection):
         def said():
             finished = self.client.get(job).finished
-            started = self.client.get(job).status.get("attempt", 0) >= selection.get("attempt", 1)
+            started = self.client.get(job).status.attempt >= selection.get("attempt", 1)
             log = self.log(job, follow=False, **selection) if started else ""
             assert log.count(text) >= times or not finished, f"{job} ended without saying {text!r}:\n{log}"
             return log.count(text) >= times

@@ -55,7 +55,7 @@ def output_of(client, name, job_role):
     job = client.wait(name)
     log = "\n".join(line.text for line in client.logs(name))
     client.remove(name, purge=True)
-    assert job.phase == "Succeeded", f"{job.status['message']}\n{log}"
+    assert job.phase == "Succeeded", f"{job.status.message}\n{log}"
     return log
 
 

@@ -22,7 +22,7 @@ def test_a_job_that_ran_out_of_memory_finishes_with_more_and_with_mended_code(la
     )
     job = lab.submit(tmp_path)
     assert f"jobkit resume {job} --memory 256Mi" in lab.jobkit("wait", job, check=False).stderr
-    assert lab.client.get(job).status["reason"] == "OutOfMemory"
+    assert lab.client.get(job).status.reason == "OutOfMemory"
     last_step = [line for line in lab.log(job).splitlines() if line.startswith("step")][-1]
     assert last_step != "step 0"
 
@@ -55,7 +55,7 @@ virtualClusters:
     hog = lab.submit("--no-code", "--gpus", "2", "--", "python", "-c", "bytearray(b'x') * 2**30")
     assert "Its limit was 512Mi" in lab.jobkit("wait", hog, check=False).stderr
     status = lab.client.get(neighbour).status
-    assert (status["phase"], status["attempt"], status["tasks"][0]["node"]) == ("Running", 1, "worker1")
+    assert (status.phase, status.attempt, status.tasks[0].node) == ("Running", 1, "worker1")
 
 
 @pytest.mark.slow

@@ -109,7 +109,7 @@ def test_the_timer_renews_certificates_that_expire_soon_under_a_running_job(lab)
         assert "will not expire" in now and old_serial not in now
     eventually(lambda: not faults("--no-gang"), "the doctor to find no fault", pause=2)
     assert lab.jobkit("exec", job, "--", "echo", "reached").stdout == "reached\n"
-    assert (lab.client.get(job).phase, lab.client.get(job).status["attempt"]) == ("Running", 1)
+    assert (lab.client.get(job).phase, lab.client.get(job).status.attempt) == ("Running", 1)
     old_kubeconfig = (LAB / "admin.kubeconfig").read_text()
     cluster("renew-certificates")
     assert (LAB / "admin.kubeconfig").read_text() != old_kubeconfig

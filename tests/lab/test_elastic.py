@@ -11,6 +11,17 @@ from tests.support import PROJECT, eventually, molecule, refusal
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 ELASTIC = ("-i", "inventories/lab", "-i", "inventories/lab-elastic")
 ROLES = "--tags=adaptdl,scheduler,users"
+CRASHES_ONCE = """
+import os, time, adaptdl.env, adaptdl.torch as adl
+adl.init_process_group("gloo")
+loader = adl.AdaptiveDataLoader(list(range(40)), batch_size=4)
+for epoch in adl.remaining_epochs_until(8):
+    print("epoch", epoch)
+    for batch in loader:
+        time.sleep(0.01)
+    if epoch == 5 and adaptdl.env.num_restarts() == 0:
+        os._exit(1)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +34,7 @@ def elastic_lab(running_lab):
     try:
         molecule("elastic")
         status = running_lab.client.get(fixed).status
-        assert (status["phase"], status["attempt"], status["retries"]) == ("Queued", 1, 0)
+        assert (status.phase, status.attempt, status.retries) == ("Queued", 1, 0)
         running_lab.client.remove(fixed, purge=True)
         yield
     finally:
@@ -70,6 +81,19 @@ def test_bert_is_rescaled_halted_and_resumed_and_its_loss_carries_on(lab):
     epochs = re.findall(r"^epoch (\d+)", lab.log(job), re.M)
     assert list(map(int, epochs)) == list(range(len(epochs)))
     lab.jobkit("kill", job)
+
+
+def test_a_job_that_crashes_goes_on_from_its_last_periodic_save(lab, tmp_path):
+    (tmp_path / "train.py").write_text(CRASHES_ONCE)
+    (tmp_path / "adaptdljob.yaml").write_text(
+        "kind: AdaptDLJob\nspec: {minReplicas: 2, maxReplicas: 2, template: {spec: {containers: [{name: main}]}}}"
+    )
+    flags = ("--cpus", "0.5", "--env", "ADAPTDL_AUTOSAVE_SECONDS=0.001")
+    job = lab.submit(tmp_path, *flags, "--", "python3", "train.py")
+    assert lab.client.wait(job).phase == "Failed"
+    lab.jobkit("resume", job)
+    assert lab.client.wait(job).phase == "Succeeded"
+    assert re.findall(r"^epoch (\d+)", lab.log(job, attempt=2, task="replica-0"), re.M) == ["5", "6", "7"]
 
 
 def test_bert_reads_a_folder_laid_out_as_wikitext_2_and_finishes(lab, tmp_path):

@@ -35,7 +35,7 @@ def image(lab):
 def succeeds(lab, job):
     result = lab.jobkit("wait", job, "--timeout", "8m", check=False)
     assert result.returncode == 0, f"{result.stdout}{result.stderr}{lab.jobkit('logs', job, check=False).stdout}"
-    return {f"{task['role']}-{task['index']}": task["state"] for task in lab.client.get(job).status["tasks"]}
+    return {task.name: task.state for task in lab.client.get(job).status.tasks}
 
 
 def test_a_tony_program_that_reads_a_misspelt_variable_is_pointed_out(lab):
@@ -79,7 +79,7 @@ def test_an_openpai_job_runs_on_its_pinned_node(lab, lab_cells, image):
     lab_cells(PINNED_CELLS)
     job = lab.submit("examples/openpai/pinned.yaml", *image, *SMALL, "--memory", "512Mi")
     succeeds(lab, job)
-    assert [task["node"] for task in lab.client.get(job).status["tasks"]] == ["worker2", "worker2"]
+    assert [task.node for task in lab.client.get(job).status.tasks] == ["worker2", "worker2"]
     assert lab.log(job, task="task-1") == "default gave 1,0.5,512,0"
 
 

@@ -14,7 +14,7 @@ def test_names_resolve_before_user_code_starts_and_helpers_are_stopped(lab):
         "the server says 0 * 0 = 0",
         "the server says 1 * 1 = 1",
     ]
-    assert [task["state"] for task in lab.client.get(job).status["tasks"]] == ["Stopped", "Succeeded", "Succeeded"]
+    assert [task.state for task in lab.client.get(job).status.tasks] == ["Stopped", "Succeeded", "Succeeded"]
 
 
 def test_a_failure_is_explained_and_can_be_retried_from_its_checkpoint(lab):
@@ -61,7 +61,7 @@ def test_a_dockerfile_is_built_pushed_and_pinned_and_its_entrypoint_runs(lab, tm
     job = lab.submit(tmp_path, "--name", "built")
     lab.jobkit("wait", job)
     assert lab.log(job) == "built"
-    assert "/users/demo/built@sha256:" in lab.client.get(job).status["images"]["worker"]["image"]
+    assert "/users/demo/built@sha256:" in lab.client.get(job).status.images["worker"].image
     assert lab.ssh("control1", "cat /etc/docker/daemon.json; ls -R /root/.docker /etc/docker; true") == settings
 
     (tmp_path / "Dockerfile").write_text(f"FROM {PLATFORM}/pause:3.10.1\nCOPY missing /\n")

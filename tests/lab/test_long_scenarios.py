@@ -27,7 +27,7 @@ def test_a_job_moves_off_a_host_that_is_cut_off_and_the_old_task_is_fenced_first
     finally:
         run(*RUNC, "exec", host, "iptables", "-D", "OUTPUT", "-p", "tcp", "--dport", "6443", "-j", "DROP")
     found = lab.client.get(job)
-    assert (found.status["retries"], found.status["attempts"][0]["reason"]) == (0, "NodeLost")
+    assert (found.status.retries, found.status.attempts[0].reason) == (0, "NodeLost")
     assert "a newer attempt has taken over" in lab.log(job, attempt=1)
     writes = lab.jobkit("exec", job, "--", "sh", "-c", "cat $JOBKIT_CHECKPOINT_DIR/writes").stdout.splitlines()
     assert writes == sorted(writes)
@@ -46,8 +46,8 @@ def test_a_gang_whose_status_was_taken_back_in_time_skips_the_attempts_that_its_
     lab.admin("--namespace", "user-demo", "patch", "trainingjob", job, *back)
     lab.jobkit("resume", job)
     status = lab.client.wait(job).status
-    assert [attempt["reason"] for attempt in status["attempts"]] == ["Superseded", "Superseded", "Completed"]
-    assert status["retries"] == 0
+    assert [attempt.reason for attempt in status.attempts] == ["Superseded", "Superseded", "Completed"]
+    assert status.retries == 0
 
 
 def test_a_failing_probe_is_named(lab, tmp_path):
@@ -55,7 +55,7 @@ def test_a_failing_probe_is_named(lab, tmp_path):
     template = {"spec": {"containers": [{"name": "main", "command": ["sleep", "10000"], "livenessProbe": probe}]}}
     (tmp_path / "job.yaml").write_text(json.dumps({"name": "unwell", "code": False, "template": template}))
     job = lab.submit(tmp_path)
-    eventually(lambda: lab.client.get(job).status.get("reason") == "Signalled", "the probe to stop the task", 120)
+    eventually(lambda: lab.client.get(job).status.reason == "Signalled", "the probe to stop the task", 120)
     assert "probe" in lab.jobkit("status", job).stdout
 
 
@@ -67,7 +67,7 @@ def test_lost_kubeadm_files_are_restored_under_a_running_job(lab):
     lab.site()
     assert not any(lab.site().changed.values())
     lab.jobkit("wait", lab.submit("--no-code", "--cpus", "0.1", "--", "true"))
-    assert (lab.client.get(job).phase, lab.client.get(job).status["attempt"]) == ("Running", 1)
+    assert (lab.client.get(job).phase, lab.client.get(job).status.attempt) == ("Running", 1)
 
 
 def test_removing_a_user_revokes_their_kubeconfig_and_keeps_their_data(lab, tmp_path):

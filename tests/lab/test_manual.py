@@ -48,7 +48,7 @@ def test_the_python_api(shell, tmp_path):
 
 def test_plain_kubectl(lab, shell):
     shell(block("docs/training-job.md", "kubectl patch"))
-    assert lab.client.get("hello").spec["suspend"]
+    assert lab.client.get("hello").spec.suspend
 
 
 def test_a_pipeline_and_serving_its_model(shell):

@@ -47,7 +47,7 @@ def test_all_ranks_share_one_read_only_environment_and_a_second_submit_sends_not
     assert [log.count(text) for text in ("installing 1 package", "greeter 1.0", "Read-only file system")] == [1, 4, 2]
     again = lab.jobkit("submit", project, "--name", name(), *SMALL, "--", "true")
     assert "packages" not in again.stderr
-    assert lab.client.get(again.stdout.strip()).spec["packages"] == lab.client.get(job).spec["packages"]
+    assert lab.client.get(again.stdout.strip()).spec.packages == lab.client.get(job).spec.packages
     assert "probe" not in lab.jobkit("ls").stdout + lab.jobkit("ls", ":jobs").stdout
 
 
@@ -59,7 +59,7 @@ def test_a_task_that_is_not_root_gets_them_in_a_tagged_image_and_so_does_exec(la
     line = "PYTHONPATH=. python check.py && sleep 600"
     job = lab.submit(project, "--name", name(), "--image", image, *SMALL, "--", "sh", "-c", line)
     lab.once_it_says(job, "Read-only file system")
-    assert lab.client.get(job).roles["worker"]["template"]["spec"]["containers"][0]["image"].startswith(f"{image}@")
+    assert lab.client.get(job).roles["worker"].main["image"].startswith(f"{image}@")
     assert "greeter 1.0" in lab.jobkit("exec", job, "--", "sh", "-c", "PYTHONPATH=. greet").stdout
 
 

@@ -51,8 +51,8 @@ def test_only_its_owner_runs_a_private_image_and_does_so_while_its_registry_is_d
         lab.client.submit(submission("owner", with_login=True))
         assert lab.client.wait("owner", timeout=120).phase == "Succeeded"
         guest.submit(submission("stranger", with_login=False))
-        eventually(lambda: (job := guest.get("stranger")).finished or job.status.get("reason") == "ImagePull")
-        assert guest.get("stranger").status["reason"] == "ImagePull"
+        eventually(lambda: (job := guest.get("stranger")).finished or job.status.reason == "ImagePull")
+        assert guest.get("stranger").status.reason == "ImagePull"
         lab.ssh("worker1", "systemctl stop private-registry")
         lab.client.submit(submission("again", with_login=True))
         assert lab.client.wait("again", timeout=120).phase == "Succeeded"

@@ -46,7 +46,7 @@ def test_a_rerun_changes_nothing_repairs_damage_and_leaves_a_running_job_alone(l
     assert lab.ssh("worker1", "systemctl is-active kubelet docker") == "active\nactive\n"
     assert "via 10.213.0.10" in lab.ssh("worker1", "ip route")
     assert "1/1" in lab.admin("--namespace", "jobkit-system", "get", "deployment", "jobkit-provisioner")
-    assert (lab.client.get(job).phase, lab.client.get(job).status["attempt"]) == ("Running", 1)
+    assert (lab.client.get(job).phase, lab.client.get(job).status.attempt) == ("Running", 1)
     assert containers(lab, job) == before
 
 

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import pytest
 
 from jobkit.api import Api
-from jobkit.model.job import task_name
 from jobkit_ops.lab.layout import LAB
 from tests.lab.faults import hosts
 from tests.support import PROJECT
@@ -58,7 +57,7 @@ def test_a_fine_tune_that_is_halted_twice_ends_with_the_weights_of_an_unbroken_r
     job = fine_tune(lab, launcher, *flags)
     assert len(set(halt_twice(lab, job, "'loss'", 3))) == 2
     assert weights(lab, job) == expected
-    for task in map(task_name, lab.client.get(job).status["tasks"]):
+    for task in (task.name for task in lab.client.get(job).status.tasks):
         assert epochs_logged(lab, job, task=task) == epochs_logged(lab, unbroken, task=task)
         assert len(epochs_logged(lab, job, task=task)) == STEPS
 
@@ -96,9 +95,9 @@ def test_a_fine_tune_whose_host_is_powered_off_goes_on_from_its_last_periodic_sa
     job = fine_tune(lab, "python", "--autosave", "3s")
     lab.once_it_says(job, "periodic save", 2)
     arena = SimpleNamespace(admin=Api(str(LAB / "admin.kubeconfig")))
-    with hosts.powered_off(arena, lab.client.get(job).status["tasks"][0]["node"]):
+    with hosts.powered_off(arena, lab.client.get(job).status.tasks[0].node):
         assert weights(lab, job) == expected
-    assert lab.client.get(job).status["attempts"][0]["reason"] == "NodeLost"
+    assert lab.client.get(job).status.attempts[0].reason == "NodeLost"
     announced = int(re.findall(r"periodic save at step (\d+)", lab.log(job, attempt=1))[-1])
     resumed = int(re.search(r"resuming from step (\d+)", lab.log(job, attempt=2))[1])
     assert announced <= resumed < STEPS

@@ -53,7 +53,7 @@ def scheduler_pods(lab):
 
 def times_told(owner, job):
     """By the tasks themselves: a job's own end comes later, when its pods have been cleared away."""
-    assert [attempt["reason"] for attempt in owner.client.wait(job).status["attempts"]] == ["Completed"]
+    assert [attempt.reason for attempt in owner.client.wait(job).status.attempts] == ["Completed"]
     return [float(word) for word in re.findall(r"^\d+\.\d+$", owner.log(job), re.M)]
 
 
@@ -66,10 +66,10 @@ def test_two_teams_share_the_lab(lab, guest, lab_cells):
     guest.once_it_says(borrower, "step 5\n", 2)
 
     owner = lab.submit("--no-code", "--vc", "vision", "--pinned-cell", "second", "--gpus", "1", "--", "true")
-    assert [task["node"] for task in lab.client.wait(owner).status["tasks"]] == ["worker2"]
+    assert [task.node for task in lab.client.wait(owner).status.tasks] == ["worker2"]
     status = guest.client.wait(borrower).status
-    assert [attempt["reason"] for attempt in status["attempts"]] == ["Preempted", "Completed"]
-    assert (status["phase"], status["retries"]) == ("Succeeded", 0)
+    assert [attempt.reason for attempt in status.attempts] == ["Preempted", "Completed"]
+    assert (status.phase, status.retries) == ("Succeeded", 0)
     for task in ("worker-0", "worker-1"):
         (saved,) = re.findall(r"saved step (\d+)", guest.log(borrower, task=task, attempt=1))
         assert int(saved) >= 5

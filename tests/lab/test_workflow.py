@@ -117,7 +117,7 @@ def test_a_notebook_runs_cells_submits_jobs_halts_when_idle_and_keeps_its_files(
             lab.jobkit("cp", "README.md", ":go")
             output_with(page, "done 42")
             page.goto("about:blank")
-            assert "warnings" not in lab.client.wait("notebook", "Halted").status
+            assert not lab.client.wait("notebook", "Halted").status.warnings
         finally:
             lab.site("--tags=scheduler")
     assert lab.pods("notebook") == []
@@ -127,7 +127,7 @@ def test_a_notebook_runs_cells_submits_jobs_halts_when_idle_and_keeps_its_files(
         page.goto(url.replace("/lab", "/lab/tree/Untitled.ipynb"))
         output_with(page, "tensor(495)")
         page.goto("about:blank")
-    assert lab.client.get("notebook").status["attempt"] == 2
+    assert lab.client.get("notebook").status.attempt == 2
     lab.jobkit("halt", "notebook")
     assert "99 GPU" in refusal(lab.jobkit("notebook", "--gpus", "99", check=False))
     with link("notebook", "--memory", "2Gi"):
@@ -155,7 +155,7 @@ def test_the_example_pipeline_is_halted_resumed_watched_and_served(lab, page, tm
     lab.jobkit("resume", name)
     print(lab.jobkit("wait", name).stdout)
     train = lab.client.get(f"{name}-train").status
-    assert (train["attempt"], {task["node"] for task in train["tasks"]}) == (2, {"worker1", "worker2"})
+    assert (train.attempt, {task.node for task in train.tasks}) == (2, {"worker1", "worker2"})
     assert "[evaluate/worker-0] accuracy 0.9" in lab.jobkit("logs", name).stdout.replace("1.000", "0.999")
 
     lab.jobkit("cp", f"{name}-evaluate:output/sample.json", tmp_path)

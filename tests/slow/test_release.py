@@ -63,7 +63,7 @@ def upgrade_under_jobs(lab, install, source, inventory):
     assert (lab.client.cluster()["version"], scheduler_image() != image) == (NEWER, True)
     assert [each["status"]["containerStatuses"] for each in lab.pods(running)] == [pod["status"]["containerStatuses"]]
     assert lab.client.get(halted).phase == "Halted"
-    assert lab.client.halt(running).status["attempt"] == 1
+    assert lab.client.halt(running).status.attempt == 1
     for job in (running, halted):
         lab.jobkit("resume", job)
         lab.once_it_says(job, "attempt 2 after saved")

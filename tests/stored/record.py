@@ -73,7 +73,7 @@ def record_job(scratch):
     (TARGET / "job.json").write_text(json.dumps(admin.call("GET", f"{jobs_path(job.namespace)}/{name}"), indent=1))
     (TARGET / "usage.json").write_text(json.dumps(admin.call("GET", f"{CONFIG_MAPS}/{USAGE}")["binaryData"]))
     (volume,) = SHARED.glob("jobkit-volumes/user-demo-jobkit-volume-*")
-    blobs = [blob_path(volume, checksum) for checksum in (job.spec["code"], hashlib.sha256(COUNT.encode()).hexdigest())]
+    blobs = [blob_path(volume, checksum) for checksum in (job.spec.code, hashlib.sha256(COUNT.encode()).hexdigest())]
     with tarfile.open(TARGET / "volume.tar.gz", "w:gz") as archive:
         for path in (volume / job.folder, *blobs):
             archive.add(path, path.relative_to(volume), filter=plain)

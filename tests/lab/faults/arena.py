@@ -75,7 +75,7 @@ class Arena:
         return self.volume / self._accepted[name].folder
 
     def nodes(self, name):
-        return [task["node"] for task in self.job(name).status["tasks"]]
+        return [task.node for task in self.job(name).status.tasks]
 
     def _journal(self, name):
         return self.volume / "faults" / name / "journal"
@@ -92,7 +92,7 @@ class Arena:
             if result:
                 return result
             if time.monotonic() > deadline:
-                seen = {name: self.job(name).status.get("message") for name in self._accepted}
+                seen = {name: self.job(name).status.message for name in self._accepted}
                 raise Violation(rule, f"Gave up waiting for {what}. The jobs: {seen}")
             time.sleep(0.1)
 
@@ -105,7 +105,7 @@ class Arena:
             if seen and not self.ends[name].removed:
                 raise Violation(rules.NO_JOB_LOST, f"{name} is gone, and nobody removed it.")
             if (job := self.job(name)).finished and job.phase != self.ends[name].phase and job.phase != "Killed":
-                raise Violation(rules.RIGHT_END, f"{name} is {job.phase}: {job.status['message']}")
+                raise Violation(rules.RIGHT_END, f"{name} is {job.phase}: {job.status.message}")
 
     def trains(self, name, attempt=1):
         """Waits for new steps of this attempt or a later one."""
@@ -117,9 +117,7 @@ class Arena:
         self.until(lambda: steps() >= 4, f"{name} to train in attempt {attempt}")
 
     def reaches(self, name, *states):
-        self.until(
-            lambda: {self.job(name).phase, self.job(name).status.get("reason")} & set(states), f"{name}: {states}"
-        )
+        self.until(lambda: {self.job(name).phase, self.job(name).status.reason} & set(states), f"{name}: {states}")
 
     def finish(self, *names):
         for name in names:
@@ -178,11 +176,11 @@ class Arena:
         self.until(lambda: self.job(whole).phase in PLACED, "a job to get every GPU", rules.NO_CELL_LEAKED)
 
     def _judge_end(self, job, end):
-        found = job.phase, job.status["reason"], job.status["retries"]
+        found = job.phase, job.status.reason, job.status.retries
         if found != (end.phase, end.reason or found[1], end.retries):
-            raise Violation(rules.RIGHT_END, f"{job.name} should end as {end}, not {found}: {job.status['message']}")
+            raise Violation(rules.RIGHT_END, f"{job.name} should end as {end}, not {found}: {job.status.message}")
         finished = {entry.rank for entry in self.journal(job.name) if entry.event == "finished"}
-        if job.phase == "Succeeded" and len(finished) != job.spec["roles"][0]["replicas"]:
+        if job.phase == "Succeeded" and len(finished) != job.spec.roles[0].replicas:
             raise Violation(rules.RIGHT_END, f"{job.name} is Succeeded, but only ranks {finished} had finished.")
 
     def _pods(self):

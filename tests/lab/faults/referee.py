@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from jobkit.errors import JobkitError
 from jobkit.model import UID_LABEL, jobs_path
-from jobkit.model.job import Job, gpus_per_task
+from jobkit.model.job import Job
+from jobkit.model.spec import RoleSpec
 from jobkit.model.status import PLACED
 
 GPUS_PER_WORKER = 4
@@ -110,9 +111,9 @@ class Referee:
         given = Counter()
         for job in map(Job, resources):
             self.incarnations[job.name].add(job.uid)
-            for task in job.status["tasks"] if job.phase in PLACED else []:
-                if task["state"] in ("Pending", "Running"):
-                    given[task["node"]] += gpus_per_task(job.roles[task["role"]])
+            for task in job.status.tasks if job.phase in PLACED else []:
+                if task.state in ("Pending", "Running"):
+                    given[task.node] += job.roles[task.role].gpus
         self._judge_load("The jobs' statuses", given)
 
     def _judge_pods(self, pods):
@@ -122,7 +123,7 @@ class Referee:
             if UID_LABEL in labels and not any("terminated" in container["state"] for container in states):
                 (terms,) = pod["spec"]["affinity"]["nodeAffinity"].values()
                 (node,) = terms["nodeSelectorTerms"][0]["matchFields"][0]["values"]
-                given[node] += gpus_per_task({"template": pod})
+                given[node] += RoleSpec("", pod).gpus
                 attempts[labels["jobkit.dev/job"]].add(labels["jobkit.dev/attempt"])
         self._judge_load("The pods", given)
         for name, numbers in attempts.items():

@@ -8,9 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from jobkit.client import Client
+from jobkit.client import Client, Job
 from jobkit.errors import Conflict, NotFound
-from jobkit.model.job import main_container
 from jobkit.model.submission import OWN_SECRET
 from jobkit_ops.lab.layout import LAB
 from tests.lab.faults.arena import TRAINER
@@ -97,7 +96,7 @@ def test_a_clients_requests_are_refused_and_their_replies_lost(arena, proxy, dic
 
 def secretive(submission):
     reference = {"secretKeyRef": {"name": OWN_SECRET, "key": "TOKEN"}}
-    main_container(submission.resource["spec"]["roles"][0])["env"] = [{"name": "TOKEN", "valueFrom": reference}]
+    Job(submission.resource).spec.roles[0].main["env"] = [{"name": "TOKEN", "valueFrom": reference}]
     submission.secrets["TOKEN"] = "not for the log"
     return submission
 

@@ -25,7 +25,7 @@ def test_a_worker_dies_and_its_gang_resumes_elsewhere_at_no_cost(arena, dice, in
         injected("worker dies")
         arena.trains(gang, attempt=2)
         assert arena.nodes(gang) == [other(victim)] * 2
-    assert arena.job(gang).status["attempts"][0]["reason"] == "NodeLost"
+    assert arena.job(gang).status.attempts[0].reason == "NodeLost"
     arena.settle()
 
 
@@ -34,7 +34,7 @@ def test_a_worker_reboots_before_it_is_missed_at_no_cost(arena, dice, injected):
     gang = arena.spanning_gang()
     with hosts.powered_off(arena, dice.choice(WORKERS)):
         injected("worker reboots")
-        arena.until(lambda: "stopping" in arena.job(gang).status, "its peer to crash")
+        arena.until(lambda: arena.job(gang).status.stopping, "its peer to crash")
     arena.trains(gang, attempt=2)
     arena.settle()
 
@@ -81,7 +81,7 @@ def test_training_goes_on_while_the_api_server_is_down_for_a_minute(arena, injec
         while time.monotonic() < back:
             arena.trains(gang)
     arena.trains(waiting)
-    assert [arena.job(name).status["attempt"] for name in (gang, ending, waiting)] == [1, 1, 1]
+    assert [arena.job(name).status.attempt for name in (gang, ending, waiting)] == [1, 1, 1]
     arena.settle()
 
 
@@ -126,9 +126,9 @@ def test_a_job_waits_out_a_full_volume_and_keeps_its_checkpoint(arena, dice, inj
             injected("volume full")
             arena.reaches(job, "VolumeUnavailable")
             if round_:
-                arena.until(lambda: arena.job(job).status["attempt"] > 1, "a start on the full volume")
+                arena.until(lambda: arena.job(job).status.attempt > 1, "a start on the full volume")
                 arena.until(lambda: arena.job(job).phase == "Queued", "it to wait again")
-            assert "volume is full" in arena.job(job).status["message"]
+            assert "volume is full" in arena.job(job).status.message
         arena.trains(job, attempt=2)
         arena.finish(job)
         arena.reaches(job, "Succeeded")
@@ -160,7 +160,7 @@ def test_a_task_whose_volume_hangs_is_fenced_and_its_gang_goes_on_at_no_cost(are
     with hosts.hanging(arena.job(gang)):
         injected("volume hangs")
         arena.trains(gang, attempt=2)
-    assert arena.job(gang).status["attempts"][0]["reason"] == "VolumeUnavailable"
+    assert arena.job(gang).status.attempts[0].reason == "VolumeUnavailable"
     arena.settle()
 
 

@@ -15,7 +15,7 @@ def test_a_program_ignores_sigterm(arena, dice, injected, round_):
     arena.trains(job := arena.submit("--deaf", tasks=dice.choice([1, 2]), gpus=4, grace=dice.choice([1, 2, 3])))
     halted = arena.client.halt(job)
     injected("program ignores SIGTERM")
-    assert (halted.phase, halted.status["warnings"][0]["reason"]) == ("Halted", "GraceExpired")
+    assert (halted.phase, halted.status.warnings[0].reason) == ("Halted", "GraceExpired")
     arena.client.resume(job)
     arena.trains(job, attempt=2)
     arena.settle()
@@ -98,7 +98,7 @@ def test_a_bad_job_from_kubectl_stalls_no_other(arena, injected, kind):
 
         def reached():
             bad = Job(arena.referee.jobs.get("bad", {}))
-            return state in (bad.phase, bad.status.get("reason"))
+            return state in (bad.phase, bad.status.reason)
 
         arena.until(reached, f"the bad job to be {state}")
         # One that is merely large has every right to the GPUs.

@@ -25,7 +25,7 @@ def test_a_change_is_interrupted_again_and_again(arena, dice, injected):
     injected("site.yml interrupted")
     arena.lab.site()
     assert "user-interrupted" not in arena.lab.admin("get", "rolebindings,pods", "--all-namespaces")
-    assert arena.job(gang).status["attempt"] == 1
+    assert arena.job(gang).status.attempt == 1
     arena.lab.admin("delete", "namespace", "user-interrupted")
     arena.settle()
 
@@ -46,5 +46,5 @@ def test_the_other_hosts_are_brought_up_to_date_without_an_unreachable_worker(ar
     assert "via 10.213.0.12" in hosts.on("worker1", "ip route")
     arena.lab.site(docker_daemon_settings=settings["docker_daemon_settings"])
     assert mark in hosts.on("worker2", f"cat {DAEMON_FILE}")
-    assert arena.job(job).status["attempt"] == 1
+    assert arena.job(job).status.attempt == 1
     arena.settle()
