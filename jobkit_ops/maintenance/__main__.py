@@ -18,7 +18,7 @@ from .host import Failure, Host, Outcome
 SETTINGS = Path("/etc/jobkit/maintenance.json")
 # It is read from here and never from the backups' folder, where another host could swap it.
 PUBLIC_KEY = "etc/jobkit/backups/public-key"
-# One command at a time: a backup must not see half a clean-up or half a renewal.
+# Commands run one at a time, because a backup must not see half a clean-up or half a renewal.
 LOCK = Path("/run/jobkit-maintenance.lock")
 
 
@@ -87,7 +87,7 @@ def perform(arguments: argparse.Namespace, settings: dict[str, Any]) -> Outcome:
     if arguments.command == "encrypt-backups":
         return plain_backups.encrypt(host, public_key(host))
     if arguments.command == "list-backups":
-        return Outcome(False, "\n".join(backups.names(host)))
+        return Outcome(False, backups.listing(host))
     if arguments.command == "renew-certificates":
         within_days = math.inf if arguments.force else settings["renew_days"]
         return certificates.renew(host, within_days, settings["registry_certificate_days"], arguments.dry_run)
@@ -100,7 +100,7 @@ def perform(arguments: argparse.Namespace, settings: dict[str, Any]) -> Outcome:
 
 def main() -> None:
     arguments = parse_arguments()
-    # As an exception, so that a stopped registry is started again.
+    # A signal becomes an exception, so that a stopped registry is started again.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit("Stopped by a signal."))
     try:

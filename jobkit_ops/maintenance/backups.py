@@ -3,6 +3,9 @@
 Each backup is a folder named after its time, with etcd's snapshot, the keys and accounts, and the registry's index.
 The images' layers are beside them, once for all backups that have the same key. Everything but the manifests is
 encrypted. A backup appears only when it is complete. Format 1 was the same without encryption.
+
+The folder outlives a reset, so it can hold the backups of several clusters. An empty file in each backup names its
+cluster. Unlike a field of the manifest, that name shows in a listing and survives damage.
 """
 
 from __future__ import annotations
@@ -18,14 +21,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .encryption import SUFFIX, Unreadable, checksum, encrypting, new_file
-from .host import Failure, Host, Outcome, size_in_words
+from .encryption import SUFFIX, Unreadable, checksum, encrypting
+from .host import Failure, Host, Outcome, new_file, size_in_words
 
 FORMAT = 2
 NAME = re.compile(r"\d{8}T\d{6}Z")
 MANIFEST, SNAPSHOT, SECRETS, INDEX = "manifest.json", "etcd.db", "secrets.tar", "registry.tar"
 PARTS = (SNAPSHOT, SECRETS, INDEX)
 PLAIN_LAYERS = "blobs"
+CLUSTER_MARK = "cluster-"
 ACCOUNTS = "etc/jobkit/registry/accounts"
 # Only what cannot be made again. site.yml issues the servers' certificates, for the names that they have by then.
 SECRET_FILES = (
@@ -48,7 +52,7 @@ class Backup:
 
     @property
     def public_key(self) -> str:
-        """It is empty if the backup is not encrypted."""
+        """The key that the backup is encrypted to. It is empty if the backup is not encrypted."""
         return str(self.manifest.get("public_key", ""))
 
     def part(self, name: str) -> Path:
@@ -56,7 +60,7 @@ class Backup:
 
     @property
     def layers(self) -> dict[str, str]:
-        """Each layer's checksum, and its path in the folder of backups."""
+        """The path of each layer in the folder of backups, by the layer's checksum."""
         return {blob: layer_path(blob, self.public_key) for blob in self.manifest["blobs"]}
 
 
@@ -65,11 +69,39 @@ def layer_path(blob: str, public_key: str) -> str:
 
 
 def names(host: Host) -> list[str]:
-    """Oldest first."""
-    # Never made here: under a lost mount it would be made on this host's own disk.
+    """Return the names of all clusters' backups, oldest first."""
+    # The folder is never made here. Under a lost mount it would be made on this host's own disk.
     if not host.backup_dir.is_dir():
         raise Failure(f"There is no folder {host.backup_dir}. Mount its file system, or check maintenance_backup_dir.")
     return sorted(path.name for path in host.backup_dir.iterdir() if NAME.fullmatch(path.name))
+
+
+def clusters_in(paths: Iterable[str]) -> dict[str, str]:
+    """Return the cluster of each backup that names one, given the paths in a folder of backups."""
+    marks = (path.partition(f"/{CLUSTER_MARK}") for path in paths)
+    return {name: cluster for name, _, cluster in marks if cluster and NAME.fullmatch(name)}
+
+
+def clusters(host: Host) -> dict[str, str]:
+    return clusters_in(f"{path.parent.name}/{path.name}" for path in host.backup_dir.glob(f"*/{CLUSTER_MARK}*"))
+
+
+def expired(host: Host, available: Iterable[str], cluster_of: dict[str, str], keep: int) -> set[str]:
+    """Return this cluster's backups beyond the newest `keep`. One that names no cluster may be another's, and stays."""
+    own = sorted(name for name in available if cluster_of.get(name) == host.cluster_id)
+    return set(own[: -max(keep, 1)])
+
+
+def latest(host: Host, available: list[str], cluster_of: dict[str, str]) -> str:
+    """Return the newest backup that may be this cluster's. If there is none, return the newest of all."""
+    own = [name for name in available if cluster_of.get(name, host.cluster_id) == host.cluster_id]
+    return max(own if own and host.cluster_id else available)
+
+
+def listing(host: Host) -> str:
+    """Return a line for each backup, with a remark on those that are never removed automatically."""
+    cluster_of, remarks = clusters(host), {host.cluster_id: "", None: "  an earlier release's"}
+    return "\n".join(name + remarks.get(cluster_of.get(name), "  another cluster's") for name in names(host))
 
 
 def read(folder: Path, verify: bool = False) -> Backup:
@@ -113,17 +145,19 @@ def create(host: Host, keep: int, public_key: str, save_etcd: Callable[[Host, Pa
             copied += save_layer(host, blob, host.blob(blob), public_key)
         except Unreadable:
             damaged += [] if (host.backup_dir / layer_path(blob, public_key)).exists() else [blob]
+    mark = CLUSTER_MARK + host.cluster_id
+    (scratch / mark).touch(mode=0o600)
     manifest = {
         "format": FORMAT,
         "host": host.name,
         "kubernetes": host.image_of("kube-apiserver").rpartition(":")[2],
         "public_key": public_key,
-        "files": {part + SUFFIX: checksum(scratch / (part + SUFFIX)) for part in PARTS},
+        "files": {file: checksum(scratch / file) for file in (mark, *(part + SUFFIX for part in PARTS))},
         "blobs": sorted(set(stored) - set(damaged)),
     }
     write_manifest(scratch, manifest)
     scratch.rename(host.backup_dir / name)
-    _prune(host, [*earlier[max(0, len(earlier) - keep + 1) :], name])
+    _prune(host, keep, name)
     made = f"Made the backup {name} in {host.backup_dir}, with {size_in_words(copied)} of new image layers."
     return Outcome(True, made + left_out(damaged))
 
@@ -141,7 +175,7 @@ def save_layer(host: Host, blob: str, source: Path, public_key: str) -> int:
 
 
 def left_out(damaged: list[str]) -> str:
-    """One bad layer must not cost the whole cluster."""
+    """Return a sentence that names the damaged layers. They fail nothing: one must not cost the whole cluster."""
     if not damaged:
         return ""
     listed = ", ".join(f"sha256:{blob[:12]}" for blob in damaged[:10])
@@ -154,9 +188,11 @@ def _pack(target: Path, public_key: str, root: Path, members: Iterable[str]) -> 
             archive.add(root / member, member, filter=lambda entry: None if "/_uploads" in entry.name else entry)
 
 
-def _prune(host: Host, kept: list[str]) -> None:
-    for name in set(names(host)) - set(kept):
+def _prune(host: Host, keep: int, newest: str) -> None:
+    # If the clock has gone back, the backup that was just made does not have the last name.
+    for name in expired(host, names(host), clusters(host), keep) - {newest}:
         shutil.rmtree(host.backup_dir / name)
+    kept = names(host)
     # While any manifest cannot be read, no layer is known to be unneeded.
     with suppress(Failure):
         needed = {host.backup_dir / path for name in kept for path in read(host.backup_dir / name).layers.values()}

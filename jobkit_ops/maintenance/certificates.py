@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from .host import DAY, KUBECTL, Failure, Host, Outcome, run
+from .host import DAY, KUBECTL, Failure, Host, Outcome, new_file, run
 
 KUBERNETES = (
     *(f"pki/{name}.crt" for name in ("apiserver", "apiserver-kubelet-client", "apiserver-etcd-client")),
@@ -25,7 +25,7 @@ READY_SECONDS = 300
 
 
 def days_left(path: Path) -> float:
-    """Of a certificate, or of the one in a kubeconfig."""
+    """Return the days until a certificate expires. The file may also be a kubeconfig that holds one."""
     text = path.read_text()
     if embedded := re.search(r"client-certificate-data: (\S+)", text):
         text = base64.b64decode(embedded[1]).decode()
@@ -34,16 +34,15 @@ def days_left(path: Path) -> float:
 
 
 def sign_again(certificate: Path, authority: Path, days: int) -> None:
-    """The same key, names and uses, with new dates."""
-    scratch = certificate.with_suffix(".new")
+    """Replace a certificate by one with the same key, names and uses, and new dates."""
     signer = ["-CA", str(authority), "-CAkey", str(authority.with_suffix(".key"))]
     serial = f"0x{secrets.token_hex(16)}"
     x509 = ("openssl", "x509", "-copy_extensions", "copy")
     request = run(*x509, "-x509toreq", "-in", certificate, "-key", certificate.with_suffix(".key"))
-    scratch.write_text(run(*x509, "-req", *signer, "-days", str(days), "-set_serial", serial, stdin=request))
-    scratch.chmod(0o644)
-    run("openssl", "verify", "-CAfile", authority, scratch)
-    scratch.replace(certificate)
+    signed = run(*x509, "-req", *signer, "-days", str(days), "-set_serial", serial, stdin=request)
+    run("openssl", "verify", "-CAfile", authority, stdin=signed)
+    with new_file(certificate, 0o644) as file:
+        file.write(signed.encode())
 
 
 def renew(host: Host, within_days: float, registry_days: int, dry_run: bool) -> Outcome:
@@ -54,7 +53,7 @@ def renew(host: Host, within_days: float, registry_days: int, dry_run: bool) -> 
     }
     changed, lines = False, []
     for title, (files, renew_group) in groups.items():
-        # Left by a run that was cut off between writing the files and restarting their readers.
+        # A run leaves this file if it is cut off between writing the files and restarting their readers.
         unfinished = host.root / f"var/lib/jobkit/renewing-{title.replace(' ', '-')}"
         due = unfinished.exists() or any(days_left(file) < within_days for file in files)
         if due and not dry_run:

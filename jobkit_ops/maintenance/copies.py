@@ -46,7 +46,7 @@ class CopyHost:
         return cls(name, ("-F", "none", *flags, f"jobkit-backups@{place['address']}"))
 
     def sftp(self, *commands: str | Iterable[str | Path]) -> list[str]:
-        """Run commands, each a line or its words, until one fails. One that starts with a hyphen may fail."""
+        """Run sftp commands, each given as a line or as words. A failure stops them, unless a hyphen comes first."""
         script = "".join(f"@{words if isinstance(words, str) else shlex.join(map(str, words))}\n" for words in commands)
         try:
             return run("sftp", "-b", "-", *self.connection, stdin=script).splitlines()
@@ -55,7 +55,7 @@ class CopyHost:
             raise Failure(f"The copy of the backups on {self.name} cannot be used: {cause}") from None
 
     def files(self) -> dict[str, int]:
-        """Return the path and size of each."""
+        """Return the size of each file in the copy, by its path."""
         rows = [line.split() for line in self.sftp("-ls -ln */*")]
         return {row[-1]: int(row[4]) for row in rows if row and row[0].startswith("-")}
 
@@ -74,7 +74,7 @@ class CopyHost:
 
 
 def _whole_backups(files: dict[str, int]) -> set[str]:
-    """A backup's manifest is sent last."""
+    """Return the backups that have their manifest, which is sent last."""
     return {name for name, file in map(os.path.split, files) if file == MANIFEST and NAME.fullmatch(name)}
 
 
@@ -101,8 +101,10 @@ def send(host: Host, copy: CopyHost, keep: int) -> int:
             own[name] = backups.read(host.backup_dir / name)
     own = {name: backup for name, backup in own.items() if backup.public_key}
     # The copy ages by itself. If it mirrored this host, an emptied folder here would empty it too.
-    kept = sorted({*own, *_whole_backups(there)}, reverse=True)[: max(keep, 1)]
-    wanted = [own[name] for name in kept if name in own]
+    cluster_of = backups.clusters_in(there) | backups.clusters(host)
+    whole = {*own, *_whole_backups(there)}
+    kept = whole - backups.expired(host, whole, cluster_of, keep)
+    wanted = [own[name] for name in sorted(kept & own.keys(), reverse=True)]
     sizes = {
         path: (host.backup_dir / path).stat().st_size
         for backup in wanted
@@ -114,7 +116,8 @@ def send(host: Host, copy: CopyHost, keep: int) -> int:
     layers = [path for path in missing if path.startswith("layers-")]
     record = [RECORD] if (host.backup_dir / RECORD).exists() else []
     copy.put(host.backup_dir, [*record, *(path for path in missing if not path.startswith("layers-"))])
-    _prune(copy, there, kept, wanted)
+    old = {name for name in map(os.path.dirname, there) if cluster_of.get(name) == host.cluster_id} - kept
+    _prune(host, copy, there, old, kept)
     needed = sum(sizes[path] for path in layers)
     if layers and needed > copy.free_bytes() - RESERVED_BYTES:
         raise Failure(
@@ -129,18 +132,27 @@ def _own_files(backup: Backup) -> list[str]:
     return [f"{backup.folder.name}/{file}" for file in (*backup.manifest["files"], MANIFEST)]
 
 
-def _prune(copy: CopyHost, there: dict[str, int], kept: list[str], known: list[Backup]) -> None:
-    old = {name for name in map(os.path.dirname, there) if NAME.fullmatch(name)} - set(kept)
+def _prune(host: Host, copy: CopyHost, there: dict[str, int], old: set[str], kept: set[str]) -> None:
+    """Remove the `old` backups from a copy, and the layers that none of the `kept` needs."""
     unneeded = [path for path in there if os.path.dirname(path) in old]
-    # A backup that only the copy has may need any of its layers.
-    if len(known) == len(kept):
-        needed = {path for backup in known for path in backup.layers.values()}
+    # While any manifest cannot be read, no layer is known to be unneeded.
+    with suppress(Failure):
+        needed = {path for name in kept for path in _read_anywhere(host, copy, name).layers.values()}
         unneeded += [path for path in there if path.startswith("layers-") and path not in needed]
     copy.sftp(*(["rm", path] for path in unneeded), *(["-rmdir", name] for name in old))
 
 
+def _read_anywhere(host: Host, copy: CopyHost, name: str) -> Backup:
+    """Read a backup's manifest here or, if only the copy has it, from there."""
+    with suppress(Damaged):
+        return backups.read(host.backup_dir / name)
+    with host.private_scratch() as scratch:
+        copy.get(scratch, [f"{name}/{MANIFEST}"])
+        return backups.read(scratch / name)
+
+
 def fetch(host: Host, copies: list[CopyHost], name: str) -> None:
-    """Get whatever this host lacks of a backup, or of the `latest` that any host has."""
+    """Get whatever this host lacks of a backup, from the copies. `latest` may be one that only a copy has."""
     own, listings = backups.names(host), {}
     for copy in copies:
         try:
@@ -150,7 +162,9 @@ def fetch(host: Host, copies: list[CopyHost], name: str) -> None:
     available = sorted({*own, *(found for files in listings.values() for found in _whole_backups(files))})
     if not available:
         return
-    name = available[-1] if name == "latest" else name
+    if name == "latest":
+        on_copies = backups.clusters_in(path for files in listings.values() for path in files)
+        name = backups.latest(host, available, on_copies | backups.clusters(host))
     if name not in available:
         raise Failure(f"There is no backup {name}. Choose from: {', '.join(available)}.")
     for copy, files in listings.items():

@@ -13,9 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .encryption import new_file
 from .etcd import Database
-from .host import Host
+from .host import Host, new_file
 
 RECORD = "valid-credentials.json"
 REGISTRY_ADMINISTRATOR = "_admin"
@@ -25,7 +24,7 @@ REGISTRY_ADMINISTRATOR = "_admin"
 class Record:
     written: float
     users: dict[str, dict[str, Any]]
-    """Each has the uid of their `account`, their `password`'s checksum, and the uids of their `namespaces`."""
+    """Each user has the uid of their `account`, their `password`'s checksum, and the uids of their `namespaces`."""
 
     def has_password(self, name: str, password: bytes) -> bool:
         expected = self.users.get(name, {}).get("password")

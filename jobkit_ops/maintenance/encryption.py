@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from .host import Failure
+from .host import Failure, new_file
 
 SUFFIX = ".age"
 CHUNK = 1 << 20
@@ -28,23 +27,8 @@ def _age(*arguments: str | Path, stdout: int | IO[bytes]) -> subprocess.Popen[by
 
 
 @contextmanager
-def new_file(target: Path) -> Iterator[IO[bytes]]:
-    """Write a private file that takes its name only when it is whole and on the disk."""
-    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    scratch = target.with_name(".partial")
-    try:
-        with open(scratch, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        scratch.replace(target)
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
-@contextmanager
 def encrypting(target: Path, public_key: str) -> Iterator[IO[bytes]]:
-    """What is written to the stream reaches `target` only encrypted."""
+    """Yield a stream whose content reaches `target` only in encrypted form."""
     with new_file(target) as file:
         process = _age("--encrypt", "--recipient", public_key, stdout=file)
         assert process.stdin

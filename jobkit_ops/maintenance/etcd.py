@@ -40,7 +40,7 @@ def _tool(image: str, program: str, *arguments: str, mounts: list[str]) -> None:
 
 
 def _pull(image: str) -> None:
-    """On a new host the registry's name has only just reached /etc/hosts, which Docker caches for five seconds."""
+    """Pull an image patiently. Docker caches /etc/hosts for five seconds, and a new host has only just written it."""
     for _ in range(PULL_TRIES):
         with suppress(Failure):
             run("docker", "pull", image)
@@ -83,7 +83,7 @@ def restore(host: Host, snapshot: Path, image: str, amend: Callable[[Database], 
         run("docker", "rm", "--force", CONTAINER)  # A killed run may have left it.
     peer = f"https://{host.address}:2380"
     DATA_DIR.mkdir(mode=0o700, exist_ok=True)
-    # Inside the data folder, which may be a disk of its own.
+    # The scratch folder is inside the data folder, which may be a disk of its own.
     with tempfile.TemporaryDirectory(dir=DATA_DIR) as scratch:
         shutil.copyfile(snapshot, Path(scratch, "snapshot"))
         _tool(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -10,14 +12,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 KUBECTL = ("/usr/local/bin/kubectl", "--kubeconfig=/etc/kubernetes/admin.conf")
 DAY = 86400
 
 
 class Failure(Exception):
-    """Its message names the cause and the fix."""
+    """A failure whose message names the cause and the fix."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,15 @@ class Host:
         return self.root / "etc/kubernetes"
 
     @property
+    def cluster_id(self) -> str:
+        """The checksum of the certificate authority, which a restore keeps and a new install does not.
+
+        It is empty on a bare host.
+        """
+        authority = self.kubernetes_dir / "pki/ca.crt"
+        return hashlib.sha256(authority.read_bytes()).hexdigest()[:16] if authority.exists() else ""
+
+    @property
     def registry_store(self) -> Path:
         return self.registry_data_dir / "docker/registry/v2"
 
@@ -47,7 +58,7 @@ class Host:
 
     @contextmanager
     def private_scratch(self) -> Iterator[Path]:
-        """A folder on this host's own disk, for what is not encrypted. It is emptied of what a killed run left."""
+        """Yield an empty folder on this host's own disk, for files that are not encrypted."""
         folder = self.root / "var/lib/jobkit/scratch"
         shutil.rmtree(folder, ignore_errors=True)
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -58,12 +69,28 @@ class Host:
             shutil.rmtree(folder)
 
     def image_of(self, component: str) -> str:
-        """The image that a part of the control plane runs."""
+        """Return the image that a part of the control plane runs."""
         manifest = self.kubernetes_dir / f"manifests/{component}.yaml"
         found = manifest.exists() and re.search(r"^ +image: (\S+)", manifest.read_text(), re.MULTILINE)
         if not found:
             raise Failure(f"{manifest} is missing or damaged. Run site.yml to repair the control plane.")
         return found[1]
+
+
+@contextmanager
+def new_file(target: Path, mode: int = 0o600) -> Iterator[IO[bytes]]:
+    """Write a file that takes its name only when it is whole and on the disk."""
+    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    scratch = target.with_name(".partial")
+    try:
+        with open(scratch, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            yield file
+            file.flush()
+            os.fchmod(file.fileno(), mode)
+            os.fsync(file.fileno())
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
 def run(*command: str | Path, stdin: str = "") -> str:

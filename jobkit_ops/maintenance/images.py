@@ -18,10 +18,10 @@ from .host import DAY, Host, Outcome, kubectl_items, run, size_in_words
 
 IMAGE_USERS = "trainingjobs.jobkit.dev,pods,deployments,statefulsets,daemonsets,jobs,cronjobs"
 ELASTIC_JOBS = "adaptdljobs.adaptdl.petuum.com"
-# What `jobkit submit` tags its builds with.
+# `jobkit submit` gives its builds such tags.
 AUTOMATIC_TAG = re.compile(r"[0-9a-f]{12}")
 REFERENCE = re.compile(r"[^/]+/(?P<repository>[^:@]+)(?::(?P<tag>[^@]+))?(?:@sha256:(?P<digest>\w+))?")
-# Where role users sets a former user's images aside.
+# Role users moves a former user's images here.
 SET_ASIDE = "former/"
 SHOWN = 50
 
@@ -57,7 +57,7 @@ def stored(host: Host) -> Iterator[Image]:
 
 
 def references_in(value: Any) -> Iterator[str]:
-    """Every `image` and `imageID` at any depth: in templates, and in the digests that a status has pinned."""
+    """Yield every `image` and `imageID` at any depth. That covers templates, and the digests that a status pins."""
     if isinstance(value, dict):
         yield from (value[key] for key in ("image", "imageID") if isinstance(value.get(key), str))
         value = list(value.values())
@@ -67,7 +67,7 @@ def references_in(value: Any) -> Iterator[str]:
 
 
 def _parsed(references: list[str]) -> set[tuple[str, str]]:
-    """Repository, and digest or tag. The host is ignored: the registry has several names."""
+    """Return each reference's repository with its digest or tag. The registry has several names, so hosts go."""
     found = filter(None, map(REFERENCE.fullmatch, references))
     return {(match["repository"], match["digest"] or match["tag"] or "latest") for match in found}
 
@@ -91,7 +91,7 @@ def unneeded(host: Host, in_use: list[str], rules: Rules, now: float) -> list[Im
 
 
 def _with_parts(host: Host, digest: str) -> Iterator[str]:
-    """An image for several platforms is a list of untagged ones."""
+    """Yield an image's digest and, if it is a list of images for several platforms, theirs."""
     yield digest
     if host.blob(digest).exists():
         for part in json.loads(host.blob(digest).read_text()).get("manifests", []):

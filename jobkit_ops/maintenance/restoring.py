@@ -10,8 +10,8 @@ from pathlib import Path
 from . import backups
 from .backups import ACCOUNTS, INDEX, PARTS, SECRETS, Backup, Damaged
 from .credentials import Record
-from .encryption import Unreadable, checksum, decrypt, new_file
-from .host import Failure, Host, Outcome, size_in_words
+from .encryption import Unreadable, checksum, decrypt
+from .host import Failure, Host, Outcome, new_file, size_in_words
 
 
 def choose(host: Host, name: str, kubernetes: str, private_key: str) -> Backup:
@@ -21,7 +21,7 @@ def choose(host: Host, name: str, kubernetes: str, private_key: str) -> Backup:
         raise Failure(f"There is no backup in {host.backup_dir}, or on another host. Check maintenance_backup_dir.")
     if name != "latest" and name not in available:
         raise Failure(f"There is no backup {name}. Choose from: {', '.join(available)}.")
-    name = available[-1] if name == "latest" else name
+    name = backups.latest(host, available, backups.clusters(host)) if name == "latest" else name
     try:
         backup = backups.read(host.backup_dir / name, verify=True)
     except Damaged as error:
@@ -62,7 +62,7 @@ def extract(backup: Backup, part: str, private_key: str, folder: Path) -> Path:
 
 
 def restore_files(host: Host, backup: Backup, private_key: str, record: Record) -> Outcome:
-    """Images that the registry has gained since the backup stay. Passwords that were revoked since are left out."""
+    """Put back the keys, the passwords that are still valid, and the images. Images that are newer stay."""
 
     def is_valid(archive: tarfile.TarFile, entry: tarfile.TarInfo) -> bool:
         folder, _, account = entry.name.rpartition("/")
@@ -90,10 +90,9 @@ def restore_files(host: Host, backup: Backup, private_key: str, record: Record) 
 def _restore_layer(blob: str, source: Path | None, target: Path, private_key: str) -> int:
     if target.exists() and checksum(target) == blob:
         return 0
-    with new_file(target) as file:
+    with new_file(target, 0o644) as file:
         if not source or decrypt(source, private_key, file.write) != blob:
             raise Unreadable(blob)
-    target.chmod(0o644)
     return target.stat().st_size
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import hashlib
 import ipaddress
 import json
 import re
@@ -47,7 +48,7 @@ DNS_ATTEMPTS = 3
 
 
 def output_of(timeout: int, *command: str, stdin: str = "") -> str | None:
-    """None if it fails. One that is stuck on a dead NFS server is left behind, since it may not die."""
+    """Return a command's output, or None if it fails. One that hangs on NFS may never die, so it is not awaited."""
     with suppress(OSError):
         process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
@@ -77,7 +78,7 @@ def days_left(timeout: int) -> dict[str, float]:
 
 
 def gpus_on_the_bus() -> int:
-    """Whether or not a driver works. A card that is passed through to a virtual machine is not ours."""
+    """Count NVIDIA's cards, even without a driver. One that is passed through to a virtual machine is not ours."""
     return sum(
         (device / "vendor").read_text().strip() == NVIDIA
         and (device / "class").read_text().startswith(DISPLAY_CONTROLLER)
@@ -114,6 +115,13 @@ def http_error(url: str, ca_file: str, timeout: int) -> str:
     return ""
 
 
+def own_backups(files: str, authority: Path) -> list[str]:
+    """Return the backups in a listing, but for those that name another cluster. See jobkit_ops.maintenance.backups."""
+    cluster = hashlib.sha256(authority.read_bytes()).hexdigest()[:16] if authority.exists() else ""
+    others = re.findall(rf"^(\w+)/cluster-(?!{cluster})", files, re.MULTILINE)
+    return sorted(set(re.findall(r"^\d{8}T\d{6}Z$", files, re.MULTILINE)) - set(others))
+
+
 def maintenance(timeout: int) -> dict[str, Any] | None:
     settings = Path("/etc/jobkit/maintenance.json")
     if not settings.exists():
@@ -121,7 +129,7 @@ def maintenance(timeout: int) -> dict[str, Any] | None:
     given, public_key = json.loads(settings.read_text()), Path("/etc/jobkit/backups/public-key")
     folder = given["backup_dir"]
     files = output_of(timeout, "find", folder, "-maxdepth", "2", "-printf", "%P\\n") or ""
-    backups = sorted(re.findall(r"^\d{8}T\d{6}Z$", files, re.MULTILINE))
+    backups = own_backups(files, Path("/etc/kubernetes/pki/ca.crt"))
     manifest = output_of(timeout, "cat", f"{folder}/{backups[-1]}/manifest.json") if backups else None
     kind = output_of(timeout, "stat", "--file-system", "--format=%T", folder) or ""
     return {

@@ -1,6 +1,7 @@
 """Backups, their key and their copy, on a control host that is a folder. age and sftp are the real programs."""
 
 import json
+import runpy
 import shutil
 import stat
 import tarfile
@@ -271,6 +272,63 @@ def test_a_copy_does_not_fill_its_hosts_disk_and_still_gets_the_database(host, b
     assert [path.name for path in (tmp_path / "copy").iterdir()] == backups.names(host)
 
 
+def install_anew(host, authority="another authority"):
+    """Give the host another cluster, with none of the first one's images."""
+    write(host.kubernetes_dir / "pki/ca.crt", authority)
+    shutil.rmtree(host.registry_store / "blobs", ignore_errors=True)
+
+
+@pytest.mark.parametrize("only_on_the_copy", [False, True])
+def test_a_new_installs_backups_never_push_out_the_old_clusters(host, back_up, copy, tmp_path, only_on_the_copy):
+    old = add_blob(host, "the old cluster's")
+    back_up(keep=1)
+    copies.send(host, copy, 1)
+    if only_on_the_copy:
+        shutil.rmtree(host.backup_dir)
+        host.backup_dir.mkdir()
+    install_anew(host)
+    passing = add_blob(host, "the new cluster's, for one night")
+    for _ in range(3):
+        back_up(keep=1)
+        copies.send(host, copy, 1)
+        shutil.rmtree(host.blob(passing).parent, ignore_errors=True)
+    for folder in [tmp_path / "copy"] if only_on_the_copy else [tmp_path / "copy", host.backup_dir]:
+        there = replace(host, backup_dir=folder)
+        assert backups.names(there) == ["19700102T000000Z", "19700105T000000Z"]
+        assert (layer(there, old).exists(), layer(there, passing).exists()) == (True, False)
+
+    for folder in (host.backup_dir, tmp_path / "copy"):
+        shutil.rmtree(folder / "19700102T000000Z", ignore_errors=True)
+    back_up(keep=1)
+    copies.send(host, copy, 1)
+    assert not list(tmp_path.glob(f"*/layers-*/{old}*"))
+
+
+def test_a_backup_of_an_earlier_release_is_kept_since_it_may_be_another_clusters(host, back_up, tmp_path):
+    with tarfile.open(PROJECT / "tests/stored/0.2.0/backups.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    stored = contents(tmp_path / "backups")
+    shutil.copytree(tmp_path / "backups", host.backup_dir, dirs_exist_ok=True)
+    back_up(keep=1)
+    assert stored.items() <= contents(host.backup_dir).items()
+
+
+def test_the_latest_backup_is_the_hosts_own_clusters_if_it_has_one(host, back_up, copy, tmp_path):
+    first = (host.kubernetes_dir / "pki/ca.crt").read_text()
+    back_up()
+    install_anew(host)
+    assert choose(host).folder.name == "19700102T000000Z"
+    back_up()
+    copies.send(host, copy, 5)
+    assert choose(bare_copy_of(host, tmp_path)).folder.name == "19700103T000000Z"
+
+    install_anew(host, first)
+    shutil.rmtree(host.backup_dir / "19700102T000000Z")
+    copies.fetch(host, [copy], "latest")
+    assert choose(host).folder.name == "19700102T000000Z"
+    assert backups.listing(host).splitlines() == ["19700102T000000Z", "19700103T000000Z  another cluster's"]
+
+
 def test_a_plain_backup_is_never_copied(old_host, copy, tmp_path):
     assert (copies.send(old_host, copy, 5), contents(tmp_path / "copy")) == (0, {})
 
@@ -285,3 +343,12 @@ def test_a_password_that_is_not_on_the_newest_record_is_not_restored(host, back_
     new = bare_copy_of(host, tmp_path)
     restore(new, credentials.adopt_newest(new, stale))
     assert set(contents(new.root / backups.ACCOUNTS)) == {"_admin", "file"}
+
+
+def test_the_doctor_takes_no_other_clusters_backup_for_this_ones(host, back_up):
+    own_backups = runpy.run_path(PROJECT / "plugins/modules/host_health.py")["own_backups"]
+    back_up()
+    install_anew(host)
+    back_up()
+    files = "\n".join(str(path.relative_to(host.backup_dir)) for path in host.backup_dir.rglob("*"))
+    assert own_backups(files, host.kubernetes_dir / "pki/ca.crt") == ["19700103T000000Z"]
