@@ -22,5 +22,8 @@
 - name: Schedule backups and certificate renewal
   ansible.builtin.import_playbook: playbooks/maintenance.yml
 
+- name: Ask who has a former user's name
+  ansible.builtin.import_playbook: playbooks/former_users.yml
+
 - name: Check that every node is up
   ansible.builtin.import_playbook: playbooks/nodes_ready.yml

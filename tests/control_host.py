@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 import time
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from pyrage import x25519
 from jobkit_ops.maintenance import backups, restoring
 from jobkit_ops.maintenance.credentials import Record
 from jobkit_ops.maintenance.host import Host
+from tests.support import PROJECT, run
 
 REGISTRY, KUBERNETES = "registry.jobkit.internal:5000", "v1.33.4"
 _identity = x25519.Identity.generate()
@@ -72,3 +74,13 @@ def contents(root):
 def readable(folder, *words):
     """The files that hold any of the words in the clear."""
     return [name for name, (data, _) in contents(folder).items() if any(word.encode() in data for word in words)]
+
+
+def run_module(plane, folder, module, **given):
+    """Run one of the users' Ansible modules against a real API server, with its files in `folder`."""
+    kubectl = f"{plane.tools}/kubectl --kubeconfig {plane.kubeconfig} --cache-dir {plane.folder}/cache"
+    given |= {"kubectl": kubectl, "accounts": str(folder), "record": str(folder / "record.json")}
+    arguments = json.dumps({"ANSIBLE_MODULE_ARGS": given})
+    result = run(sys.executable, PROJECT / f"plugins/modules/{module}.py", stdin=arguments, check=False)
+    assert result.stdout, result.stderr
+    return json.loads(result.stdout)

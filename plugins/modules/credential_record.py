@@ -1,4 +1,4 @@
-"""A backup cannot know what was revoked after it, so this is kept apart. jobkit_ops.maintenance reads it."""
+"""A backup cannot know who came or left after it, so this record is kept apart. A restore and former_users read it."""
 
 from __future__ import annotations
 
@@ -22,10 +22,23 @@ options:
 """
 
 
+def home_folders(volumes: list[dict[str, Any]]) -> dict[str, str]:
+    """Return the name of the folder that holds each namespace's own volume."""
+    return {
+        claim["namespace"]: Path(volume["spec"]["hostPath"]["path"]).name
+        for volume in volumes
+        if (claim := volume["spec"].get("claimRef", {})).get("name") == "jobkit-volume"
+        and "hostPath" in volume["spec"]
+        and volume["status"].get("phase") != "Released"
+    }
+
+
 def current_users(module: AnsibleModule, earlier: dict[str, Any]) -> dict[str, Any]:
-    listing = ["get", "namespaces,serviceaccounts", "--all-namespaces", "--output=json"]
+    listing = ["get", "namespaces,serviceaccounts,persistentvolumes", "--all-namespaces", "--output=json"]
     output = module.run_command([*shlex.split(module.params["kubectl"]), *listing], check_rc=True)[1]
-    items = [item["metadata"] for item in json.loads(output)["items"]]
+    listed = json.loads(output)["items"]
+    items = [item["metadata"] for item in listed]
+    folders = home_folders([item for item in listed if item["kind"] == "PersistentVolume"])
     uids = {(item.get("namespace"), item["name"]): item["uid"] for item in items}
     set_aside = {item.get("annotations", {}).get("jobkit.dev/former-uid") for item in items}
     users = {}
@@ -37,6 +50,9 @@ def current_users(module: AnsibleModule, earlier: dict[str, Any]) -> dict[str, A
             "account": uids.get((f"user-{name}", "jobkit-user"), "no account"),
             "password": hashlib.sha256(password.read_bytes()).hexdigest() if password.exists() else "",
             "namespaces": sorted(filter(None, namespaces - set_aside)),
+            # This uid survives a restore, and not a new install.
+            "cluster": uids[None, "kube-system"],
+            "folder": folders.get(f"user-{name}", ""),
         }
     return users
 

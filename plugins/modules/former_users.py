@@ -1,9 +1,14 @@
-"""A removed user's namespace and images stay under their name, where a new user of that name would find them."""
+"""Decides who gets the things that are kept under a user's name.
+
+A removed user's namespace and images stay, where a new user of that name would find them. A restore or a new install
+can also leave a user's folder without its claim.
+"""
 
 from __future__ import annotations
 
 import base64
 import json
+import re
 import shlex
 import shutil
 import time
@@ -14,17 +19,18 @@ from ansible.module_utils.basic import AnsibleModule
 
 DOCUMENTATION = """
 module: former_users
-short_description: Find the names that hold a former user's things, and set those things aside for a new person
+short_description: Find the names that hold a former user's things, and give them back or set them aside
 options:
   kubectl: {description: The command that reaches the cluster as its administrator., type: str, required: true}
   names: {description: The inventory's users., type: list, elements: str, required: true}
   same_person: {description: Those who get their things back., type: list, elements: str, default: []}
   new_person: {description: Those who start with nothing., type: list, elements: str, default: []}
   repositories: {description: The registry's folder of repositories. It may be absent., type: path}
+  volumes: {description: The `folder` of volumes and a new claim's `storage_class` and `size`., type: dict}
   accounts: {description: The folder of registry passwords., type: path, required: true}
   record: {description: The record of valid credentials., type: path, required: true}
 """
-ACCOUNT = "jobkit-user"
+ACCOUNT, CLAIM = "jobkit-user", "jobkit-volume"
 JOBS = ("trainingjobs.jobkit.dev", "adaptdljobs.adaptdl.petuum.com")
 # The platform makes these in every namespace, so they are nobody's own.
 PLATFORM = {"Secret": (ACCOUNT, "jobkit-files", "jobkit-registry"), "ConfigMap": ("kube-root-ca.crt",)}
@@ -33,10 +39,15 @@ PLATFORM = {"Secret": (ACCOUNT, "jobkit-files", "jobkit-registry"), "ConfigMap":
 class Names:
     def __init__(self, module: AnsibleModule) -> None:
         self._module = module
-        items = self._list("namespaces,serviceaccounts,rolebindings", "--all-namespaces")
+        items = self._list("namespaces,serviceaccounts,rolebindings,persistentvolumes", "--all-namespaces")
         self._namespaces = {item["metadata"]["name"]: item["metadata"] for item in items if item["kind"] == "Namespace"}
         # Removing a user takes both away. Replacing their credentials leaves the binding.
         self._admitted = {item["metadata"].get("namespace") for item in items if item["metadata"]["name"] == ACCOUNT}
+        self._volumes = [item for item in items if item["kind"] == "PersistentVolume"]
+        claims = self._list("persistentvolumeclaims", "--all-namespaces", f"--field-selector=metadata.name={CLAIM}")
+        self._with_claim = {claim["metadata"]["namespace"] for claim in claims}
+        record = Path(module.params["record"])
+        self._record = json.loads(record.read_text())["users"] if record.exists() else None
 
     def _kubectl(self, *words: str, data: object = None) -> str:
         command = [*shlex.split(self._module.params["kubectl"]), *words]
@@ -56,14 +67,71 @@ class Names:
             return False
         if f"user-{name}" in self._namespaces and self._belongings(name):
             return True
+        if self.lost_folders(name) and not self._recorded_folder(name):
+            return True
         return bool(self._images(name)) and not self._never_left(name)
 
     def _never_left(self, name: str) -> bool:
-        """A reset or a restore takes a namespace away from someone who is still a user."""
-        record = Path(self._module.params["record"])
-        if record.exists():
-            return name in json.loads(record.read_text())["users"]
+        """Say whether this is still a user, who has only lost their namespace in a reset or a restore."""
+        if self._record is not None:
+            return name in self._record
         return Path(self._module.params["accounts"], name).exists()
+
+    def _reservations(self, name: str) -> list[dict[str, Any]]:
+        """Return the volumes that `give_back` has made, and that no claim has been bound to yet."""
+        waiting = {"namespace": f"user-{name}", "name": CLAIM}
+        return [volume for volume in self._volumes if volume["spec"].get("claimRef") == waiting]
+
+    def lost_folders(self, name: str) -> list[Path]:
+        """Return the folders that earlier claims of this name have left, unless the name has a claim now."""
+        root = (self._module.params["volumes"] or {}).get("folder")
+        if not root or f"user-{name}" in self._with_claim:
+            return []
+        reserved, prefix = self._reservations(name), f"user-{name}-{CLAIM}-"
+        in_use = {folder_of(volume) for volume in self._volumes if volume not in reserved}
+        found = set(Path(root).glob(f"{prefix}*")) - in_use
+        return sorted(folder for folder in found if re.fullmatch(prefix + r"[-0-9a-f]{36}", folder.name))
+
+    def _recorded_folder(self, name: str) -> Path | None:
+        """Return the lost folder that the record proves to be this user's. A new install's users may be others."""
+        user = (self._record or {}).get(name, {})
+        if user.get("cluster") != self._namespaces["kube-system"]["uid"]:
+            return None
+        return next((folder for folder in self.lost_folders(name) if folder.name == user.get("folder")), None)
+
+    def folder_to_give_back(self, name: str, is_same_person: bool) -> Path | None:
+        if (recorded := self._recorded_folder(name)) or not is_same_person:
+            return recorded
+        if len(folders := self.lost_folders(name)) > 1:
+            self._module.fail_json(
+                msg=f"Several folders have been {name}'s, perhaps for different people: {', '.join(map(str, folders))}."
+                " Put archived- before the name of each but the one to give back, and run this again. "
+                "Nothing was changed."
+            )
+        return folders[0] if folders else None
+
+    def give_back(self, name: str, folder: Path) -> str:
+        """Make the volume that the provisioner once made. Kubernetes binds the user's new claim to it."""
+        self._cancel_reservations(name)
+        settings = self._module.params["volumes"]
+        provisioner = {"pv.kubernetes.io/provisioned-by": "jobkit.dev/shared-folder"}
+        spec = {
+            "capacity": {"storage": settings["size"]},
+            "accessModes": ["ReadWriteMany"],
+            "storageClassName": settings["storage_class"],
+            "persistentVolumeReclaimPolicy": "Delete",
+            "claimRef": {"namespace": f"user-{name}", "name": CLAIM},
+            "hostPath": {"path": str(folder), "type": "Directory"},
+        }
+        metadata = {"name": f"pvc-{folder.name[-36:]}", "annotations": provisioner}
+        volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": spec}
+        self._kubectl("create", "--filename=-", data=volume)
+        return f"{name} gets their files back, from {folder}."
+
+    def _cancel_reservations(self, name: str) -> None:
+        """Undo an interrupted `give_back`. The provisioner leaves the folder of a volume that was never bound."""
+        for volume in self._reservations(name):
+            self._kubectl("delete", "persistentvolume", volume["metadata"]["name"], "--timeout=60s")
 
     def _images(self, name: str) -> Path | None:
         repositories = self._module.params["repositories"]
@@ -81,8 +149,9 @@ class Names:
         ]
 
     def set_aside(self, name: str) -> str:
-        """Each step can be repeated, and the namespace goes only when all that it held is elsewhere."""
-        places = []
+        """Move a former user's things away. Each step can be repeated, and the namespace is deleted last."""
+        places = [str(folder) for folder in self.lost_folders(name)]
+        self._cancel_reservations(name)
         if images := self._images(name):
             target = images.parents[1] / "former" / name / time.strftime("%Y%m%d-%H%M%S", time.gmtime())
             for folder in (target.parents[1], target.parent):
@@ -120,7 +189,12 @@ class Names:
         self._kubectl("delete", "namespace", f"user-{name}", "--ignore-not-found", "--timeout=300s")
 
 
+def folder_of(volume: dict[str, Any]) -> Path:
+    return Path(volume["spec"].get("hostPath", {}).get("path", ""))
+
+
 def kept_form(item: dict[str, Any], archive: str) -> dict[str, Any] | None:
+    """Return the object that stands for `item` in the namespace `archive`, or None if there is nothing to keep."""
     metadata = {"name": item["metadata"]["name"], "namespace": archive}
     if item["kind"] == "PersistentVolumeClaim":
         spec = {key: value for key, value in item["spec"].items() if not key.startswith("dataSource")}
@@ -141,6 +215,7 @@ def main() -> None:
             "same_person": {"type": "list", "elements": "str", "default": []},
             "new_person": {"type": "list", "elements": "str", "default": []},
             "repositories": {"type": "path"},
+            "volumes": {"type": "dict"},
             "accounts": {"type": "path", "required": True},
             "record": {"type": "path", "required": True},
         },
@@ -158,8 +233,15 @@ def main() -> None:
             "cluster_users and run `jobkit cluster up --tags users`."
         )
     former = set(filter(names.is_former, listed))
-    notes = [] if module.check_mode else [names.set_aside(name) for name in sorted(former & new)]
-    module.exit_json(changed=bool(former & new), undecided=sorted(former - same - new), notes=notes)
+    undecided = former - same - new
+    leaving = sorted(name for name in new if name in former or names.lost_folders(name))
+    folders = {name: names.folder_to_give_back(name, name in same) for name in sorted(listed - undecided - new)}
+    returning = {name: folder for name, folder in folders.items() if folder}
+    notes = []
+    if not module.check_mode:
+        notes += [names.set_aside(name) for name in leaving]
+        notes += [names.give_back(name, folder) for name, folder in returning.items()]
+    module.exit_json(changed=bool(leaving or returning), undecided=sorted(undecided), notes=notes)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""One cluster from its first server to its reset. Each test goes on from where the one before it left off.
+"""One cluster from its first server to its reset and a new install. Each test goes on from the one before it.
 
 It replaces any lab that is up, and leaves none. The hosts are Debian 12 and 13, reached as a user with sudo.
 """
@@ -72,6 +72,11 @@ def use_bundle(version):
     (INVENTORY / "group_vars/all/site.yml").write_text(f"cluster_bundle_dir: {BUNDLES[version]}\n")
 
 
+def list_users(*names):
+    users = [{"name": name} for name in names]
+    (INVENTORY / "group_vars/all/users.yml").write_text(yaml.safe_dump({"cluster_users": users}))
+
+
 def list_workers(*names):
     groups = {"control": [CONTROL.name], "workers": names}
     hosts = {
@@ -91,14 +96,14 @@ def trains_on(lab):
     def stepping():
         job = lab.client.get("train")
         assert not job.finished, job.status
-        return job.phase == "Running" and "loss" in lab.log("train", attempt=job.status["attempt"])
+        return job.phase == "Running" and "loss" in lab.log("train", attempt=job.status.attempt)
 
     eventually(stepping, "the job to train", 300, pause=1)
     return {pod["spec"]["nodeName"] for pod in lab.pods("train")}
 
 
 def attempt_of(lab, job):
-    return lab.client.get(job).status["attempt"]
+    return lab.client.get(job).status.attempt
 
 
 def test_a_single_debian_12_server_is_installed_through_sudo(timed):
@@ -112,10 +117,11 @@ def test_a_single_debian_12_server_is_installed_through_sudo(timed):
 
     settings = yaml.safe_load((PROJECT / "inventories/lab/group_vars/all.yml").read_text())
     # The standard lab's users, groups and virtual clusters are not this one's.
-    settings = {name: value for name, value in settings.items() if not re.search("become|^users_|virtual", name)}
-    settings |= {"ansible_user": SUDO_USER, "simulated_gpus_count": 4, "cluster_users": [{"name": "demo"}]}
+    settings = {name: value for name, value in settings.items() if not re.search("become|users|virtual", name)}
+    settings |= {"ansible_user": SUDO_USER, "simulated_gpus_count": 4}
     (INVENTORY / "group_vars/all").mkdir(parents=True)
     (INVENTORY / "group_vars/all/lab.yml").write_text(yaml.safe_dump(settings))
+    list_users("demo")
     list_workers("control1")
     use_bundle("1.33")
 
@@ -181,7 +187,7 @@ def test_1_33_is_upgraded_to_1_34_and_the_job_finishes(timed):
     trains_on(lab)
     lab.jobkit("cp", "README.md", ":hurry")
     lab.jobkit("wait", "train")
-    assert lab.client.get("train").status["retries"] == 0
+    assert lab.client.get("train").status.retries == 0
     for task in ("worker-0", "worker-1"):
         steps = re.findall(r"^step (\d+) ", lab.log("train", task=task), re.M)
         assert list(map(int, steps)) == list(range(1, STEPS + 1))
@@ -193,7 +199,7 @@ def test_a_destroyed_control_host_is_restored_and_a_halted_job_resumes(timed, tm
     lab.run("env", f"DOCKER_HOST=unix://{docker}", "jobkit", "submit", project, "--gpus", "1")
     lab.once_it_says("halted", "own image in attempt 1")
     lab.jobkit("halt", "halted")
-    image = lab.client.get("halted").status["images"]["worker"]["image"]
+    image = lab.client.get("halted").status.images["worker"].image
     kubeconfig = (LAB / "users/demo.kubeconfig").read_text()
     password = lab.ssh("control1", "cat /etc/jobkit/registry/accounts/demo")
     assert "jobkit-backup.service" in lab.ssh("control1", "systemctl list-timers")
@@ -226,7 +232,11 @@ def test_a_live_cluster_is_taken_back_to_a_backup_that_lacks_one_of_its_nodes(ti
     lab.admin("delete", "node", "worker2")
     cluster("backup")
     lab.submit("--no-code", "--name", "later", "--cpus", "0.1", "--", "true")
-    timed("restore", "--yes")
+    list_users("demo", "late")
+    cluster("up", "--tags", "users", "--limit", "control")
+    Lab("late").jobkit("cp", "README.md", ":diary")
+    assert "late gets their files back" in timed("restore", "--yes").stdout
+    assert "diary" in Lab("late").jobkit("ls", ":").stdout
     assert [job.name for job in lab.client.jobs()] == ["train", "halted"]
     assert "db" in lab.ssh("control1", "ls /var/lib/jobkit/replaced-*/etcd-member/snap")
     assert nodes(lab)["worker2"]["status"]["allocatable"]["nvidia.com/gpu"] == "4"
@@ -281,3 +291,24 @@ def test_a_reset_asks_first_and_keeps_users_data(timed):
     assert model.read_bytes() == trained
     assert len(set(SHARED.glob("jobkit-backups/*Z")) - backups) == 1
     assert "halted" in lab.ssh("control1", "ls /var/lib/docker-registry/docker/registry/v2/repositories/users/demo")
+
+
+def test_a_new_install_asks_whose_the_old_folders_are_and_keeps_the_old_backups():
+    old, folders = set(SHARED.glob("jobkit-backups/*Z")), set(SHARED.glob("jobkit-volumes/user-*"))
+    list_workers("control1")
+    asked = cluster("up", "-e", "maintenance_backups_kept=1", check=False)
+    assert asked.returncode and "jobkit cluster reuse-name demo late --same-person" in " ".join(asked.stderr.split())
+    assert not (LAB / "users/demo.kubeconfig").exists()
+    assert set(SHARED.glob("jobkit-volumes/user-*")) == folders
+
+    cluster("reuse-name", "demo", "--same-person", check=False)  # It goes on to ask about the other name.
+    cluster("reuse-name", "late", "--new-person")
+    assert "hurry" in Lab().jobkit("ls", ":").stdout
+    assert "diary" not in Lab("late").jobkit("ls", ":").stdout
+    assert list(SHARED.glob("jobkit-volumes/user-late-*/diary"))
+
+    for _ in range(2):
+        cluster("backup")
+    kept = set(SHARED.glob("jobkit-backups/*Z"))
+    assert old < kept and len(kept - old) == 1
+    assert Lab().ssh("control1", "jobkit-maintenance list-backups").count("another cluster's") == len(old)

@@ -11,11 +11,15 @@
     same_person: "{{ users_same_person }}"
     new_person: "{{ users_new_person }}"
     repositories: "{{ registry_data_dir ~ '/docker/registry/v2/repositories' if __cluster_is_ours else omit }}"
+    volumes:
+      folder: "{{ __users_inventory.volumes_dir }}"
+      storage_class: "{{ __cluster_storage_class }}"
+      size: "{{ users_volume_size }}"
     accounts: "{{ __users_passwords_dir }}"
     record: "{{ __users_record }}"
   register: __users_former
 
-- name: Say where a former user's things are kept
+- name: Say what was given back or set aside
   ansible.builtin.debug:
     msg: "{{ __users_former.notes | join(' ') }}"
   when: __users_former.notes | length > 0

@@ -75,13 +75,7 @@
   when: __cluster_is_ours
   changed_when: false
 
-# Last, so that one open question holds up nobody else's access or its withdrawal.
+# On our own cluster, site.yml asks later, so that a new install still gets its backups.
 - name: Ask who has a former user's name
-  ansible.builtin.fail:
-    msg: "{{ __users_question }}"
-  when: __users_former.undecided | length > 0 and not __users_undecided_may_wait | default(false)
-
-- name: Say who must wait for an answer
-  ansible.builtin.debug:
-    msg: "Warning: {{ __users_question }}"
-  when: __users_former.undecided | length > 0
+  ansible.builtin.import_tasks: ask.yml
+  when: not __cluster_is_ours

@@ -14,7 +14,7 @@
   loop: "{{ __users_plan.folders_to_find }}"
   register: __users_folders
 
-# Not an error: only the workers need it.
+# This is no error, because only the workers need the folder.
 - name: Warn of folders that are missing
   ansible.builtin.debug:
     msg: >-

@@ -9,7 +9,7 @@ __users_inventory:
   virtual_clusters: "{{ __scheduler_vc_names | default(none) }}"
 __users_names: "{{ __users_plan.users | list }}"
 __users_kubeconfig_dir: "{{ cluster_state_dir }}/users"
-# Where there is no registry of ours to keep them.
+# The passwords are kept here where there is no registry of ours.
 __users_secrets_dir: "{{ cluster_state_dir }}/secrets/users"
 __users_secret_files: "{{ [__users_secrets_dir] | product(__users_names) | map('path_join') }}"
 __users_secrets: >-
@@ -27,7 +27,8 @@ __users_record: /var/lib/jobkit/valid-credentials.json
 __users_to_renew: >-
   {{ (users_new_credentials.split(',') if users_new_credentials is string else users_new_credentials) | map('trim') | select }}
 __users_question: >-
-  A former user's files, Secrets, jobs or images are kept under the name {{ __users_former.undecided | join(', ') }},
-  so it was given no access. Everyone else's is up to date. To give them back to the same person, run
+  Files, Secrets, jobs or images of a former user, or of an earlier install, are kept under the name
+  {{ __users_former.undecided | join(', ') }}, so it was given no access.
+  Everyone else's is up to date. To give them back to the same person, run
   `jobkit cluster reuse-name {{ __users_former.undecided | join(' ') }} --same-person`. To set them aside for someone new,
   use `--new-person`. With ansible-playbook, pass `-e users_same_person=NAME` or `-e users_new_person=NAME`.
