@@ -12,7 +12,7 @@ from jobkit_ops.system import OpsError, run
 
 
 def archive(entry: Mapping[str, Any], inventory: Path, helm: Path) -> bytes:
-    """The packaged chart for an entry of `extra_charts`."""
+    """Return the packaged chart for an entry of `extra_charts`."""
     name, chart, version = entry["name"], entry.get("chart"), entry.get("version")
     if not chart:
         raise OpsError(f"extra_charts: {name} needs a `chart`.")
@@ -39,7 +39,7 @@ def _pull(helm: Path, source: list[str], folder: Path) -> None:
 
 
 def _packed(folder: Path) -> bytes:
-    """Unlike `helm package`, the same files always give the same bytes."""
+    """Pack a chart so that the same files always give the same bytes, which `helm package` does not."""
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as tar:
         for path in sorted(folder.rglob("*")):

@@ -19,7 +19,7 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 def docker_settings(
     existing: Mapping[str, Any], wanted: Mapping[str, Any], registry: str, plain_http: bool
 ) -> dict[str, Any]:
-    """daemon.json with our settings merged in. Of `insecure-registries`, only our own entry is ours to change."""
+    """Return daemon.json with our settings merged in. Others' entries in `insecure-registries` stay."""
     settings = merged({"live-restore": True}, merged(existing, wanted))
     insecure = list(settings.get("insecure-registries", []))
     if plain_http and registry not in insecure:
@@ -30,7 +30,7 @@ def docker_settings(
 
 
 def pod_routes(node_list: str) -> dict[str, dict[str, str]]:
-    """Node -> its pod subnet and its address, from `kubectl get nodes -o json`."""
+    """Return each node's pod subnet and address, from `kubectl get nodes -o json`."""
     return {
         node["metadata"]["name"]: {"subnet": node["spec"]["podCIDR"], "address": address["address"]}
         for node in json.loads(node_list)["items"]
@@ -44,7 +44,7 @@ def _is_ready(node: Mapping[str, Any]) -> bool:
 
 
 def elastic_nodes(node_list: str, wanted: list[str], known: list[str]) -> dict[str, list[str]]:
-    """The nodes that are to be elastic, and those that change sides. One that the inventory lacks stays as it is."""
+    """Sort the nodes into elastic and fixed, and find those that change. One that the inventory lacks is left alone."""
     nodes = {node["metadata"]["name"]: node for node in json.loads(node_list)["items"]}
     marked = {name: is_elastic_node(node) for name, node in nodes.items()}
     return {
@@ -57,7 +57,7 @@ def elastic_nodes(node_list: str, wanted: list[str], known: list[str]) -> dict[s
 
 
 def cluster_address(host: Mapping[str, Any]) -> str:
-    """The setting of that name for another host, whose variables lack the roles' defaults."""
+    """Return `cluster_address` for another host, whose variables lack the roles' defaults."""
     return str(host.get("cluster_address") or host.get("ansible_host") or host["inventory_hostname"])
 
 

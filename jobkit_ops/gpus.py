@@ -7,13 +7,13 @@ from typing import Any
 
 
 def product_label(products: list[str]) -> str:
-    """The commonest product, spelt as NVIDIA's feature discovery spells it."""
+    """Return the commonest product, spelt as NVIDIA's feature discovery spells it."""
     ((name, _),) = Counter(products).most_common(1)
     return "-".join(re.sub(r"[^\w .-]", "", name, flags=re.ASCII).split())[:63].strip("-_.")
 
 
 def problems(found: Mapping[str, Any], settings: Mapping[str, Any], bundle: Mapping[str, Any] | None) -> Iterator[str]:
-    """For preflight."""
+    """Yield what preflight should report of a host's GPUs."""
     if found["fragile_containers"] and settings["protect_containers"]:
         yield (
             f"The containers {', '.join(found['fragile_containers'])} got their GPUs from NVIDIA's legacy hook, and "

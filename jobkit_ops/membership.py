@@ -1,4 +1,4 @@
-"""Whose cluster a host is in. Every cluster has the same names by default, so its authority tells them apart."""
+"""Finds which cluster a host is in. Clusters have the same names by default, so their authorities tell them apart."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ Survey = Mapping[str, Any]
 
 
 def other_cluster(survey: Survey, control: Survey | None, api_name: str) -> str:
-    """Empty, unless the host is a node of a cluster that is not the control host's."""
+    """Describe the host's cluster if that is not the control host's, and otherwise return nothing."""
     server = survey["api_server"]
     if server and (server not in (api_name, *survey["addresses"]) or not survey["install_begun"]):
         return f"the cluster at {server}"

@@ -1,6 +1,5 @@
 """Turns the inventory and the hosts' surveys into one report of everything that would break an install."""
 
-import difflib
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -10,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from jobkit.text import closest
 from jobkit_ops import gpus, membership, proxies, systems
 from jobkit_ops.bundle import manifest
 from jobkit_ops.system import OpsError
@@ -19,7 +19,7 @@ Facts = Mapping[str, Any]
 NODE_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
 DOCKER_BRIDGE = IPv4Network("172.17.0.0/16")
 NODE_PREFIX_LENGTH = 24
-# Port -> how the name of the program that may hold it begins. The kernel cuts names at 15 characters.
+# Each port has the start of the name of the program that may hold it. The kernel cuts names at 15 characters.
 NODE_PORTS = {10248: "kubelet", 10250: "kubelet", 10249: "kube-proxy", 10256: "kube-proxy"}
 CONTROL_PORTS = {6443: "kube-apiserver", 2379: "etcd", 2380: "etcd", 10257: "kube-controller", 10259: "kube-scheduler"}
 OUR_NETWORK = "/etc/cni/net.d/10-jobkit.conflist"
@@ -27,7 +27,7 @@ REGISTRY_PROGRAMS = ("docker-registry", "jobkit-registry-token")
 
 
 def report(hosts: Mapping[str, Facts], cluster: Facts) -> str:
-    """Empty if all is well."""
+    """Return the report, which is empty if all is well."""
     try:
         bundle, sections = manifest.verify(Path(cluster["bundle_dir"])), {}
     except OpsError as error:
@@ -120,12 +120,12 @@ def _user_problems(users: list[Facts]) -> Iterator[str]:
 
 
 def _misspelt_variables(cluster: Facts) -> Iterator[str]:
-    """Only near misses: an inventory may hold variables for other roles than ours."""
+    """Report only near misses, because an inventory may hold variables for other roles than ours."""
     defaults = Path(cluster["roles_dir"]).glob("*/defaults/main.yml")
     known = [name for file in defaults for name in yaml.safe_load(file.read_text())]
     for name in sorted(set(cluster["variables"]) - set(known)):
-        if not name.startswith(("_", "ansible_")) and (close := difflib.get_close_matches(name, known, 1, 0.9)):
-            yield f"{name} is not a setting. Did you mean {close[0]}?"
+        if not name.startswith(("_", "ansible_")) and (close := closest(name, known, 0.9)):
+            yield f"{name} is not a setting. Did you mean {close}?"
 
 
 def _host_problems(host: Facts, bundle: Facts | None) -> Iterator[str]:
@@ -209,7 +209,7 @@ def _network_problems(survey: Facts, cluster: Facts) -> Iterator[str]:
         for route in survey["routes"]:
             network = IPv4Network(route["network"])
             is_pod_route = route["device"] == "cni0" or (route["gateway"] and network.prefixlen == NODE_PREFIX_LENGTH)
-            if not cluster["builtin_network"] and subnet:  # another CNI's routes have shapes of their own
+            if not cluster["builtin_network"] and subnet:  # Another CNI's routes have shapes of their own.
                 is_pod_route = network.subnet_of(subnet)
             if subnet and subnet.overlaps(network) and not (survey["was_node"] and is_pod_route):
                 yield f"{variable} {subnet} overlaps its route to {network} on {route['device']}. Choose another."

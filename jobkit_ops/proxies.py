@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from ipaddress import IPv4Network
 
-# Read by kubeadm and Helm, where an engine's own settings concern only the registry.
+# kubeadm and Helm read this file. A container engine's own settings concern only the registry.
 LOGIN = "/etc/environment"
 
 
@@ -19,7 +19,7 @@ def problems(exemptions: Mapping[str, str], registry: str, others: Sequence[str]
 
 
 def _covers(entry: str, target: str) -> bool:
-    """As Go reads it, in which Kubernetes and the engines are written."""
+    """Say whether an entry of no_proxy exempts the target, by the rules of Go, which Kubernetes is written in."""
     with suppress(ValueError):
         return IPv4Network(target).subnet_of(IPv4Network(entry, strict=False))
     return entry in ("*", target) or (bool(entry) and target.endswith("." + entry.lstrip("*.")))

@@ -1,7 +1,8 @@
-"""Running programs and replacing files, with failures that a person can act on."""
+"""Runs programs and replaces files, with failures that a person can act on."""
 
 import fcntl
 import hashlib
+import os
 import shlex
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal, TextIO
 
 
 class OpsError(Exception):
@@ -41,6 +43,11 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def open_private(path: Path, mode: Literal["w", "a"]) -> TextIO:
+    """Open a file for writing. If it is new, only its owner can read it."""
+    return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
 @contextmanager

@@ -18,7 +18,7 @@ def _files() -> dict[str, dict[str, Any]]:
 
 
 def settings(release: str) -> dict[str, Any] | None:
-    """None for a system that the roles do not know."""
+    """Return a system's settings, or None if the roles do not know it."""
     for own in _files().values():
         if any(fnmatch(release, pattern) for pattern in own["releases"]):
             return _files()[REFERENCE] | own
@@ -26,7 +26,7 @@ def settings(release: str) -> dict[str, Any] | None:
 
 
 def refusal(release: str) -> str:
-    """Why the roles cannot install on this system. Empty if they can."""
+    """Return why the roles cannot install on this system, or nothing if they can."""
     if settings(release):
         return ""
     known = ", ".join(pattern.removesuffix(".*") for own in _files().values() for pattern in own["releases"])
@@ -39,6 +39,6 @@ def refusal(release: str) -> str:
 
 
 def package_names(names: list[str], release: str) -> list[str]:
-    """The names on this system. Of alternatives, A|B, the first decides."""
+    """Translate Debian's package names for this system. Alternatives, written A|B, are looked up by the first."""
     own = (settings(release) or _files()[REFERENCE])["package_names"]
     return [found for name in names for found in own.get(name.partition("|")[0], [name])]

@@ -9,7 +9,7 @@ from jobkit_ops.system import OpsError, run
 
 
 def outputs(folder: Path, program: str | None = None) -> dict[str, Any]:
-    """Through the program, so that any backend works."""
+    """Return a module's outputs. They are read through the program, so that any backend works."""
     choices = [program] if program else ["terraform", "tofu"]
     found = next(filter(None, map(shutil.which, choices)), None)
     if not found:
@@ -19,7 +19,7 @@ def outputs(folder: Path, program: str | None = None) -> dict[str, Any]:
 
 
 def inventory(values: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The hosts, and the variables for all of them."""
+    """Return the hosts, and the variables for all of them."""
     hosts, variables = values.get("jobkit_hosts"), values.get("jobkit_variables") or {}
     if not hosts:
         raise OpsError("There is no output jobkit_hosts. Run `terraform apply` there first.")

@@ -27,7 +27,7 @@ def to_toml(settings: Mapping[str, Any]) -> str:
 
 
 def _sorted(value: Any) -> Any:
-    """The same settings then give the same file, whatever it held before."""
+    """Sort all keys, so that the same settings give the same file, whatever it held before."""
     return {key: _sorted(value[key]) for key in sorted(value)} if isinstance(value, Mapping) else value
 
 
@@ -48,11 +48,11 @@ def containerd_settings(existing: Mapping[str, Any], wanted: Mapping[str, Any]) 
     settings = merged(
         existing, {"version": version, "root": wanted["root"] or existing.get("root"), "plugins": plugins}
     )
-    if version == 2:  # as Debian's own file has it, so that a deleted file comes back as it was
+    if version == 2:  # Debian's own file has this, and a deleted file should come back as it was.
         settings["plugins"].setdefault("io.containerd.internal.v1.opt", {"path": "/var/lib/containerd/opt"})
     if not settings["root"]:
         del settings["root"]
-    if "disabled_plugins" in settings:  # Docker's package of containerd turns the CRI off
+    if "disabled_plugins" in settings:  # Docker's package of containerd turns the CRI off.
         settings["disabled_plugins"] = [name for name in settings["disabled_plugins"] if name not in ("cri", CRI)]
     if settings["plugins"][images_table]["registry"].get("mirrors"):
         raise OpsError(
@@ -60,7 +60,7 @@ def containerd_settings(existing: Mapping[str, Any], wanted: Mapping[str, Any]) 
             "registry. Move each mirror to /etc/containerd/certs.d/HOST/hosts.toml."
         )
     table = settings["plugins"][runtime_table]
-    if table["cni"].get("bin_dirs"):  # containerd 2.1's name for it, and it refuses both at once
+    if table["cni"].get("bin_dirs"):  # containerd 2.1 has this name for it, and refuses both at once.
         table["cni"]["bin_dirs"] = list(dict.fromkeys([table["cni"].pop("bin_dir"), *table["cni"]["bin_dirs"]]))
     if wanted["nvidia"]:
         _add_nvidia(table["containerd"], wanted["systemd_cgroup"])
@@ -75,7 +75,7 @@ def _add_nvidia(containerd: dict[str, Any], systemd_cgroup: bool) -> None:
 
 
 def containerd_overrides(settings: Mapping[str, Any], dump: str) -> list[str]:
-    """Those of our settings that `containerd config dump` lacks. Before 2.1, an import replaces a whole table."""
+    """Return our settings that `containerd config dump` lacks. Before 2.1, an import replaces a whole table."""
     effective = from_toml(dump, "containerd's effective configuration")["plugins"]
     own = settings["plugins"].get(CRI_RUNTIME) or settings["plugins"][CRI]
     runtime = effective.get(CRI_RUNTIME) or effective.get(CRI, {})

@@ -1,4 +1,4 @@
-"""From the inventory's settings to the layout that the scheduler reads."""
+"""Turns the inventory's settings into the layout that the scheduler reads."""
 
 import json
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from jobkit.errors import JobkitError
 from jobkit.model.elastic import is_elastic_node
 from jobkit.model.layout import Machine
 from jobkit.model.spec import DEFAULT_VC
+from jobkit.text import read_text
 from jobkit_formats import documents
 from jobkit_ops import cells
 from jobkit_ops.cells.report import InvalidConfig
@@ -20,7 +21,7 @@ MAX_LAYOUT_BYTES = 900_000
 
 
 def plan(settings: dict[str, Any], node_list: str | None) -> dict[str, Any]:
-    """`node_list` is from `kubectl get nodes -o json`. Without it, only what needs no cluster is checked."""
+    """Return the layout for the output of `kubectl get nodes -o json`. Without that, only check the settings."""
     try:
         checked = _check(settings, None if node_list is None else machines(node_list))
     except InvalidConfig as error:
@@ -32,7 +33,7 @@ def plan(settings: dict[str, Any], node_list: str | None) -> dict[str, Any]:
 
 
 def machines(node_list: str) -> list[Machine]:
-    """Oldest first, and without those that belong to AdaptDL."""
+    """Return the nodes that do not belong to AdaptDL, oldest first."""
     nodes = json.loads(node_list)["items"]
     nodes.sort(key=lambda node: (node["metadata"]["creationTimestamp"], node["metadata"]["name"]))
     return [Machine.from_resource(node) for node in nodes if not is_elastic_node(node)]
@@ -50,8 +51,8 @@ def _check(settings: dict[str, Any], found: list[Machine] | None) -> cells.Check
 
 
 def _mentions(folder: Path) -> Iterator[documents.Document]:
-    """Ansible does not say where a variable was set, and a message should."""
+    """Yield the inventory's documents that may set the variable. Ansible does not say where it was set."""
     for path in sorted([*folder.glob("*.y*ml"), *folder.glob("group_vars/**/*")]):
         with suppress(JobkitError):
-            if path.is_file() and VARIABLE in documents.read_text(path):
+            if path.is_file() and VARIABLE in read_text(path):
                 yield from documents.read_all(path)

@@ -13,7 +13,7 @@
     - {role: helm, tags: [helm]}
     - {role: extra_charts, tags: [extra_charts], vars: {__extra_charts_early: true}}
 
-# Before the scheduler, which divides the GPUs that it finds.
+# This comes before the scheduler, which divides the GPUs that it finds.
 - name: Advertise the GPUs
   ansible.builtin.import_playbook: gpus.yml
 

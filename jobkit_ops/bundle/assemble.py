@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from packaging.version import Version
+
 from jobkit_ops.bundle import debian, manifest, nvidia, oci, packages_source, pull, upstream_source
 from jobkit_ops.bundle.parts import Parts
 from jobkit_ops.bundle.pins import PINS
@@ -29,7 +31,7 @@ class Choices:
 
     @classmethod
     def beside(cls, bundle: Path, given: dict[str, Any], fresh: bool = False) -> "Choices":
-        """What is not given stays as in the bundle, which a cluster may depend on. Another source starts afresh."""
+        """Fill in what is not `given` from the bundle, on which a cluster may depend. Another source starts afresh."""
         earlier = None if fresh else cls._of(bundle)
         if earlier and given.get("source", earlier.source) == earlier.source:
             images = {pull.parse(image).repository: image for image in (*earlier.images, *given.get("images", ()))}
@@ -59,11 +61,11 @@ class Choices:
         return " ".join([f"--source {self.source} --kubernetes {self.kubernetes}", *switches, *listed])
 
     def check(self) -> None:
-        """Before any download, so that a slip costs no time."""
+        """Refuse impossible choices before any download, so that a slip costs no time."""
         if not re.fullmatch(r"1\.\d+(\.\d+)?", self.kubernetes):
             raise OpsError(f"{self.kubernetes} is not a version of Kubernetes. Write it like 1.34 or 1.34.3.")
         oldest = PINS["kubernetes"]["oldest"]
-        if int(self.kubernetes.split(".")[1]) < int(oldest.split(".")[1]):
+        if Version(self.kubernetes) < Version(oldest):
             raise OpsError(f"The roles need Kubernetes {oldest} or newer, not {self.kubernetes}.")
         if self.source == "packages":
             packages_source.environment_for(self.kubernetes)

@@ -11,7 +11,7 @@ from jobkit_ops.system import locked, say, staged
 
 
 def built(name: str, inputs: object, build: Callable[[Path], None]) -> Path:
-    """The folder that `build` fills, run only if these inputs are new."""
+    """Return the folder that `build` fills. It is called only if these inputs are new."""
     key = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]
     folder = cache_dir() / "built" / f"{name}-{key}"
     with locked(cache_dir() / "locks" / folder.name):

@@ -9,7 +9,7 @@ COPY_AGAIN = "Copy the file again. The bundle that was there is untouched."
 
 
 def pack(bundle: Path, file: Path) -> str:
-    """Returns the file's checksum."""
+    """Write the bundle as one file, and return that file's checksum."""
     if file.is_dir():
         raise OpsError(f"{file} is a folder. Name the file to write, such as {file / 'jobkit-bundle.tar'}.")
     names = manifest.verify(bundle)["files"]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import rattler
 from rattler.package_streaming import download_to_path, extract
+from tenacity import AsyncRetrying, stop_after_attempt
 
 from jobkit_ops.bundle import mirrors
 from jobkit_ops.bundle.pins import cache_dir, locked_files
@@ -49,14 +50,12 @@ def fetch(files: dict[str, str]) -> list[Path]:
 
 async def _download(client: rattler.Client, name: str, path: Path) -> None:
     channel = mirrors.url_of("conda-forge", CHANNEL.base_url.rstrip("/"))
-    for _ in range(DOWNLOAD_TRIES):
-        try:
-            with staged(path) as scratch:
+    try:
+        async for attempt in AsyncRetrying(stop=stop_after_attempt(DOWNLOAD_TRIES), reraise=True):
+            with attempt, staged(path) as scratch:
                 await download_to_path(client, f"{channel}/{name}", scratch)
-            return
-        except Exception as error:  # rattler's exceptions share no base class
-            failure = error
-    raise OpsError(f"Could not download {name} from conda-forge: {failure}. Check the network and retry.")
+    except Exception as error:  # rattler's exceptions share no base class.
+        raise OpsError(f"Could not download {name} from conda-forge: {error}. Check the network and retry.") from None
 
 
 def install(environment: str, prefix: Path, runs_at: str) -> None:

@@ -20,7 +20,7 @@ NO_DOCUMENTATION = ("--dpkgopt=path-exclude=/usr/share/man/*", "--dpkgopt=path-e
 
 
 def gathered(release: str = DEFAULT_RELEASE) -> Path:
-    """A folder with base.tar, a minimal root, and packages/, a flat apt repository.
+    """Return a folder with base.tar, which is a minimal root, and packages/, which is a flat apt repository.
 
     The repository holds every dependency down to libc, so it serves a host of any point release.
     """

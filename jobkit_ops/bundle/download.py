@@ -1,12 +1,13 @@
 """Downloads that are kept by their checksum, and that go on from where a broken one stopped."""
 
 import re
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 import requests
+from requests.exceptions import SSLError
+from tenacity import Retrying, retry_if_exception, retry_if_exception_type, stop_after_attempt, wait_chain, wait_fixed
 
 from jobkit_ops.bundle.pins import cache_dir
 from jobkit_ops.system import OpsError, say, sha256
@@ -14,12 +15,13 @@ from jobkit_ops.system import OpsError, say, sha256
 T = TypeVar("T")
 TIMEOUT = (15, 60)
 CHUNK_BYTES = 2**16
-PAUSES = (1.0, 3.0, 9.0)  # between tries that get no further
+# These are the seconds between tries that get no further.
+PAUSES = (1.0, 3.0, 9.0)
 CHECKSUM = re.compile(r"[0-9a-f]{64}")
 
 
 def shown(url: str) -> str:
-    """Without the password that a mirror's URL may hold."""
+    """Return the URL without the password that a mirror's may hold."""
     return re.sub(r"//[^/]*@", "//", url)
 
 
@@ -28,13 +30,13 @@ def small(url: str, session: requests.Session | None = None) -> bytes:
 
 
 def published(url: str, checksum_suffix: str) -> Path:
-    """A file that has its checksum published beside it."""
+    """Download a file that has its checksum published beside it."""
     checksum = small(url + checksum_suffix).decode(errors="replace")[:64]
     return file(url, checksum)
 
 
 def file(url: str, checksum: str, session: requests.Session | None = None) -> Path:
-    """The file's name in the cache is its checksum."""
+    """Download a file unless the cache has it, and return its path there. Its name is its checksum."""
     if not CHECKSUM.fullmatch(checksum):
         raise OpsError(f"What is published for {shown(url)} is not a checksum. A proxy may have answered instead.")
     path = cache_dir() / "downloads" / checksum
@@ -72,20 +74,21 @@ def _checked(reply: requests.Response) -> requests.Response:
 
 
 def _retried(url: str, attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) -> T:
-    furthest, stalls = progress(), 0
+    """Call `attempt` until it succeeds. The tries are counted afresh whenever `progress` has grown."""
+    start = progress()
+    stalled = retry_if_exception_type(requests.RequestException) & retry_if_exception(
+        lambda error: not isinstance(error, SSLError) and progress() <= start
+    )
+    pauses = wait_chain(*map(wait_fixed, PAUSES))
     while True:
         try:
-            return attempt()
-        except requests.exceptions.SSLError:
+            return Retrying(retry=stalled, wait=pauses, stop=stop_after_attempt(len(PAUSES) + 1), reraise=True)(attempt)
+        except SSLError:
             raise OpsError(f"{shown(url)} is not trusted. Name its authority's file in REQUESTS_CA_BUNDLE.") from None
         except requests.RequestException as error:
-            if progress() > furthest:
-                furthest, stalls = progress(), 0
-                continue
-            if stalls == len(PAUSES):
+            if progress() <= start:
                 raise OpsError(
                     f"Could not download {shown(url)} ({type(error).__name__}). Behind a firewall, give --proxy or "
                     "--mirror. The next run goes on from where this one stopped."
                 ) from None
-            time.sleep(PAUSES[stalls])
-            stalls += 1
+            start = progress()

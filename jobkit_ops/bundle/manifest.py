@@ -10,14 +10,14 @@ from jobkit_ops.system import OpsError, sha256
 
 FORMAT = 1
 MANIFEST = "manifest.json"
-# Remembers which files were already read, so that an unchanged gigabyte is not hashed on every run.
+# This file remembers which files were already read, so that an unchanged gigabyte is not hashed on every run.
 VERIFIED = ".verified.json"
 BUILD = "python -m jobkit_ops.bundle build --folder FOLDER" if FROM_WHEEL else "make bundle"
 REBUILD = f"Run `{BUILD}` to build it again."
 
 
 def write(folder: Path, facts: dict[str, Any], known: dict[str, str] | None = None) -> None:
-    """`known` gives checksums that the caller already has."""
+    """Write a folder's manifest. `known` gives checksums that the caller already has."""
     names = sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
     files = {name: (known or {}).get(name) or sha256(folder / name) for name in names}
     (folder / MANIFEST).write_text(json.dumps({"format": FORMAT, **facts, "files": files}, indent=1))
@@ -68,6 +68,6 @@ def verify(folder: Path, fix: str = REBUILD) -> dict[str, Any]:
     if faults:
         raise OpsError("\n".join([*faults, fix]))
     if verified != earlier:
-        with suppress(OSError):  # the bundle may be on read-only media
+        with suppress(OSError):  # The bundle may be on read-only media.
             (folder / VERIFIED).write_text(json.dumps(verified))
     return manifest

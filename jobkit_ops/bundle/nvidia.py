@@ -38,7 +38,7 @@ def parts() -> Parts:
 
 
 def _signed_index(site: str) -> dict[tuple[str, str], tuple[str, str]]:
-    """(Package, version) -> (file, checksum), on the word of NVIDIA's pinned key."""
+    """Return the file and checksum of each package and version, from an index that NVIDIA's pinned key has signed."""
     release = _verified(download.small(f"{site}/{FOLDER}/InRelease"), download.small(f"{site}/gpgkey"))
     if release is None:
         raise OpsError(f"The index at {download.shown(site)} is not signed by NVIDIA's key, {NVIDIA['key']}.")
@@ -55,7 +55,7 @@ def _verified(signed: bytes, key: bytes) -> str | None:
         (home / "key").write_bytes(key)
         (home / "signed").write_bytes(signed)
         gpg = ("gpg", "--homedir", folder, "--batch", "--no-autostart")
-        run(*gpg, "--version")  # so that a missing gpg is not reported as a bad signature
+        run(*gpg, "--version")  # A missing gpg must not be reported as a bad signature.
         try:
             run(*gpg, "--import", home / "key")
             status = run(*gpg, "--status-fd=1", "--output", home / "text", "--decrypt", home / "signed")

@@ -38,14 +38,14 @@ class Image:
 
 
 def assembled(tag: str, layers: list[Layer], **config: Any) -> Image:
-    """An image of uncompressed layers."""
+    """Return an image of uncompressed layers."""
     rootfs = {"type": "layers", "diff_ids": [f"sha256:{layer.checksum}" for layer in layers]}
     settings = {"architecture": "amd64", "os": "linux", "config": config, "rootfs": rootfs}
     return Image(tag, _encoded(settings), layers)
 
 
 def write_layout(folder: Path, images: dict[str, Image]) -> dict[str, Any]:
-    """Returns the images' entries for the bundle's manifest."""
+    """Write the images, and return their entries for the bundle's manifest."""
     blobs = folder / "blobs" / "sha256"
     blobs.mkdir(parents=True)
 

@@ -11,12 +11,12 @@ LOCK_FILE = Path(__file__).with_name("pins.lock.json")
 
 
 def locked_files(source: str, name: str) -> dict[str, str]:
-    """File or requirement name -> SHA-256."""
+    """Return the SHA-256 of each locked file or requirement."""
     files: dict[str, str] = json.loads(LOCK_FILE.read_text())[source][name]
     return files
 
 
 def cache_dir() -> Path:
-    """Downloads and built layers, shared by all checkouts of one user."""
+    """Return the folder of downloads and built layers, which all checkouts of one user share."""
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("JOBKIT_CACHE") or base / "jobkit")

@@ -7,58 +7,28 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import requests
-from requests.utils import parse_dict_header
-
 from jobkit.errors import InvalidJob
 from jobkit.model.images import Reference
-from jobkit.registry import MANIFEST_TYPES
+from jobkit.registry import RegistrySession, entry_for_amd64
 from jobkit_ops.bundle import download, mirrors, oci
 from jobkit_ops.bundle.parts import Parts
 from jobkit_ops.system import OpsError
 
-PLATFORM = {"os": "linux", "architecture": "amd64"}
 OCI_TYPES = {"application/vnd.docker.image.rootfs.diff.tar.gzip": f"{oci.MEDIA}.layer.v1.tar+gzip"}
 
 
-class _TokenSession(requests.Session):
-    """Asks for a token whenever the registry wants one. A long download can outlast the first."""
-
-    def request(self, *arguments: Any, **options: Any) -> requests.Response:
-        reply = super().request(*arguments, **options)
-        scheme, _, challenge = reply.headers.get("WWW-Authenticate", "").partition(" ")
-        if reply.status_code != requests.codes.unauthorized or scheme.lower() != "bearer":
-            return reply
-        fields = parse_dict_header(challenge)
-        grant = requests.get(str(fields.pop("realm")), params=fields, timeout=download.TIMEOUT)
-        if not grant.ok:
-            return grant
-        token = grant.json().get("token") or grant.json()["access_token"]
-
-        def sign(request: requests.PreparedRequest) -> requests.PreparedRequest:
-            request.headers["Authorization"] = f"Bearer {token}"
-            return request
-
-        self.auth = sign
-        return super().request(*arguments, **options)
-
-
 def image(reference: str, name: str = "") -> Parts:
-    """The linux/amd64 image, under `name` or else its repository's path."""
+    """Download the image for linux/amd64. The bundle calls it `name`, or else by its repository's path."""
     source = parse(reference)
     # A mirror's path is a prefix of repositories, as in a registry that keeps a project for each origin.
     mirror = urlsplit(mirrors.url_of(source.host, source.url))
     url = f"{mirror.scheme}://{mirror.netloc}/v2{mirror.path}/{source.repository}"
-    with _TokenSession() as session:
-        session.headers["Accept"] = ", ".join(MANIFEST_TYPES)
+    with RegistrySession() as session:
         checksum, manifest = _manifest(url, source.version, session)
         if "manifests" in manifest:
-            fitting = [
-                entry for entry in manifest["manifests"] if PLATFORM.items() <= entry.get("platform", {}).items()
-            ]
-            if not fitting:
+            if not (entry := entry_for_amd64(manifest)):
                 raise OpsError(f"{reference} is not built for linux/amd64. Name another image.")
-            manifest = _manifest(url, fitting[0]["digest"], session)[1]
+            manifest = _manifest(url, entry["digest"], session)[1]
 
         def blob(part: dict[str, Any]) -> Path:
             return download.file(f"{url}/blobs/{part['digest']}", part["digest"].removeprefix("sha256:"), session)
@@ -78,7 +48,7 @@ def parse(reference: str) -> Reference:
     raise OpsError(f"{reference} is not a full image name. Write HOST/REPOSITORY:TAG in lower case.")
 
 
-def _manifest(url: str, version: str, session: requests.Session) -> tuple[str, dict[str, Any]]:
+def _manifest(url: str, version: str, session: RegistrySession) -> tuple[str, dict[str, Any]]:
     location = f"{url}/manifests/{version}"
     data = download.small(location, session)
     checksum = hashlib.sha256(data).hexdigest()

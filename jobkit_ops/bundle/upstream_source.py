@@ -18,7 +18,7 @@ UPSTREAM = PINS["upstream"]
 def kubernetes(version: str) -> Parts:
     tag, helm, registry = _exact(version), UPSTREAM["helm"], UPSTREAM["registry"]
     parts = _program("helm", f"helm-v{helm}-linux-amd64.tar.gz", ".sha256sum", "linux-amd64/helm")
-    # For a control host of the RHEL family, which has no package of it.
+    # A control host of the RHEL family has no package of the registry.
     parts |= _program("distribution", f"v{registry}/registry_{registry}_linux_amd64.tar.gz", ".sha256", "registry")
     for name in NODE_PROGRAMS:
         parts |= _program("kubernetes", f"release/{tag}/bin/linux/amd64/{name}", ".sha256")
@@ -31,7 +31,7 @@ def kubernetes(version: str) -> Parts:
 
 
 def _exact(version: str) -> str:
-    """A minor version means its newest patch."""
+    """Return the release's tag. A minor version means its newest patch."""
     if version.count(".") == 2:
         return f"v{version}"
     url = f"{mirrors.url_of('kubernetes')}/release/stable-{version}.txt"

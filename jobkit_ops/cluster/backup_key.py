@@ -7,6 +7,7 @@ from pathlib import Path
 from pyrage import IdentityError, x25519
 
 from jobkit.errors import JobkitError
+from jobkit_ops.system import open_private, staged
 
 PRIVATE_KEY = re.compile(rb"AGE-SECRET-KEY-1[0-9A-Z]+")
 HEADER = "# Opens this cluster's backups. Without it they cannot be restored, so keep a copy somewhere safe.\n"
@@ -54,10 +55,8 @@ def choose(file: Path, in_use: str, may_change: bool, dry_run: bool = False) -> 
     identity = x25519.Identity.generate()
     if not dry_run:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        scratch = file.with_name(f".{file.name}.new")
-        with open(scratch, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as new:
+        with staged(file) as scratch, open_private(scratch, "w") as new:
             new.write(f"{HEADER}# public key: {identity.to_public()}\n{identity}\n")
             new.flush()
             os.fsync(new.fileno())
-        scratch.replace(file)
     return str(identity.to_public()), True

@@ -1,4 +1,4 @@
-"""The commands. Each but `init` and `doctor` is one playbook."""
+"""Declares the commands of `jobkit cluster`. Each but `init` and `doctor` runs one playbook."""
 
 import json
 import shlex

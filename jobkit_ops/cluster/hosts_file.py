@@ -7,15 +7,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-
 from jobkit.errors import JobkitError
+from jobkit.text import read_text
 from jobkit_ops.cluster.inventory import Server, parse_server
 
 # A list has no sections, mappings or ranges, and no variable such as ansible_host follows one of its hosts.
 INVENTORY = re.compile(r"[\[:{]|^\s*;|\S[^\S\n]+\w*_\w*=", re.MULTILINE)
 YAML_START = re.compile(r"\s*(---|\{|[^\s\[;=]+\s*:(\s|$))")
-# How SSH reaches a host. Passwords are left out, since an inventory is often kept in git.
+# These variables say how SSH reaches a host. Passwords are left out, since an inventory is often kept in git.
 LOGIN = re.compile(r"ansible_(user|port|become_(method|user)|(ssh_)?private_key_file|ssh_(user|port|\w*args))")
 OUR_GROUPS = ("control", "workers", "storage")
 
@@ -33,14 +32,12 @@ class HostsFile:
 
 
 def read(path: Path, ssh_user: str | None) -> HostsFile:
-    """An `ssh_user` replaces those in the file."""
-    if (decoded := charset_normalizer.from_path(path).best()) is None:
+    """Return the hosts in a file. `ssh_user` replaces the users that the file names."""
+    if "\0" in (text := read_text(path)):
         raise JobkitError(f"{path} is not a text file. List the hosts in one, each on a line, as NAME=ADDRESS.")
-    lines = [line.partition("#")[0] for line in str(decoded).splitlines()]
+    lines = [line.partition("#")[0] for line in text.splitlines()]
     if INVENTORY.search(content := "\n".join(lines)):
-        return _from_inventory(
-            path, _parse(path, str(decoded), "yaml" if YAML_START.match(content) else "ini"), ssh_user
-        )
+        return _from_inventory(path, _parse(path, text, "yaml" if YAML_START.match(content) else "ini"), ssh_user)
     words = [(f"{path}:{number}", word) for number, line in enumerate(lines, 1) for word in line.split()]
     return HostsFile([_server(place, word) for place, word in words])
 

@@ -47,7 +47,7 @@ class Server:
     """More of Ansible's variables that say how SSH reaches it."""
 
     def mention(self) -> str:
-        """The line for a group, if an earlier one has the address."""
+        """Return the host's line in a group, for when an earlier group has given its address."""
         name = self.name if self.name[0].isalpha() and self.name not in YAML_WORDS else json.dumps(self.name)
         return f"    {name}:\n"
 
@@ -61,7 +61,7 @@ class Server:
 
 
 def parse_server(text: str) -> Server:
-    """NAME=ADDRESS, NAME=DNS_NAME, a DNS name or an address."""
+    """Read a host that is given as NAME=ADDRESS, NAME=DNS_NAME, a DNS name or an address."""
     name, _, target = text.rpartition("=")
     try:
         address = str(ipaddress.IPv4Address(target))
@@ -89,7 +89,7 @@ def _look_up(name: str) -> str:
 
 
 def private_folder(folder: Path) -> Path:
-    """One that only its owner can enter, and that git ignores wherever it is."""
+    """Make a folder that only its owner can enter, and that git ignores wherever it is."""
     folder.mkdir(mode=0o700, exist_ok=True)
     (folder / ".gitignore").write_text("*\n")
     return folder
@@ -103,7 +103,7 @@ def write(
     control_runs_jobs: bool = False,
     storage: Server | None = None,
 ) -> None:
-    """The first server is the control host. It is also the NFS server, unless `storage` is."""
+    """Write an inventory. The first server is the control host, and also the NFS server unless `storage` is."""
     own_storage = [storage] if servers and storage and storage not in servers else []
     _check(folder, [*servers, *own_storage], users)
     control, *workers = servers
@@ -130,7 +130,7 @@ def _check(folder: Path, servers: list[Server], users: list[str]) -> None:
 
 
 def _adapt_settings(file: Path, ssh_user: str, users: list[str]) -> None:
-    """Edits the example's settings, and keeps their comments."""
+    """Edit the example's settings, and keep their comments."""
     yaml = YAML()
     yaml.explicit_start, yaml.preserve_quotes, yaml.width = True, True, 120
     yaml.indent(sequence=4, offset=2)

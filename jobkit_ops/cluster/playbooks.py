@@ -21,6 +21,7 @@ from jobkit.errors import JobkitError
 from jobkit_ops import ROOT
 from jobkit_ops.cluster.inventory import private_folder
 from jobkit_ops.cluster.progress import Event, Progress, text_of
+from jobkit_ops.system import open_private
 
 LOGS_KEPT = 50
 # Nobody sees the terminal on which SSH would ask these, so the host fails instead of hanging.
@@ -51,7 +52,7 @@ class Options:
 
 
 def run(playbook: str, options: Options, **variables: object) -> Progress:
-    """Variables that are None are left to the inventory."""
+    """Run a playbook to its end. Variables that are None are left to the inventory."""
     passwords = dict(DECLINED)
     if options.ask_become_pass:
         passwords[r"^BECOME password.*: *$"] = getpass.getpass("Password for sudo on the hosts: ")
@@ -68,7 +69,7 @@ def run(playbook: str, options: Options, **variables: object) -> Progress:
                 for stream in [log, sys.stderr] if options.verbose else [log]:
                     print(text, file=stream, flush=True)
             progress.hear(event)
-            return False  # keeps the event, with all that its task returned, off the disk
+            return False  # This keeps the event, with all that its task returned, off the disk.
 
         result = ansible_runner.run(
             private_data_dir=scratch,
@@ -104,7 +105,7 @@ def _environment() -> dict[str, str]:
 
 @contextmanager
 def _own_signals() -> Iterator[None]:
-    """ansible-runner takes Ctrl-C over, and does not give it back."""
+    """Put the signal handlers back afterwards. ansible-runner takes Ctrl-C over, and does not give it back."""
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
@@ -114,9 +115,8 @@ def _own_signals() -> Iterator[None]:
 
 
 def _log(inventory: Path, name: str) -> TextIO:
-    # Hidden, so that Ansible does not take the logs for more of the inventory.
+    # The folder is hidden, so that Ansible does not take the logs for more of the inventory.
     folder = private_folder((inventory if inventory.is_dir() else inventory.parent) / ".logs")
     for old in sorted(folder.glob("*.log"))[:-LOGS_KEPT]:
         old.unlink(missing_ok=True)
-    path = folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}.log"
-    return open(path, "a", opener=lambda file, flags: os.open(file, flags, 0o600))
+    return open_private(folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}.log", "a")

@@ -24,13 +24,13 @@ class Play:
 
 
 class Progress:
-    """Give it every event. Progress goes to `console`, and the playbook's own messages to standard output."""
+    """Hears every event of a run. Progress goes to `console`, and the playbook's own messages to standard output."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
         self.spinner = console.status("Reading the playbook")
         self._play: Play | None = None
-        # Host -> the task that it failed last, and why.
+        # Each host has the task that it failed last, and why.
         self._failures: dict[str, tuple[str, str]] = {}
         self._other_output: list[str] = []
         self.changes: dict[str, int] = {}
@@ -73,7 +73,7 @@ class Progress:
         self._play = None
 
     def failure(self) -> str:
-        """Hosts that failed alike are named together."""
+        """Explain why the run failed. Hosts that failed alike are named together."""
         alike = defaultdict(list)
         for host, failure in self._failures.items():
             alike[failure].append(host)

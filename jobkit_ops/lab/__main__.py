@@ -9,7 +9,7 @@ from jobkit_ops.lab import control
 from jobkit_ops.lab.layout import ALL_HOSTS
 from jobkit_ops.system import exit_on_error, locked
 
-# Action -> what it does, and the state that it leaves.
+# Each action has its help, and the state that it leaves.
 ACTIONS = {
     "up": ("boot the lab", "up"),
     "down": ("remove the lab", "down"),

@@ -6,7 +6,7 @@ from typing import Any
 from jobkit_ops.lab.disks import KERNEL_SETTINGS, PLAIN_FOLDERS
 from jobkit_ops.lab.layout import SHARED, Host
 
-# In the kernel's order.
+# These are in the kernel's order.
 CAPABILITIES = (
     "CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID SETPCAP LINUX_IMMUTABLE "
     "NET_BIND_SERVICE NET_BROADCAST NET_ADMIN NET_RAW IPC_LOCK IPC_OWNER SYS_MODULE SYS_RAWIO SYS_CHROOT "
@@ -59,7 +59,7 @@ def config(host: Host) -> dict[str, Any]:
             _bind(SHARED, "/mnt/shared"),
         ],
         "linux": {
-            # Relative, which keeps the host inside the caller's own limits.
+            # The path is relative, which keeps the host inside the caller's own limits.
             "cgroupsPath": host.cgroup,
             # Docker grants its containers the console, and can grant only what its host has.
             "resources": {"devices": [{"allow": True, "type": "c", "major": 5, "minor": 1, "access": "rwm"}]},
@@ -71,6 +71,6 @@ def config(host: Host) -> dict[str, Any]:
 
 
 def finishing_script() -> str:
-    """Mounts made inside a host, since runc refuses to bind below /proc."""
+    """Return a script that makes the last mounts inside a host, since runc refuses to bind below /proc."""
     binds = (f"mount --bind /run/lab-sysctl/{Path(name).name} /proc/sys/{name}" for name in KERNEL_SETTINGS)
     return " && ".join([*binds, "mount --make-rshared /"])

@@ -31,7 +31,7 @@ BOOT_SECONDS = 90
 
 
 def up() -> bool:
-    """Boot the hosts, with the disks that they had if the lab was killed. False if it is up already."""
+    """Boot the hosts, with the disks that they had if the lab was killed. Return False if it is up already."""
     if obstacle := requirements.obstacle():
         raise OpsError(obstacle)
     if teardown.switch_pid() and (LAB / "env").exists() and all(_answers(host.name) for host in HOSTS):
@@ -49,11 +49,11 @@ def up() -> bool:
 
 
 def down() -> bool:
-    """Remove the lab's processes, mounts, namespaces, cgroups and disks. False if there was no lab."""
+    """Remove the lab's processes, mounts, namespaces, cgroups and disks. Return False if there was no lab."""
     existed = LAB.exists()
     teardown.stop()
     if existed:
-        # Removed last, so that `up` never boots half-deleted disks.
+        # The marker is removed last, so that `up` never boots half-deleted disks.
         marker = LAB / "deleting"
         marker.touch()
         run("rm", "-rf", "--one-file-system", marker.with_name("env"), *(set(LAB.iterdir()) - {marker}))
@@ -88,7 +88,7 @@ def destroy(hosts: list[Host]) -> bool:
     stop(hosts)
     existing = [host for host in hosts if host.folder.exists()]
     for host in existing:
-        # Moved first, so that a half-deleted disk is never booted.
+        # The disk is moved first, so that a half-deleted disk is never booted.
         doomed = Path(tempfile.mkdtemp(prefix="destroyed-", dir=LAB))
         host.folder.rename(doomed)
         run("rm", "-rf", "--one-file-system", doomed)

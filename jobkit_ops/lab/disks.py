@@ -32,7 +32,7 @@ KERNEL_SETTINGS = {"kernel/panic": "10", "kernel/panic_on_oops": "1", "vm/overco
 
 
 def bare_root(release: str = debian.DEFAULT_RELEASE) -> Path:
-    """Debian with systemd, sshd, sudo and Python, shared read-only by all hosts of that release."""
+    """Return a Debian root with systemd, sshd, sudo and Python. All hosts of that release share it read-only."""
     gathered = debian.gathered(release)
     root = gathered.with_name(f"lab-host-{gathered.name}")
     if not root.exists():

@@ -13,7 +13,7 @@ SWITCH_FILE = LAB / "switch.json"
 SSH_KEY = LAB / "ssh_key"
 SSH_CONFIG = LAB / "ssh_config"
 RUNC = ("runc", "--root", str(LAB / "runc"))
-# Tells this checkout's cgroups from those of a lab in another checkout.
+# The prefix tells this checkout's cgroups from those of a lab in another checkout.
 CGROUP_PREFIX = f"jobkit-lab-{hashlib.sha256(bytes(LAB)).hexdigest()[:8]}"
 GATEWAY = "10.213.0.1"
 PREFIX_LENGTH = 24
@@ -39,9 +39,9 @@ CONTROL = HOSTS[0]
 # It boots only when asked for. inventories/lab-spare names it.
 SPARE = Host("worker3", "10.213.0.13")
 ALL_HOSTS = {host.name: host for host in (*HOSTS, SPARE)}
-# An account on every host that has the lab's key, and sudo without a password.
+# Every host has this account, with the lab's key and sudo without a password.
 SUDO_USER = "ops"
-# What can be reached from this machine, each through a port on 127.0.0.1.
+# These can be reached from this machine, each through a port on 127.0.0.1.
 FORWARDS = {
     "api": (CONTROL.address, 6443),
     "registry": (CONTROL.address, 5000),

@@ -26,7 +26,7 @@ def boot(host: Host) -> None:
     run("ip", "link", "set", host.name, "master", "lab0", "up")
     ip = ("nsenter", "--target", pid, "--net", "ip")
     run(*ip, "address", "add", f"{host.address}/{PREFIX_LENGTH}", "dev", "eth0")
-    # The same at every boot, as the other hosts' ARP caches expect.
+    # The address is the same at every boot, as the other hosts' ARP caches expect.
     run(*ip, "link", "set", "eth0", "address", f"02:00:{IPv4Address(host.address).packed.hex(':')}", "up")
     run(*ip, "route", "add", "default", "via", GATEWAY)
     run(*RUNC, "exec", host.name, "sh", "-c", container.finishing_script())
@@ -37,7 +37,7 @@ def boot(host: Host) -> None:
 
 
 def unplug(host: Host) -> None:
-    """Undoes as much of `boot` as is left of a host whose processes are gone."""
+    """Undo as much of `boot` as is left of a host whose processes are gone."""
     for command in (
         (*RUNC, "delete", "--force", host.name),
         ("ip", "link", "delete", host.name),

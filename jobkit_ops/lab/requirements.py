@@ -1,4 +1,4 @@
-"""Whether this machine can run the lab. Needs nothing installed, so `make demo` can ask first."""
+"""Finds whether this machine can run the lab. It needs nothing installed, so `make demo` can ask first."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from jobkit_ops.lab import power
 from jobkit_ops.lab.layout import FORWARDS, GATEWAY, LAB, PORTS_FILE, PREFIX_LENGTH, hosts_with_disks
-from jobkit_ops.system import OpsError, exit_on_error, run
+from jobkit_ops.system import OpsError, exit_on_error, run, staged
 
 CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
 READY = "ready"
@@ -27,9 +27,8 @@ def listen() -> dict[str, socket.socket]:
             listeners[name] = socket.create_server(("127.0.0.1", earlier.get(name, 0)))
         except OSError:
             listeners[name] = socket.create_server(("127.0.0.1", 0))
-    scratch = PORTS_FILE.with_suffix(".new")
-    scratch.write_text(json.dumps({name: server.getsockname()[1] for name, server in listeners.items()}))
-    scratch.replace(PORTS_FILE)
+    with staged(PORTS_FILE) as scratch:
+        scratch.write_text(json.dumps({name: server.getsockname()[1] for name, server in listeners.items()}))
     return listeners
 
 

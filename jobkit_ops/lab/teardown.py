@@ -15,7 +15,7 @@ STOP_SECONDS = 60
 
 
 def start_time(pid: int) -> str | None:
-    """With the pid, this identifies a live process: pids alone are reused."""
+    """Return when a live process started. That tells it from a later one with the same pid."""
     try:
         state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except OSError:
@@ -32,7 +32,7 @@ def switch_pid() -> int | None:
 
 
 def cgroups(name: str = CGROUP_PREFIX) -> list[Path]:
-    """The hosts' cgroups, or one host's, and all below them, children first."""
+    """Return the hosts' cgroups, or one host's, and all below them. Children come first."""
     return [Path(path) for path, _, _ in os.walk("/sys/fs/cgroup", topdown=False) if name in path]
 
 
@@ -45,7 +45,7 @@ def stop() -> None:
 
 
 def kill(name: str, also_running: Callable[[], bool] = bool) -> None:
-    """Ends every process in the cgroups of that name, as a power cut would, and removes them."""
+    """End every process in the cgroups of that name, as a power cut would, and remove the cgroups."""
     deadline = time.monotonic() + STOP_SECONDS
     while (remaining := cgroups(name)) or also_running():
         if time.monotonic() > deadline:

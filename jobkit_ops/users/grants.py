@@ -1,4 +1,4 @@
-"""From the inventory to the values of charts/users."""
+"""Turns the inventory's users, groups and volumes into the values of charts/users."""
 
 import posixpath
 from collections.abc import Iterable, Mapping
@@ -7,18 +7,18 @@ from typing import Any, TypeVar
 
 from jobkit.model import Json
 from jobkit_ops.users import grouplist
-from jobkit_ops.users.settings import Findings, Group, User, Volume, parse, suggestion
+from jobkit_ops.users.settings import Findings, Group, SharedVolume, User, did_you_mean, parse
 
 DEFAULT = "default"
 EVERY_CLUSTER = "*"
-Named = TypeVar("Named", User, Group, Volume)
+Named = TypeVar("Named", User, Group, SharedVolume)
 
 
 def plan(inventory: Mapping[str, Any]) -> Json:
-    """`inventory` is __users_inventory of roles/users. The result means nothing unless `problems` is empty."""
+    """Return the grants for __users_inventory of roles/users. They mean nothing unless `problems` is empty."""
     findings = Findings()
     listed_users = _entries(User, "cluster_users", inventory["users"], findings)
-    listed_volumes = _entries(Volume, "users_volumes", inventory["volumes"], findings)
+    listed_volumes = _entries(SharedVolume, "users_volumes", inventory["volumes"], findings)
     own_groups = _entries(Group, "users_groups", inventory["groups"], findings)
     file = inventory["grouplist_file"]
     imported, default_group = (
@@ -51,7 +51,7 @@ def plan(inventory: Mapping[str, Any]) -> Json:
 
 
 def _entries(model: type[Named], variable: str, given: object, findings: Findings) -> list[tuple[str, Named]]:
-    """Each with the words that say where it stands."""
+    """Return the list's valid entries, each with the words that say where it stands."""
     if not isinstance(given, list | None):
         findings.problems.append(f"{variable} must be a list, each item starting with `- name:`.")
         return []
@@ -79,16 +79,16 @@ def _by_name(entries: list[tuple[str, Named]], findings: Findings) -> dict[str, 
 def _unknown_groups(where: str, user: User, groups: Mapping[str, Group]) -> list[str]:
     return [
         f"{where}: {user.name} is in the group {name}, which does not exist."
-        + (suggestion(name, groups) or " Declare it in users_groups.")
+        + (did_you_mean(name, groups) or " Declare it in users_groups.")
         for name in user.groups
         if name not in groups
     ]
 
 
-def _unknown_volumes(groups: list[tuple[str, Group]], volumes: Mapping[str, Volume], outcome: str) -> list[str]:
+def _unknown_volumes(groups: list[tuple[str, Group]], volumes: Mapping[str, SharedVolume], outcome: str) -> list[str]:
     return [
         f"{where}: {group.name} is granted the volume {name}, which does not exist."
-        + (suggestion(name, volumes) or f" Declare it in users_volumes.{outcome}")
+        + (did_you_mean(name, volumes) or f" Declare it in users_volumes.{outcome}")
         for where, group in groups
         for name in (*group.volumes, *group.read_only_volumes)
         if name not in volumes
@@ -98,14 +98,14 @@ def _unknown_volumes(groups: list[tuple[str, Group]], volumes: Mapping[str, Volu
 def _unknown_clusters(groups: list[tuple[str, Group]], clusters: list[str]) -> list[str]:
     return [
         f"{where}: {group.name} is granted the virtual cluster {name}, which does not exist."
-        + (suggestion(name, clusters) or f" There are: {', '.join(clusters)}.")
+        + (did_you_mean(name, clusters) or f" There are: {', '.join(clusters)}.")
         for where, group in groups
         for name in group.virtual_clusters
         if name not in (*clusters, DEFAULT)
     ]
 
 
-def _misplaced(where: str, volume: Volume, folder: str) -> list[str]:
+def _misplaced(where: str, volume: SharedVolume, folder: str) -> list[str]:
     if not (volume.path or volume.source or folder):
         return [f"{where}: there is no shared mount to make {volume.name} on. Give it a path or a source."]
     if volume.path:
@@ -115,18 +115,18 @@ def _misplaced(where: str, volume: Volume, folder: str) -> list[str]:
     return []
 
 
-def _own_folder(volume: Volume, folder: str) -> str:
+def _own_folder(volume: SharedVolume, folder: str) -> str:
     return f"{folder}/shared-{volume.name}"
 
 
-def _source(volume: Volume, folder: str) -> Json:
+def _source(volume: SharedVolume, folder: str) -> Json:
     # `Directory` makes a host that has lost the mount refuse the pod, not write to its own disk.
     path = posixpath.normpath(volume.path or _own_folder(volume, folder))
     return volume.source or {"hostPath": {"path": path, "type": "Directory"}}
 
 
-def _grants(groups: list[Group], volumes: Mapping[str, Volume]) -> Json:
-    """The union of the groups' rights."""
+def _grants(groups: list[Group], volumes: Mapping[str, SharedVolume]) -> Json:
+    """Return the union of the groups' rights."""
 
     def declared(names: Iterable[str]) -> list[str]:
         return sorted(volumes.keys() & set(names))

@@ -49,7 +49,7 @@ class GroupManager(Settings):
 
 
 def read(path: Path, findings: Findings) -> tuple[list[tuple[str, Group]], str | None]:
-    """Each group with its file and line, and the name of the one that everyone is in."""
+    """Return each group with its file and line, and the name of the group that everyone is in."""
     try:
         document, top, content = _group_manager(path)
     except JobkitError as error:

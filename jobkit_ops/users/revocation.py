@@ -12,9 +12,9 @@ VOLUME_LABEL = "jobkit.dev/shared-volume"
 
 
 def revoked(items: list[Json], plan: Mapping[str, Json], longest_grace: int) -> list[Json]:
-    """`items` are the cluster's namespaces, claims and jobs, and `plan` is that of `grants.plan`.
+    """Return each such job that has not stopped: its kind, namespace and name, the reason, and any patch that halts it.
 
-    For each that has not stopped: its kind, namespace and name, the reason, and any patch needed to halt it.
+    `items` are the cluster's namespaces, claims and jobs. `plan` comes from `grants.plan`.
     """
     owners = {_name(item): _label(item, USER_LABEL) for item in items if item["kind"] == "Namespace"}
     # A volume that has left the inventory is known only by the claims that it leaves behind.
@@ -23,20 +23,27 @@ def revoked(items: list[Json], plan: Mapping[str, Json], longest_grace: int) -> 
     shared |= set(map(_name, claims))
     found = []
     for job in (as_job(item) for item in items if item["kind"] in (KIND, elastic.KIND)):
-        stopping = job.spec["suspend"] or job.spec["kill"]
+        stopping = job.spec.suspend or job.spec.kill
         owner = owners.get(job.namespace)
         # A finalizer of its owner's can keep a removed job, and its last status, for ever. It has no pods.
-        removed = "deletionTimestamp" in job.resource["metadata"]
-        if not owner or removed or job.finished or (stopping and job.phase not in PLACED):
+        if not owner or job.metadata.deletion_timestamp or job.finished or (stopping and job.phase not in PLACED):
             continue
         if reason := _reason(job, owner, plan["users"].get(owner), shared):
-            halt = {"suspend": True, "haltGraceSeconds": min(job.spec["haltGraceSeconds"], longest_grace)}
-            if isinstance(job, ElasticJob) and not job.preemptible:
-                halt = {"kill": True}
-            patch = None if halt.items() <= job.spec.items() else job.patch_for(halt)
+            patch = job.patch_to(_stopped(job, longest_grace)) or None
             where = {"kind": job.resource["kind"], "namespace": job.namespace, "name": job.name}
             found.append(where | {"reason": reason, "patch": patch})
     return found
+
+
+def _stopped(job: Job, longest_grace: int) -> Job:
+    """Return a copy of the job that is halted or, if AdaptDL could not resume it, killed."""
+    edited = job.copy()
+    if isinstance(job, ElasticJob) and not job.preemptible:
+        edited.spec.kill = True
+    else:
+        edited.spec.suspend = True
+        edited.spec.halt_grace_seconds = min(job.spec.halt_grace_seconds, longest_grace)
+    return edited
 
 
 def _name(item: Json) -> str:
@@ -52,9 +59,9 @@ def _reason(job: Job, owner: str, grants: Json | None, shared: set[str]) -> str 
         return f"{owner} is no longer a user"
     if isinstance(job, ElasticJob) and not grants["elastic"]:
         return f"{owner} may no longer use the elastic nodes"
-    if not isinstance(job, ElasticJob) and not {"*", job.spec["virtualCluster"]} & set(grants["virtualClusters"]):
-        return f"{owner} may no longer use the virtual cluster {job.spec['virtualCluster']}"
-    volumes = [volume for role in job.roles.values() for volume in role["template"]["spec"].get("volumes", [])]
+    if not isinstance(job, ElasticJob) and not {"*", job.spec.virtual_cluster} & set(grants["virtualClusters"]):
+        return f"{owner} may no longer use the virtual cluster {job.spec.virtual_cluster}"
+    volumes = [volume for role in job.spec.roles for volume in role.pod.get("volumes", [])]
     for claim in filter(None, (volume.get("persistentVolumeClaim") for volume in volumes)):
         name = claim["claimName"]
         if name in shared and name not in grants["volumes"]:

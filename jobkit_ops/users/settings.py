@@ -1,6 +1,5 @@
 """The form of a user, a group and a volume, and what to tell someone who wrote another."""
 
-import difflib
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
+from jobkit.text import closest
 from jobkit_formats.documents import Location
 from jobkit_ops.users import USER_NAME
 
@@ -22,11 +22,9 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
 
 
-def suggestion(word: str, known: Collection[str]) -> str:
-    """A sentence to append to a message, or nothing."""
-    by_lower_case = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.lower(), by_lower_case, 1, 0.75)
-    return f" Did you mean {by_lower_case[close[0]]}?" if close else ""
+def did_you_mean(word: str, known: Collection[str]) -> str:
+    """Return a sentence to append to a message, or nothing if no known name is close."""
+    return f" Did you mean {close}?" if (close := closest(word, known, 0.75)) else ""
 
 
 def _name(pattern: str, rule: str) -> AfterValidator:
@@ -63,7 +61,7 @@ class Settings(BaseModel):
             return given
         known = [setting.alias or name for name, setting in cls.model_fields.items()]
         for key in given:
-            advice = suggestion(key, known)
+            advice = did_you_mean(key, known)
             if key not in known and (advice or cls.model_config.get("extra") != "allow"):
                 raise UnknownKey(key, advice or f" The settings here are: {', '.join(known)}.")
         return {key: value for key, value in given.items() if value is not None}
@@ -90,7 +88,7 @@ class Group(Settings):
     read_only_volumes: Several[str] = []
 
 
-class Volume(Settings):
+class SharedVolume(Settings):
     name: VolumeName
     description: str = ""
     path: Annotated[str, _name("/.*", "a volume's path. Start it with /")] | None = None
@@ -98,7 +96,7 @@ class Volume(Settings):
     read_only: bool = False
 
     @model_validator(mode="after")
-    def _one_place(self) -> "Volume":
+    def _one_place(self) -> "SharedVolume":
         if self.path and self.source:
             raise ValueError("it has both path and source. Keep one.")
         if self.source is not None and len(self.source) != 1:
@@ -110,7 +108,7 @@ Model = TypeVar("Model", bound=Settings)
 
 
 def parse(model: type[Model], given: object) -> tuple[Model | None, list[tuple[Location, str]]]:
-    """The settings, or else where each fault is and what to say about it."""
+    """Return the settings, or else the place of each fault and what to say about it."""
     try:
         return model.model_validate(given), []
     except ValidationError as error:

@@ -12,7 +12,9 @@ from pathlib import Path
 
 from jobkit.errors import Conflict, NotFound
 from jobkit.model import Json
-from jobkit_platform.common.kube import Api, Mirror, key_of, serve
+from jobkit_platform.common.informer import Informer, key_of
+from jobkit_platform.common.kube import AsyncApi
+from jobkit_platform.common.program import serve
 from jobkit_platform.common.work import WorkQueue
 
 log = logging.getLogger(__name__)
@@ -22,14 +24,14 @@ VOLUMES = "/api/v1/persistentvolumes"
 
 
 class Provisioner:
-    def __init__(self, api: Api, root: Path, delete_data: bool) -> None:
+    def __init__(self, api: AsyncApi, root: Path, delete_data: bool) -> None:
         self._api, self._root, self._delete_data = api, root, delete_data
         self._claim_work, self._volume_work = WorkQueue(self._provide), WorkQueue(self._reclaim)
-        self._claims = self._mirror("/api/v1/persistentvolumeclaims", self._claim_work)
-        self._volumes = self._mirror(VOLUMES, self._volume_work)
+        self._claims = self._watch("/api/v1/persistentvolumeclaims", self._claim_work)
+        self._volumes = self._watch(VOLUMES, self._volume_work)
 
-    def _mirror(self, path: str, work: WorkQueue) -> Mirror:
-        return Mirror(self._api, path, lambda _, new: work.add(key_of(new)) if new else None)
+    def _watch(self, path: str, work: WorkQueue) -> Informer:
+        return Informer(self._api, path, lambda _, new: work.add(key_of(new)) if new else None)
 
     async def run(self) -> None:
         await asyncio.gather(self._claims.run(), self._volumes.run(), self._claim_work.run(4), self._volume_work.run(1))
@@ -46,7 +48,7 @@ class Provisioner:
         folder = self._root / f"{metadata['namespace']}-{metadata['name'][:100]}-{metadata['uid']}"
         await asyncio.to_thread(_make_shared_folder, folder)
         with suppress(Conflict):
-            await self._api.call("POST", VOLUMES, _volume(claim, storage_class, folder))
+            await self._api.call("POST", VOLUMES, _persistent_volume(claim, storage_class, folder))
             log.info("%s: made %s", key, folder)
 
     async def _reclaim(self, key: str) -> None:
@@ -80,7 +82,7 @@ def _retire(folder: Path, delete: bool) -> None:
         log.info("%s %s", "deleted" if delete else "archived", folder)
 
 
-def _volume(claim: Json, storage_class: Json, folder: Path) -> Json:
+def _persistent_volume(claim: Json, storage_class: Json, folder: Path) -> Json:
     metadata, spec = claim["metadata"], claim["spec"]
     return {
         "apiVersion": "v1",

@@ -1,7 +1,7 @@
 """send_files: copy `names` from the folder `src` into the host's existing folder `dest`.
 
-For image layers, whose names are their checksums and which the registry checks. `copy` would hash each of them
-three more times, which takes as long as sending them.
+It is meant for image layers, whose names are their checksums and which the registry checks. `copy` would hash each of
+them three more times, which takes as long as sending them.
 """
 
 import shlex

@@ -1,4 +1,4 @@
-"""Makes jobkit_ops.virtual_clusters available to role scheduler. Imported late, as every task loads this file."""
+"""Makes jobkit_ops.virtual_clusters available to role scheduler. It is imported late: every task loads this file."""
 
 import json
 from collections.abc import Callable

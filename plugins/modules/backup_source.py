@@ -1,4 +1,4 @@
-"""One call in place of six of `file`, `stat`, `find` and `slurp`, which would add seconds to every rerun."""
+"""Prepares the control host for backups. It replaces six calls of `file`, `stat`, `find` and `slurp`, to save time."""
 
 from __future__ import annotations
 

@@ -41,7 +41,7 @@ class Release:
         self._lock = self._take_lock()
 
     def _take_lock(self) -> int:
-        """Helm inherits it. One that an interrupted run has left at work then finishes before this run looks."""
+        """Take a lock that Helm inherits, so that a Helm left by an interrupted run finishes before this run looks."""
         folder = Path.home() / ".cache/jobkit/releases"
         folder.mkdir(parents=True, exist_ok=True)
         lock = os.open(folder / f"{self._module.params['namespace']}.{self._name}", os.O_CREAT | os.O_RDWR, 0o600)
@@ -61,7 +61,7 @@ class Release:
         return code, output
 
     def latest_record(self) -> dict[str, Any] | None:
-        """The metadata of the Secret in which Helm keeps the newest revision."""
+        """Return the metadata of the Secret in which Helm keeps the newest revision."""
         selector = f"--selector=owner=helm,name={self._name}"
         namespace = f"--namespace={self._module.params['namespace']}"
         listed = json.loads(self._run("kubectl", "get", "secrets", namespace, selector, "--output=json")[1])
@@ -112,7 +112,7 @@ class Release:
             self._run("helm", "upgrade", self._name, chart, *flags, label, data=json.dumps(self._values))
 
     def _pods_in_trouble(self) -> str:
-        """Helm says only that it has waited too long."""
+        """List the pods that are not ready, since Helm says only that it has waited too long."""
         pods = self._run("kubectl", "get", "pods", "--all-namespaces", "--no-headers", check=False)[1]
         ours = ("jobkit-", self._name)
         return "".join(f"\n{line}" for line in pods.splitlines() if " 0/" in line and any(n in line for n in ours))
@@ -150,7 +150,7 @@ def main() -> None:
     try:
         changed = converge(module, release)
     finally:
-        release.release_lock()  # under Mitogen, this process lives on
+        release.release_lock()  # Under Mitogen, this process lives on.
     module.exit_json(changed=changed)
 
 

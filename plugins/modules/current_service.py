@@ -1,4 +1,4 @@
-"""Used in place of handlers, which forget a pending restart when a run is interrupted."""
+"""Restarts a service whose files have changed. A handler would forget the restart if a run is interrupted."""
 
 import os
 import socket

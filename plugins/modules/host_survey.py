@@ -73,7 +73,7 @@ def listeners() -> list[dict[str, Any]]:
 
 
 def nameservers() -> list[str]:
-    """Those that a pod could reach. Under systemd-resolved, kubeadm gives pods the file behind its stub."""
+    """Return the nameservers that a pod could reach. Under systemd-resolved, pods get the file behind its stub."""
     text = read("/run/systemd/resolve/resolv.conf") or read("/etc/resolv.conf")
     return re.findall(r"^nameserver\s+(?!127\.|::1\b)(\S+)", text, re.MULTILINE)
 
@@ -95,7 +95,7 @@ def hosts_file_managed() -> bool:
 
 
 def proxy_exemptions() -> dict[str, str]:
-    """The no_proxy of each place that sets a proxy."""
+    """Return the no_proxy of each place that sets a proxy."""
     engines = [f"/etc/systemd/system/{engine}.service.d/*.conf" for engine in ("containerd", "docker")]
     found = {}
     for place in ("/etc/environment", *engines):

@@ -1,4 +1,4 @@
-"""One call in place of some twenty of `copy` and `systemd_service`, which would add seconds to every rerun."""
+"""Installs a program and its timers. Twenty calls of `copy` and `systemd_service` would add seconds to every rerun."""
 
 from __future__ import annotations
 

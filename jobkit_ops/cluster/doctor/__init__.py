@@ -1,4 +1,4 @@
-"""`jobkit cluster doctor`: the hosts, then the API server, then a small job."""
+"""`jobkit cluster doctor` examines the hosts, then the API server, and then runs a small job."""
 
 from pathlib import Path
 

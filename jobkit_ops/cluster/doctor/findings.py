@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 Reports = Mapping[str, Mapping[str, Any]]
-"""Host -> what role `health` reported of it."""
+"""What role `health` reported, by host."""
 REPAIR = "Run `jobkit cluster up`."
 
 
@@ -35,7 +35,7 @@ class Problem:
 
 
 def findings_of(check: str, problems: Iterable[Problem], all_well: str) -> list[Finding]:
-    """One finding for each problem, however many hosts have it."""
+    """Return one finding for each problem, however many hosts have it."""
     alike: defaultdict[tuple[Level, str, str], list[str]] = defaultdict(list)
     for problem in problems:
         alike[problem.level, problem.message, problem.fix] += [problem.host] if problem.host else []

@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from jobkit.client import Client
 from jobkit.errors import JobkitError, TimedOut
-from jobkit.model import API_VERSION, KIND, Json
+from jobkit.model import API_VERSION, KIND
+from jobkit.model.spec import JobSpec, RoleSpec
 from jobkit.model.status import Phase
 from jobkit.model.submission import Submission
 from jobkit_ops.cluster.doctor.findings import Finding, Level
@@ -29,25 +30,26 @@ else:
 """
 
 
-def _role(name: str, host: str, image: str) -> Json:
+def _role(name: str, host: str, image: str) -> RoleSpec:
     resources = {"requests": {"cpu": "10m", "memory": "64Mi"}}
     container = {"name": "main", "image": image, "command": ["python", "-c", PROGRAM], "resources": resources}
     pod = {"containers": [container], "nodeSelector": {"kubernetes.io/hostname": host}}
-    return {"name": name, "replicas": 1, "template": {"spec": pod}}
+    return RoleSpec(name, {"spec": pod})
 
 
 def examine(client: Client, hosts: list[str], image: str) -> Finding:
-    """Runs on the first and the last of `hosts`."""
+    """Run the job on the first and the last of `hosts`, and remove it again."""
     name, ends = f"doctor-{secrets.token_hex(3)}", [hosts[0], hosts[-1]]
-    spec = {
-        "roles": [_role(role, host, image) for role, host in zip(("listener", "caller"), ends, strict=True)],
+    spec = JobSpec(
+        roles=[_role(role, host, image) for role, host in zip(("listener", "caller"), ends, strict=True)],
         # As a borrower, it takes nobody's place.
-        "priority": -1,
-        "haltGraceSeconds": 1,
-        "timeLimitSeconds": RUN_SECONDS,
-    }
+        priority=-1,
+        halt_grace_seconds=1,
+        time_limit_seconds=RUN_SECONDS,
+    )
+    resource = {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name}, "spec": spec.to_json()}
     try:
-        client.submit(Submission({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name}, "spec": spec}))
+        client.submit(Submission(resource))
         return _outcome(client, name, sorted(set(ends)))
     except JobkitError as error:
         return Finding("gang", Level.FAULT, f"It could not be run: {error}", "Run `jobkit cluster up`.")
@@ -59,17 +61,17 @@ def examine(client: Client, hosts: list[str], image: str) -> Finding:
 def _outcome(client: Client, name: str, hosts: list[str]) -> Finding:
     with suppress(TimedOut):
         client.wait(name, timeout=QUEUE_SECONDS)
-    if (job := client.get(name)).phase == Phase.QUEUED and job.status:
-        message = f"Not run, for lack of room: {job.status['message']}"
-        return Finding("gang", Level.WARNING, message, "Try again when the cluster is less busy.")
-    if not job.status:
+    if not (job := client.get(name)).up_to_date:
         fix = "See `kubectl -n jobkit-system logs deploy/jobkit-scheduler`."
         return Finding("gang", Level.FAULT, "The scheduler does not answer.", fix)
+    if job.phase == Phase.QUEUED:
+        message = f"Not run, for lack of room: {job.status.message}"
+        return Finding("gang", Level.WARNING, message, "Try again when the cluster is less busy.")
     with suppress(TimedOut):
         client.wait(name, timeout=RUN_SECONDS)
     if (job := client.get(name)).phase == Phase.SUCCEEDED:
         return Finding("gang", Level.OK, "Two tasks found each other by name, talked, and shared a file.", "", hosts)
-    said = [*client.start_notices(job).values(), *(task.get("lastLines", "") for task in job.status.get("tasks", []))]
-    message = " ".join(" ".join([job.status["message"], *said]).split())[:600]
+    said = [*client.start_notices(job).values(), *(task.last_lines for task in job.status.tasks)]
+    message = " ".join(" ".join([job.status.message, *said]).split())[:600]
     fix = "Run `jobkit cluster up`. If that does not help, check that no firewall drops traffic of cluster_pod_subnet."
     return Finding("gang", Level.FAULT, message, fix, hosts)

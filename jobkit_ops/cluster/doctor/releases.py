@@ -1,4 +1,4 @@
-"""The Helm releases, as Helm itself sees them."""
+"""Judges the Helm releases, as Helm itself sees them."""
 
 import asyncio
 import shutil

@@ -10,7 +10,7 @@ __maintenance_schedules:
 __maintenance_settings_dir: /etc/jobkit/backups
 __maintenance_is_control: "{{ inventory_hostname == __cluster_control_host }}"
 __maintenance_control: "{{ hostvars[__cluster_control_host] }}"
-# Host -> what module backup_copy has said of it in this run.
+# This holds what module backup_copy has said of each host in this run.
 __maintenance_copies: >-
   {{ dict(groups.all | zip(groups.all | map('extract', hostvars) | map(attribute='__maintenance_copy', default={})))
      | dict2items | selectattr('value.host_key', 'defined') | items2dict }}

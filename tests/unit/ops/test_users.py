@@ -207,7 +207,7 @@ def revoked(resource):
 def test_a_job_that_its_owner_may_no_longer_run_is_halted(resource, reason):
     (found,) = revoked(resource)
     assert reason in found["reason"]
-    assert found["patch"] == {"spec": {"suspend": True, "haltGraceSeconds": 60}}
+    assert found["patch"] == {"spec": {"suspend": True}}
 
 
 @pytest.mark.parametrize(
