@@ -1,4 +1,4 @@
-"""The API server as raw JSON, with its failures turned into ours."""
+"""A client of the Kubernetes API server. It speaks raw JSON, and turns the server's failures into our errors."""
 
 import base64
 import json
@@ -12,6 +12,7 @@ from http import HTTPStatus
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
+import tenacity
 import urllib3
 from kubernetes import config
 from kubernetes.client import Configuration
@@ -19,28 +20,33 @@ from kubernetes.client.rest import RESTClientObject
 
 from jobkit.errors import Forbidden, JobkitError, NotFound, TimedOut, Unavailable, from_status
 from jobkit.model import Json
+from jobkit.model.watch import EventParser
 
 CONNECT_SECONDS, READ_SECONDS, WATCH_SECONDS = 5, 120, 60
-BUSY_PAUSES, DOUBT_SECONDS = (0.05, 0.1, 0.2, 0.5, 1, 2, 4), 120
-# What follows it names the cause and the fix.
+# A busy server is asked again after each of these pauses, in seconds.
+BUSY_PAUSES = (0.05, 0.1, 0.2, 0.5, 1, 2, 4)
+# A write, and a wait, go on for this long while the server does not answer.
+WRITE_SECONDS, OUTAGE_SECONDS = 120, 300
+# In a policy's refusal, the text after this names the cause and the fix.
 POLICY_PREAMBLE = re.compile(r"^.*?ValidatingAdmissionPolicy '.*?' denied request: ")
-# How long a wait rides out an API server that has stopped answering.
-OUTAGE_SECONDS = 300
 Answer = TypeVar("Answer")
+_RETRYING = tenacity.Retrying(
+    retry=tenacity.retry_if_exception_type(Unavailable), wait=tenacity.wait_fixed(1), reraise=True
+)
 
 
-def patiently(ask: Callable[[], Answer], deadline: float = math.inf) -> Answer:
-    """Asks again through an outage. `deadline` is by `time.monotonic`."""
-    began = time.monotonic()
-    while True:
-        try:
-            return ask()
-        except Unavailable as error:
-            if time.monotonic() >= deadline:
-                raise TimedOut(f"The time ran out. {error}") from error
-            if time.monotonic() - began > OUTAGE_SECONDS:
-                raise
-            time.sleep(1)
+class _Busy(Unavailable):
+    """The server has turned away a request that is safe to send again."""
+
+
+def retry_through_outage(ask: Callable[[], Answer], deadline: float = math.inf) -> Answer:
+    """Call `ask` until the cluster answers. `deadline` is a value of `time.monotonic`."""
+    try:
+        return _RETRYING.copy(stop=tenacity.stop_after_delay(min(OUTAGE_SECONDS, deadline - time.monotonic())))(ask)
+    except Unavailable as error:
+        if time.monotonic() >= deadline:
+            raise TimedOut(f"The time ran out. {error}") from error
+        raise
 
 
 class Api:
@@ -50,12 +56,16 @@ class Api:
         try:
             config.load_kube_config(path, client_configuration=self.configuration, persist_config=False)
             context = config.list_kube_config_contexts(path)[1]["context"]
-        except Exception as error:  # the loader passes on whatever a damaged file causes
+        except Exception as error:  # The loader passes on whatever a damaged file causes.
             raise JobkitError(
                 f"There is no usable kubeconfig at {path}. Set KUBECONFIG to the file that your operator gave you."
             ) from error
         self.namespace: str = namespace or context.get("namespace", "default")
         self._pool = RESTClientObject(self.configuration).pool_manager
+
+    @property
+    def namespace_path(self) -> str:
+        return f"/api/v1/namespaces/{self.namespace}"
 
     def authorization(self) -> dict[str, str]:
         token = self.configuration.get_api_key_with_prefix("BearerToken", alias="authorization")
@@ -64,17 +74,19 @@ class Api:
     def send(
         self, method: str, path: str, query: Json | None = None, body: Any = None, headers: dict[str, str] | None = None
     ) -> urllib3.BaseHTTPResponse:
-        """The reply's body is left unread. A busy server is asked again, where that can do no harm."""
-        for pause in (*BUSY_PAUSES, None):
+        """Return the reply with its body unread. A busy server is asked again, where that can do no harm."""
+
+        def attempt() -> urllib3.BaseHTTPResponse:
             reply = self._send_once(method, path, query, body, headers)
             if reply.status < HTTPStatus.BAD_REQUEST:
                 return reply
             error = _error(reply)
             turned_away = reply.status == HTTPStatus.TOO_MANY_REQUESTS and isinstance(body, str | bytes | None)
-            if pause is None or not (turned_away or (method == "GET" and isinstance(error, Unavailable))):
-                break
-            time.sleep(pause)
-        raise error
+            raise _Busy(error) if turned_away or (method == "GET" and isinstance(error, Unavailable)) else error
+
+        wait = tenacity.wait_chain(*map(tenacity.wait_fixed, BUSY_PAUSES))
+        stop = tenacity.stop_after_attempt(len(BUSY_PAUSES) + 1)
+        return _RETRYING.copy(retry=tenacity.retry_if_exception_type(_Busy), wait=wait, stop=stop)(attempt)
 
     def _send_once(
         self, method: str, path: str, query: Json | None, body: Any, headers: dict[str, str] | None
@@ -113,27 +125,25 @@ class Api:
         result: Json = self.json(self.send(method, path, query, body and json.dumps(body), {"Content-Type": kind}))
         return result
 
-    def insist(self, method: str, path: str, body: Json | None = None, **query: str) -> Json:
-        """For a write that is safe to repeat. One with no answer may have been made, and the repeat then says so."""
-        began = time.monotonic()
-        while True:
-            try:
-                return self.call(method, path, body, **query)
-            except Unavailable as error:
-                if time.monotonic() - began > DOUBT_SECONDS:
-                    raise Unavailable(f"{error} The request may have been carried out: see `jobkit ls`.") from error
-                time.sleep(min(0.1 + (time.monotonic() - began) / 2, 2))
+    def call_with_retries(self, method: str, path: str, body: Json | None = None, **query: str) -> Json:
+        """Repeat a write until it is answered. If an earlier try was carried out, expect a Conflict or a NotFound."""
+        retrying = _RETRYING.copy(
+            wait=tenacity.wait_exponential(0.1, max=2, exp_base=1.5), stop=tenacity.stop_after_delay(WRITE_SECONDS)
+        )
+        try:
+            return retrying(self.call, method, path, body, **query)
+        except Unavailable as error:
+            raise Unavailable(f"{error} The request may have been carried out: see `jobkit ls`.") from error
 
     def watch(self, path: str, seconds: float = WATCH_SECONDS, **query: str) -> Iterator[Json]:
         options = {"watch": 1, "timeoutSeconds": max(1, round(min(seconds, WATCH_SECONDS))), **query}
-        rest = b""
+        parser = EventParser()
         for chunk in self.chunks(self.send("GET", path, options)):
-            *lines, rest = (rest + chunk).split(b"\n")
-            yield from map(json.loads, lines)
+            yield from parser.feed(chunk)
 
     def secret(self, name: str, key: str) -> str:
         try:
-            secret = self.call("GET", f"/api/v1/namespaces/{self.namespace}/secrets/{name}")
+            secret = self.call("GET", f"{self.namespace_path}/secrets/{name}")
         except NotFound as error:
             raise NotFound(
                 f"{self.namespace!r} is not a user's namespace. Use a user's kubeconfig, or --namespace user-NAME."

@@ -1,5 +1,10 @@
+"""How a client tells its user what it is doing."""
+
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+# A step calls this with the number of bytes that it has newly done.
+Advance = Callable[[int], None]
 
 
 def briefly(names: list[str], most: int = 6) -> str:
@@ -7,12 +12,11 @@ def briefly(names: list[str], most: int = 6) -> str:
 
 
 class Progress:
-    """Hears what a client is doing. This one is silent; subclass it to show something."""
+    """This receives a client's notes and steps, and shows nothing. Subclass it to show them."""
 
     def note(self, message: str) -> None:
         pass
 
     @contextmanager
-    def step(self, description: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
-        """Yields a function that takes the number of bytes newly done."""
+    def step(self, description: str, total_bytes: int | None = None) -> Iterator[Advance]:
         yield lambda _: None

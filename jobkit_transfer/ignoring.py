@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 
 from jobkit.errors import InvalidJob
 from jobkit.progress import Progress
-from jobkit_transfer.text import read_text
+from jobkit.text import read_text
 
 GITS, OURS = ".gitignore", ".jobkitignore"
 # Nobody needs to be told that these are left out.
@@ -33,7 +33,7 @@ def _rule(kind: str, folder: Path, file: Path) -> list[Rule]:
     if not file.is_file():
         return []
     try:
-        return [Rule(kind, folder, GitIgnoreSpec.from_lines(read_text(file).splitlines()))]
+        return [Rule(kind, folder, GitIgnoreSpec.from_lines(read_text(file).replace("\xa0", " ").splitlines()))]
     except ValueError as error:
         raise InvalidJob(f"{file}: {error}. Mend or remove that line.") from error
 

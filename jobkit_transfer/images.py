@@ -9,7 +9,6 @@ import subprocess
 import tarfile
 import tempfile
 from collections import deque
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,18 +19,19 @@ from jobkit.api import Api
 from jobkit.errors import JobkitError, Unavailable
 from jobkit.model import REGISTRY_SECRET, Json
 from jobkit.model.images import Reference
-from jobkit.progress import Progress
+from jobkit.model.submission import DOCKER_CONFIG
+from jobkit.progress import Advance, Progress
 from jobkit.registry import OCI, Repository, login_for
-from jobkit_transfer.secrets import building
+from jobkit_transfer import build_context
 
 LAYER_TYPES = {b"\x1f\x8b": "tar+gzip", b"\x28\xb5": "tar+zstd"}
 SHOWN_LINES = 15
 
 
 class _Member(io.RawIOBase):
-    """A file in the saved image, with the length that an upload must declare."""
+    """This is a file in the saved image, with the length that an upload must declare."""
 
-    def __init__(self, saved: tarfile.TarFile, name: str, advance: Callable[[int], None] = lambda _: None) -> None:
+    def __init__(self, saved: tarfile.TarFile, name: str, advance: Advance = lambda _: None) -> None:
         file = saved.extractfile(name)
         assert file
         self._file, self._advance = file, advance
@@ -48,6 +48,21 @@ class _Member(io.RawIOBase):
         return len(data)
 
 
+class ClusterRepository(Repository):
+    """This is a repository in the cluster's own registry, which `registry` describes."""
+
+    def __init__(self, registry: Json, login: tuple[str, str] | None, scratch: Path, name: str) -> None:
+        (authority := scratch / "ca.crt").write_text(registry.get("ca", ""))
+        super().__init__(registry["pushUrl"], name, login, str(authority), registry["tokenUrl"])
+
+    def tags(self) -> list[str]:
+        return self._request("GET", "tags/list").json().get("tags") or []
+
+
+def registry_login(api: Api, registry: Json) -> tuple[str, str] | None:
+    return login_for(json.loads(api.secret(REGISTRY_SECRET, DOCKER_CONFIG)), registry.get("host", ""))
+
+
 def _docker(progress: Progress, *arguments: str) -> None:
     last_lines: deque[str] = deque(maxlen=SHOWN_LINES)
     with subprocess.Popen(
@@ -62,7 +77,7 @@ def _docker(progress: Progress, *arguments: str) -> None:
 
 
 def _inspect(image: str, part: str) -> Any:
-    """None if Docker has no such image."""
+    """Return a part of what Docker knows of an image, or None if it has no such image."""
     command = ["docker", "image", "inspect", "--format={{json " + part + "}}", image]
     return json.loads(subprocess.run(command, capture_output=True, text=True).stdout.strip() or "null")
 
@@ -70,27 +85,23 @@ def _inspect(image: str, part: str) -> Any:
 def build_and_push(
     api: Api, cluster: Json, folder: Path, name: str, progress: Progress, to: str | None = None
 ) -> tuple[str, dict[str, bytes]]:
-    """Returns the image's reference, pinned by digest, and the secret files that were kept out of it.
+    """Return the image's reference, pinned by digest, and the secret files that were kept out of it.
 
     `to` is a repository that the user's Docker can push to.
     """
     registry = cluster["registry"]
     if not shutil.which("docker"):
         raise JobkitError(f"{folder} has a Dockerfile, and docker is not installed. Install it, or name an --image.")
-    login = login_for(json.loads(api.secret(REGISTRY_SECRET, ".dockerconfigjson")), registry.get("host"))
+    login = registry_login(api, registry)
     if not login and not to:
         raise JobkitError("This cluster gives you no registry. Push the image yourself, and name it with --image.")
     with tempfile.TemporaryDirectory() as scratch:
-        image_id, archive, authority = (Path(scratch, file) for file in ("id", "image.tar", "ca.crt"))
-        authority.write_text(registry.get("ca", ""))
-
-        def repository(path: str) -> Repository:
-            return Repository(registry["pushUrl"], path, login, str(authority), registry["tokenUrl"])
-
+        image_id, archive = Path(scratch, "id"), Path(scratch, "image.tar")
+        repository = partial(ClusterRepository, registry, login, Path(scratch))
         bases = _bases_in(folder / "Dockerfile", registry["host"]) if login else []
         for base in bases:
             _load(base, repository(Reference.parse(base).repository), archive, progress)
-        context = building.prepare(folder.resolve(), Path(scratch, "context"), progress)
+        context = build_context.prepare(folder.resolve(), Path(scratch, "context"), progress)
         with progress.step(f"Building {folder / 'Dockerfile'}"):
             flags = ["--platform=linux/amd64", f"--iidfile={image_id}", *context.flags]
             _docker(progress, "build", *flags, str(context.folder))
@@ -105,7 +116,7 @@ def build_and_push(
 
 
 def _bases_in(dockerfile: Path, host: str) -> list[str]:
-    """The tagged images of the cluster's registry that it starts from."""
+    """Return the tagged images of the cluster's registry that the Dockerfile starts from."""
     line = rf"(?im)^\s*FROM\s+(?:--\S+\s+)*({re.escape(host)}/[\w./-]+(?::[\w.-]+)?)(?!\S)"
     return re.findall(line, dockerfile.read_text(errors="replace"))
 

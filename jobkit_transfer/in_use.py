@@ -1,4 +1,4 @@
-"""What the user's jobs still need on the volume, and what they are writing just now."""
+"""Finds what the user's jobs still need on the volume, and what they are writing just now."""
 
 import json
 import posixpath
@@ -7,17 +7,15 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
 
 from jobkit.api import Api
 from jobkit.errors import Conflict, JobkitError, NotFound
 from jobkit.model import SERVICE_LABEL, VOLUME_CLAIM, Json
-from jobkit.model.job import Job, main_container
+from jobkit.model.job import Job
 from jobkit.model.status import PLACED, Phase
-from jobkit.model.volume import RUNTIME, VOLUME
-
-if TYPE_CHECKING:
-    from jobkit_transfer.volume import Volume
+from jobkit.model.volume import ARCHIVES, JOBS, LOGS, OUTPUT, RUNTIME, VOLUME
+from jobkit_transfer.file_service import FileService
+from jobkit_transfer.tasks import pods_of
 
 PARALLEL_TASKS = 16
 _NAMED_PATH = rf"(?:(?<![\w/.-]){VOLUME}|\$\{{?JOBKIT_VOLUME\}}?)/((?:[\w.+@-]+/)*[\w.+@-]+)"
@@ -36,11 +34,13 @@ def can_still_run(job: Job) -> bool:
     return not job.finished or job.phase == Phase.FAILED
 
 
-def check_unneeded(volume: "Volume", jobs: list[Job], paths: Iterable[str], action: str, by_links: bool = True) -> None:
+def check_unneeded(
+    volume: FileService, jobs: list[Job], paths: Iterable[str], action: str, by_links: bool = True
+) -> None:
     """Refuse to delete or replace what a job that can still run depends on."""
     paths, by_name = list(paths), {job.name: job for job in jobs}
     needs = [(job, path) for job in jobs if paths and can_still_run(job) for path in _needs(job, by_name)]
-    if any(is_within(path, "archives") for path in paths):
+    if any(is_within(path, ARCHIVES) for path in paths):
         needs += [(job, path) for job in filter(can_still_run, jobs) for path in _archives(volume, job)]
     if needs and by_links:
         # The last part of a path is not followed, since it is the link itself that would go.
@@ -52,7 +52,7 @@ def check_unneeded(volume: "Volume", jobs: list[Job], paths: Iterable[str], acti
         users = {
             job.name: job.phase
             for job, needed in needs
-            if is_within(needed, path) or (is_within(path, needed) and not is_within(path, f"{job.folder}/logs"))
+            if is_within(needed, path) or (is_within(path, needed) and not is_within(path, f"{job.folder}/{LOGS}"))
         }
         if users:
             named = ", ".join(f"{name} ({phase})" for name, phase in list(users.items())[:5])
@@ -64,15 +64,16 @@ def check_unneeded(volume: "Volume", jobs: list[Job], paths: Iterable[str], acti
 
 def _needs(job: Job, by_name: dict[str, Job]) -> Iterator[str]:
     yield job.folder
-    for main in map(main_container, job.roles.values()):
-        yield from (normal(folder) for folder in _own_mounts(main).values() if folder)
+    for role in job.spec.roles:
+        yield from (normal(folder) for folder in _own_mounts(role.main).values() if folder)
     # TensorBoard and notebooks only show files. A model server has its own copy of the version that it serves.
-    live = job.status.get("serving", {}).get("live", {})
-    if SERVICE_LABEL in job.labels and live.get("version") == job.spec.get("serving", {}).get("version"):
+    live, wanted = job.status.serving and job.status.serving.live, job.spec.serving
+    if SERVICE_LABEL in job.labels and (not wanted or (live and live.version == wanted.version)):
         return
-    earlier = [by_name[name].folder for name in job.spec.get("after", []) if name in by_name]
-    yield from (f"{folder}/output" for folder in (*earlier, *job.status.get("inputs", {}).values()))
-    yield from filter(None, map(normal, re.findall(_NAMED_PATH, json.dumps(job.spec, ensure_ascii=False))))
+    earlier = [by_name[name].folder for name in job.spec.after if name in by_name]
+    yield from (f"{folder}/{OUTPUT}" for folder in (*earlier, *job.status.inputs.values()))
+    # The whole text is searched, because a field that a newer release wrote may name a path too.
+    yield from filter(None, map(normal, re.findall(_NAMED_PATH, json.dumps(job.resource["spec"], ensure_ascii=False))))
 
 
 def _own_mounts(container: Json) -> dict[str, str]:
@@ -81,17 +82,17 @@ def _own_mounts(container: Json) -> dict[str, str]:
     return {it["mountPath"]: it.get("subPath", "") for it in mounts if it["name"] == VOLUME_CLAIM}
 
 
-def _archives(volume: "Volume", job: Job) -> Iterator[str]:
-    for checksum in filter(None, map(job.spec.get, ("code", "mendedCode"))):
+def _archives(volume: FileService, job: Job) -> Iterator[str]:
+    for checksum in filter(None, (job.spec.code, job.spec.mended_code)):
         with suppress(NotFound):
             for name, entry in volume.read_listing(checksum)["files"].items():
                 if "archive" in entry and name != ".":
-                    yield from (f"archives/{it[:32]}" for it in (entry["archive"], entry.get("was")) if it)
+                    yield from (f"{ARCHIVES}/{it[:32]}" for it in (entry["archive"], entry.get("was")) if it)
 
 
 def writers(jobs: list[Job], path: str) -> list[Job]:
     """Return the jobs that may be writing there. In a job's folder, that is only the job itself."""
-    in_one = re.match("jobs/[^/]+", path)
+    in_one = re.match(f"{JOBS}/[^/]+", path)
     return [job for job in jobs if job.phase in PLACED and (not in_one or in_one[0] == job.folder)]
 
 
@@ -100,12 +101,12 @@ def open_for_writing(api: Api, jobs: list[Job]) -> dict[str, str]:
 
     Only the tasks can tell: a half-written file looks like any other, and over NFS its new bytes may not show at all.
     """
-    from jobkit.client.terminal import output_of
+    from jobkit_transfer.terminal import output_of
 
     def ask(job: Job, pod: Json) -> dict[str, str]:
         main, listed = pod["spec"]["containers"][0], ""
         command = [f"{RUNTIME}/bin/busybox", "sh", "-c", '"$0" ls -l /proc/[0-9]*/fd/', f"{RUNTIME}/bin/busybox"]
-        with suppress(JobkitError):  # the task has ended, and so writes nothing
+        with suppress(JobkitError):  # The task has ended, and so writes nothing.
             listed = output_of(api, pod["metadata"]["name"], main["name"], command)
         return {
             normal(f"{folder}/{path.relative_to(place)}"): job.name
@@ -114,12 +115,6 @@ def open_for_writing(api: Api, jobs: list[Job]) -> dict[str, str]:
             if path.is_relative_to(place)
         }
 
-    pods = f"/api/v1/namespaces/{api.namespace}/pods"
-    running = {"fieldSelector": "status.phase=Running"}
-    tasks = [
-        (job, pod)
-        for job in jobs
-        for pod in api.call("GET", pods, None, labelSelector=job.pod_selector, **running)["items"]
-    ]
+    tasks = [(job, pod) for job in jobs for pod in pods_of(api, job, fieldSelector="status.phase=Running")]
     with ThreadPoolExecutor(PARALLEL_TASKS) as pool:
         return {path: name for found in pool.map(lambda task: ask(*task), tasks) for path, name in found.items()}

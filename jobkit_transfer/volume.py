@@ -1,165 +1,32 @@
-"""The user's volume, through their file service behind the API server."""
+"""The user's volume, with guards that keep a copy or a deletion from harming their jobs."""
 
-import hashlib
-import json
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
-from functools import cached_property
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
-
-import urllib3
 
 from jobkit.api import Api
-from jobkit.errors import Conflict, InvalidJob, JobkitError, NotFound, Unavailable
-from jobkit.model import FILE_SERVICE, TOKEN_HEADER, Json
+from jobkit.errors import Conflict
 from jobkit.model.job import Job
+from jobkit.model.volume import JOBS
 from jobkit.progress import Progress
-from jobkit_transfer import in_use, project
-from jobkit_transfer.copying import Advance
-
-BLOB_HEADER_BYTES = 80
+from jobkit_transfer import in_use
+from jobkit_transfer.file_service import FileService
 
 
-def _read(path: Path, size: int, advance: Advance) -> Iterator[bytes]:
-    """Exactly `size` bytes, which the request has already promised."""
-    try:
-        with path.open("rb") as file:
-            while size and (chunk := file.read(min(size, 1 << 20))):
-                size -= len(chunk)
-                advance(len(chunk))
-                yield chunk
-    except OSError as error:
-        raise JobkitError(f"Cannot read {path}: {error.strerror}.") from error
-    if size:
-        raise JobkitError(f"{path} shrank while it was being sent. Try again.")
-
-
-def _memo_name(key: tuple[object, ...]) -> str:
-    return hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
-
-
-class Volume:
-    """Paths are relative to the volume's top, which tasks see as /jobkit."""
-
+class Volume(FileService):
     def __init__(self, api: Api, progress: Progress, jobs: Callable[[], list[Job]] = list) -> None:
-        self._api, self._progress, self.jobs = api, progress, jobs
-
-    @cached_property
-    def _token(self) -> str:
-        return self._api.secret(FILE_SERVICE, "token")
-
-    def _send(self, route: str, query: Json | None = None, body: Any = None, size: int = 0) -> urllib3.BaseHTTPResponse:
-        method, path = route.split()
-        url = f"/api/v1/namespaces/{self._api.namespace}/services/{FILE_SERVICE}/proxy{path}"
-        headers = {TOKEN_HEADER: self._token, "Content-Length": str(size)}
-        try:
-            return self._api.send(method, url, query, body, headers)
-        except Unavailable as error:
-            if error.__cause__:
-                raise
-            raise Unavailable(
-                f"Your file service does not answer ({error}). Try again, then tell your operator."
-            ) from error
-
-    def call(self, route: str, query: Json | None = None, body: Any = None, size: int = 0) -> Any:
-        return self._api.json(self._send(route, query, body, size))
-
-    def ask(self, route: str, question: object) -> Any:
-        body = json.dumps(question).encode()
-        return self.call(route, None, body, len(body))
-
-    @contextmanager
-    def pieces(self, route: str, question: object) -> Iterator[Callable[[], bytes | None]]:
-        """For a reply of several files. The function gives b"" after each, or None after one that has changed."""
-        body, held = json.dumps(question).encode(), bytearray()
-        chunks = self._api.chunks(reply := self._send(route, None, body, len(body)))
-
-        def take(size: int) -> bytes:
-            while len(held) < size:
-                if (chunk := next(chunks, None)) is None:
-                    raise Unavailable("Your file service's answer broke off. Try again.")
-                held.extend(chunk)
-            taken, held[:size] = bytes(held[:size]), b""
-            return taken
-
-        with closing(reply):
-            yield lambda: None if (size := int.from_bytes(take(4), signed=True)) < 0 else take(size)
-
-    def listing(self, path: str = "", recursive: bool = False) -> list[Json]:
-        """Entries with name, folder and size. The first, named ".", is the path itself."""
-        entries: list[Json] = self.call("GET /listing", {"path": f"/{path}", **({"recursive": 1} if recursive else {})})
-        return entries
-
-    def touch(self, path: str) -> None:
-        self.call("PUT /file", {"path": f"/{path}"})
+        super().__init__(api, progress)
+        self.jobs = jobs
 
     def check_deletable(self, path: str) -> None:
         in_use.check_unneeded(self, self.jobs(), [in_use.normal(path)], "delete")
-        if "//" in path or in_use.normal(path) == "jobs":
+        if "//" in path or in_use.normal(path) == JOBS:
             raise Conflict(f":{path} looks as if a variable was not set. To delete all that it holds, add --force.")
 
     def delete(self, path: str, force: bool = False) -> None:
-        """Without `force`, it refuses what a job that can still run depends on."""
+        """Delete a file or a folder. Without `force`, refuse one that a job which can still run depends on."""
         if not force:
             self.check_deletable(path)
         self.call("DELETE /file", {"path": f"/{path}"})
-
-    def upload_snapshot(self, snapshot: project.Snapshot, what: str = "files") -> str:
-        # The listing goes last, so that one on the volume always has all its files.
-        self.upload_blobs(
-            snapshot.files, what, f"{snapshot.checksum}{len(snapshot.listing):016x}".encode() + snapshot.listing
-        )
-        return snapshot.checksum
-
-    def read_listing(self, checksum: str) -> Json:
-        listing: Json = self.call("GET /blobs/listing", {"checksum": checksum})
-        return listing
-
-    def missing_blobs(self, checksums: Iterable[str]) -> list[str]:
-        missing: list[str] = self.ask("POST /blobs/missing", list(checksums))
-        return missing
-
-    def upload_blobs(self, files: dict[str, Path], what: str, ending: bytes = b"") -> None:
-        """Send those of the files, given by their checksums, that the volume does not have."""
-        sizes = {checksum: files[checksum].stat().st_size for checksum in self.missing_blobs(files)}
-
-        def blobs(advance: Advance) -> Iterator[bytes]:
-            for checksum, size in sizes.items():
-                yield f"{checksum}{size:016x}".encode()
-                yield from _read(files[checksum], size, advance)
-            yield ending
-
-        total, progress = sum(sizes.values()), self._progress if files else Progress()
-        with progress.step(f"Uploading {len(sizes)} of {len(files)} {what}", total) as advance:
-            self.call("POST /blobs", None, blobs(advance), total + BLOB_HEADER_BYTES * len(sizes) + len(ending))
-
-    def remember(self, memo: Json, *key: object) -> None:
-        """Keep the result of slow work on the volume, where all of the user's machines and notebooks find it."""
-        self.ask("POST /memos", {"key": _memo_name(key), "memo": memo})
-
-    def recall(self, *key: object) -> Json | None:
-        """Return what was remembered, provided that the volume still has all of its `blobs`."""
-        try:
-            memo: Json | None = self.ask("POST /memos/recall", {"key": _memo_name(key)})
-        except InvalidJob as error:
-            raise InvalidJob(
-                "This cluster is too old to take packages or weights. Ask your operator to run the newer site.yml, or "
-                "submit with --no-requirements and without --hf."
-            ) from error
-        return memo
-
-    def chunks(self, path: str) -> Iterator[bytes]:
-        return self._api.chunks(self._send("GET /file", {"path": f"/{path}"}))
-
-    def read(self, path: str) -> bytes:
-        return b"".join(self.chunks(path))
-
-    def is_folder(self, path: str) -> bool:
-        try:
-            return bool(self.listing(path)[0]["folder"])
-        except NotFound:
-            return False
 
     def open_for_writing(self, jobs: list[Job]) -> dict[str, str]:
         return in_use.open_for_writing(self._api, jobs)
@@ -167,18 +34,21 @@ class Volume:
     def upload(
         self, source: Path, target: str, force: bool = False, follow_links: bool = False, modes: bool = True
     ) -> int:
-        """Copy it into `target` if that is a folder, and otherwise as `target`. Returns the bytes that were sent.
+        """Copy `source` into `target` if that is a folder, and otherwise as `target`. Return the bytes sent.
 
-        Without `force`, it replaces nothing that a job which can still run depends on.
+        Without `force`, nothing is replaced that a job which can still run depends on.
         """
         from jobkit_transfer.copying.upload import upload
 
-        return upload(self, self._progress, source, target, force, follow_links, modes)
+        return upload(self, self._progress, source, target, list if force else self.jobs, follow_links, modes)
 
     def download(
         self, source: str, target: Path, force: bool = False, follow_links: bool = False, into: bool = False
     ) -> int:
-        """The reverse of `upload`. Without `force`, it waits for a save to end. `into` makes `target` a folder."""
+        """Copy from the volume. Without `force`, wait for a save to end. `into` makes `target` a folder."""
         from jobkit_transfer.copying.download import Download
 
-        return Download(self, self._progress, source, force, follow_links).run(target, into)
+        jobs = [] if force else self.jobs()
+        return Download(self, self._progress, source, force, follow_links, jobs, self.open_for_writing).run(
+            target, into
+        )

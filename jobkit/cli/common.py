@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from jobkit.errors import InvalidJob, JobkitError
+from jobkit.progress import Advance, Progress
 
 if TYPE_CHECKING:
     from jobkit.client import Client
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 @dataclass
 class Invocation:
     command: list[str] = field(default_factory=list)
-    """The words after `--`."""
+    """These are the words after `--`."""
     kubeconfig: str | None = None
     namespace: str | None = None
 
@@ -83,33 +84,27 @@ def seconds_in(flag: str, text: str | None) -> int | None:
 
 
 def connect(context: typer.Context) -> "Client":
-    from jobkit.client import Client, Progress
+    from jobkit.client import Client
 
-    class OnStderr(Progress):
-        def note(self, message: str) -> None:
-            say(message)
-
-        @contextmanager
-        def step(self, description: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
-            with _progress_bar(description, total_bytes) as advance:
-                yield advance
-
-    return Client(context.obj.kubeconfig, context.obj.namespace, OnStderr())
+    return Client(context.obj.kubeconfig, context.obj.namespace, _ProgressOnStderr())
 
 
-@contextmanager
-def _progress_bar(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    from rich import filesize
+class _ProgressOnStderr(Progress):
+    def note(self, message: str) -> None:
+        say(message)
 
-    say(description + ("" if total is None else f" ({filesize.decimal(total)})"))
-    if not sys.stderr.isatty():
-        yield lambda _: None
-        return
-    from rich import console, progress
+    @contextmanager
+    def step(self, description: str, total_bytes: int | None = None) -> Iterator[Advance]:
+        from rich import filesize
 
-    columns = [progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn()] if total else []
-    with progress.Progress(
-        *columns, progress.TimeElapsedColumn(), console=console.Console(stderr=True), transient=True
-    ) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda done: bar.advance(task, done)
+        say(description + ("" if total_bytes is None else f" ({filesize.decimal(total_bytes)})"))
+        if not sys.stderr.isatty():
+            yield lambda _: None
+            return
+        from rich import console, progress
+
+        sizes = [progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn()] if total_bytes else []
+        stderr = console.Console(stderr=True)
+        with progress.Progress(*sizes, progress.TimeElapsedColumn(), console=stderr, transient=True) as bar:
+            task = bar.add_task("", total=total_bytes)
+            yield lambda done: bar.advance(task, done)

@@ -1,13 +1,14 @@
 """The commands that change or await a job: halt, resume, wait, kill and rm."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
 from jobkit.cli import display, pipelines
 from jobkit.cli.common import Format, JobName, JobNames, Output, Wait, connect, pairs, print_data, say, seconds_in, tell
+from jobkit.cli.files import delete_files, volume_path
 from jobkit.errors import InvalidJob, JobkitError, TimedOut, Unavailable
 from jobkit.model.job import Job
 from jobkit.model.status import Phase
@@ -61,8 +62,9 @@ def resume(
     """Put a halted or failed job back in the queue, changed if you like. It goes on from its checkpoint."""
     from jobkit import formats
 
-    wanted = formats.Overrides(memory=memory, cpus=cpus, gpus=gpus, replicas=replicas, time_limit=time_limit, code=code)
-    wanted |= {"hf": hf or None, "env": pairs("env", env), "requirements": "false" if no_requirements else None}
+    wanted: dict[str, Any] = {"memory": memory, "cpus": cpus, "gpus": gpus, "replicas": replicas, "code": code}
+    wanted |= {"time_limit": time_limit, "hf": hf or None, "env": pairs("env", env)}
+    wanted["requirements"] = "false" if no_requirements else None
     client = connect(context)
     if all(value is None for value in wanted.values()):
         _report(pipelines.either(client, job, client.resume, client.pipelines.resume), output)
@@ -112,8 +114,6 @@ def rm(
     output: Output = Format.TEXT,
 ) -> None:
     """Remove jobs. With JOB:PATH or :PATH, delete files from your volume."""
-    from jobkit.cli.files import delete_files, volume_path
-
     client, removed, failures = connect(context), [], []
     for name in names:
         try:
@@ -121,7 +121,7 @@ def rm(
             if (path := volume_path(client, name)) is not None:
                 delete_files(client, name, path, force)
             elif job := pipelines.either(client, name, client.remove, client.pipelines.remove, force, purge):
-                kept = f":{job.folder}" if job.status.get("attempt") and not purge else None
+                kept = f":{job.folder}" if job.status.attempt and not purge else None
         except JobkitError as error:
             failures.append(str(error))
             continue

@@ -1,4 +1,4 @@
-"""jobkit cp, and the JOB:PATH spelling that ls and rm share."""
+"""The commands cp and scrub, and the JOB:PATH spelling that ls and rm share with cp."""
 
 import os
 import posixpath
@@ -23,12 +23,12 @@ SPELLING = "JOB:PATH is in a job's folder, and :PATH is anywhere on your volume.
 
 
 def volume_path(client: "Client", text: str) -> str | None:
-    """None for a local path."""
+    """Return the path on the volume that JOB:PATH or :PATH means, or None for a local path."""
     match = re.fullmatch(r"([a-z][-a-z0-9]*)?:(.*)", text, re.DOTALL)
     if not match:
         return None
     job, path = match.groups()
-    if path == VOLUME or path.startswith(f"{VOLUME}/"):  # as a task would print it
+    if path == VOLUME or path.startswith(f"{VOLUME}/"):  # A task prints its paths like this.
         return path.removeprefix(VOLUME).lstrip("/")
     seen_as = next((mount for mount in elastic.FOLDERS if f"{path}/".startswith(f"{mount}/")), None)
     if job and seen_as and isinstance(found := client.get(job), elastic.ElasticJob):

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from jobkit.cli import display, pipelines
 from jobkit.cli.common import Format, JobName, Output, connect, print_data, say
+from jobkit.cli.files import list_files
 from jobkit.cli.screen import Screen
 from jobkit.errors import InvalidJob
 from jobkit.model.status import Phase
@@ -21,8 +22,6 @@ def ls(
     output: Output = Format.TEXT,
 ) -> None:
     """List your jobs, or files on your volume."""
-    from jobkit.cli.files import list_files
-
     client = connect(context)
     if place is not None:
         return list_files(client, place, output)
@@ -56,7 +55,7 @@ def logs(
     output: Output = Format.TEXT,
 ) -> None:
     """Print every task's output, from every attempt."""
-    from jobkit.client.logs import Redraw
+    from jobkit_transfer.logs import Redraw
 
     client, following = connect(context), sys.stdout.isatty() if follow is None else follow
     found = pipelines.either(client, job, client.get, client.pipelines.steps)

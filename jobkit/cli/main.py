@@ -70,7 +70,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     words, invocation = sys.argv[1:], Invocation()
-    # Split here, since the parser cannot tell a command after `--` from an optional PATH before it.
+    # The words are split here, since the parser cannot tell a command after `--` from an optional PATH before it.
     if (
         "--" in words
         and {"submit", "convert", "exec"} & set(words[: (cut := words.index("--"))])

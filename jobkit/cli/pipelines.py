@@ -1,4 +1,4 @@
-"""A pipeline's name in the place of a job's."""
+"""Lets the commands take a pipeline's name in the place of a job's."""
 
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
@@ -31,7 +31,7 @@ def either(
 def _rows(steps: list[Job]) -> Iterator[tuple[str, ...]]:
     """Each step hangs below the last of those that it follows, and names the others."""
     places = {step.name: place for place, step in enumerate(steps)}
-    earlier = {step.name: sorted(places.keys() & set(step.spec["after"]), key=places.__getitem__) for step in steps}
+    earlier = {step.name: sorted(places.keys() & set(step.spec.after), key=places.__getitem__) for step in steps}
 
     def below(parent: list[str], indent: str) -> Iterator[tuple[str, ...]]:
         children = [step for step in steps if earlier[step.name][-1:] == parent]
@@ -39,7 +39,7 @@ def _rows(steps: list[Job]) -> Iterator[tuple[str, ...]]:
             branch, trunk = ("", "") if not parent else ("└─ ", "   ") if step is children[-1] else ("├─ ", "│  ")
             others = ", ".join(steps[places[name]].labels[STEP_LABEL] for name in earlier[step.name][:-1])
             label = indent + branch + step.labels[STEP_LABEL] + (f" (also after {others})" if others else "")
-            yield label, step.phase, step.status.get("message", "")
+            yield label, step.phase, step.status.message
             yield from below([step.name], indent + trunk)
 
     return below([], "")

@@ -23,5 +23,5 @@ class Screen:
         sys.stdout.flush()
 
     def keep_bars(self) -> None:
-        """They stay as they are, above what is printed next."""
+        """Leave the bars as they are, above what is printed next."""
         self._bars.clear()

@@ -1,4 +1,4 @@
-"""jobkit notebook, tensorboard, open, serve and endpoint."""
+"""The commands for services: notebook, tensorboard, open, serve and endpoint."""
 
 import os
 import threading
@@ -17,7 +17,7 @@ from jobkit.errors import Conflict, Forbidden, InvalidJob, JobkitError, NotFound
 from jobkit.model import GPU
 from jobkit.model.job import Job, to_name
 from jobkit.model.status import Phase
-from jobkit.model.volume import VOLUME
+from jobkit.model.volume import MODEL_UPLOADS, OUTPUT, as_tasks_see
 
 if TYPE_CHECKING:
     from jobkit.client import Client
@@ -41,12 +41,12 @@ def _flags(**given: Any) -> "NativeJob":
 
 def _not_given(flags: "NativeJob") -> set[str]:
     sizes = {"cpu": flags.cpus, "memory": flags.memory, GPU: flags.gpus, "replicas": flags.replicas}
-    others = {"image": flags.image, "vc": flags.vc, "volumes": flags.volumes, "packages": flags.requirements}
+    others = {"image": flags.image, "vc": flags.given("vc"), "volumes": flags.volumes, "packages": flags.requirements}
     return {name for name, value in (sizes | others).items() if value is None}
 
 
 def _check_running(job: Job) -> None:
-    if job.phase != Phase.RUNNING or job.status["reason"] == "UpdateFailed":
+    if job.phase != Phase.RUNNING or job.status.reason == "UpdateFailed":
         raise JobkitError("\n".join(filter(None, [display.headline(job), display.last_lines(job)])))
 
 
@@ -136,13 +136,13 @@ def serve(
     owner, _, path = model.rpartition(":")
     chosen = name or to_name(f"{owner}-model" if owner else PurePosixPath(path).stem or "model")
     flags = _flags(name=chosen, replicas=replicas, gpus=gpus, cpus=cpus, memory=memory, image=image, vc=vc)
-    place, upload = volume_path(client, model + "output" * bool(owner and not path)), None
+    place, upload = volume_path(client, model + OUTPUT * bool(owner and not path)), None
     if place is None:
-        upload = f".uploads/{chosen}-{time.time_ns()}"
+        upload = f"{MODEL_UPLOADS}/{chosen}-{time.time_ns()}"
         place = f"{upload}/{Path(os.path.abspath(model)).name}"
         client.volume.upload(Path(model), f"{upload}/", follow_links=True, modes=False)
     tensorflow = any(entry["name"].endswith("saved_model.pb") for entry in client.volume.listing(place, True))
-    submission = services.model_server(f"{VOLUME}/{place}", flags, tensorflow, bool(public))
+    submission = services.model_server(as_tasks_see(place), flags, tensorflow, bool(public))
     keep = _not_given(flags) - ({"image"} if tensorflow else set()) | ({"public"} if public is None else set())
     try:
         job = client.services.serve(submission, keep, update=name is not None, wait=wait)
@@ -150,7 +150,7 @@ def serve(
         if upload:
             client.volume.delete(upload, force=True)
         raise
-    if wait and upload:  # the server has its own copy by now
+    if wait and upload:  # The server has its own copy by now.
         client.volume.delete(upload, force=True)
     elif upload:
         say(f"The model is at :{upload}. Once it is served, remove that with `jobkit rm :{upload}`.")

@@ -19,7 +19,7 @@ app = typer.Typer()
 app.add_typer(vc.app, name="vc")
 
 
-@app.command(context_settings={"ignore_unknown_options": True})  # so that -1 is a number
+@app.command(context_settings={"ignore_unknown_options": True})  # This lets -1 be a number.
 def priority(
     context: typer.Context,
     job: JobName,

@@ -1,4 +1,4 @@
-"""The cluster at a glance: each GPU as a letter that stands for its job, coloured by virtual cluster."""
+"""Draws `jobkit top`. Each GPU is a letter that stands for its job, in the colour of its virtual cluster."""
 
 import string
 import time
@@ -27,7 +27,7 @@ class Top:
     def __init__(self, overview: Json, names: dict[str, str], most_rows: int | None = None) -> None:
         self._overview, self._names, self._most_rows = overview, names, most_rows
         self._colours = dict(zip(overview["layout"]["virtualClusters"], cycle(COLOURS), strict=False))
-        # Your own jobs first.
+        # The user's own jobs come first.
         jobs = sorted(overview["jobs"], key=lambda job: (job["id"] not in names, job["vc"], job["user"], job["id"]))
         self._jobs = list(zip(jobs, cycle(string.ascii_uppercase.replace("X", "")), strict=False))
 

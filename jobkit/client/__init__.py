@@ -1,10 +1,62 @@
 """The Python API. `Client()` reads the same kubeconfig as kubectl."""
 
-from jobkit.client.jobs import Client
-from jobkit.client.logs import LogLine
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from jobkit.client.control import JobControl
+from jobkit.client.pipelines import Pipelines
+from jobkit.client.services import Services
 from jobkit.model.job import Job
 from jobkit.model.status import Phase
 from jobkit.model.submission import Submission
 from jobkit.progress import Progress
+from jobkit_transfer import tasks
+from jobkit_transfer.logs import LogLine, log_pattern, read_logs
+
+if TYPE_CHECKING:
+    from jobkit_transfer.scrubbing import Scrubbed
 
 __all__ = ["Client", "Job", "LogLine", "Phase", "Progress", "Submission"]
+
+
+class Client(JobControl):
+    """A user's way into the cluster. Every method raises a `jobkit.errors.JobkitError` on failure."""
+
+    def __init__(
+        self, kubeconfig: str | None = None, namespace: str | None = None, progress: Progress | None = None
+    ) -> None:
+        super().__init__(kubeconfig, namespace, progress)
+        self.pipelines, self.services = Pipelines(self), Services(self)
+
+    def logs(
+        self,
+        name: str,
+        task: str | None = None,
+        attempt: int | None = None,
+        tail: int | None = None,
+        follow: bool = False,
+        redraws: bool = False,
+    ) -> Iterator[LogLine]:
+        """Yield a job's log lines. `task` is a role or one task. `follow` goes on until the job halts or finishes.
+
+        A progress bar is one line, in its last state. With `redraws`, its earlier states come too, as `Redraw`s.
+        """
+        job = self.get(name)
+        pattern = log_pattern(job, task, attempt, follow)
+        return read_logs(
+            self.volume, job.folder, pattern, tail, lambda: follow and not tasks.is_at_rest(self.get(name)), redraws
+        )
+
+    def execute(self, name: str, command: list[str], task: str | None = None) -> int:
+        """Run a command in a task, on this process's standard streams, and return its exit code."""
+        return tasks.execute(self.api, self.get(name), task, command)
+
+    def start_notices(self, job: Job) -> dict[str, str]:
+        """Return the latest Kubernetes event of each task that has not started, such as the pull of its image."""
+        return tasks.start_notices(self.api, job)
+
+    def scrub(self, dry_run: bool = False) -> "Scrubbed":
+        """Remove the secrets that jobkit 0.1.0 left on the volume, and find the images that may hold some."""
+        from jobkit_transfer.scrubbing import scrub
+
+        return scrub(self, dry_run)

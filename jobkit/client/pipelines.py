@@ -1,4 +1,4 @@
-"""Pipelines: the jobs that share a label, acted on as one."""
+"""A pipeline is the jobs that share a label. This module acts on them as one."""
 
 import math
 import time
@@ -6,54 +6,47 @@ from collections.abc import Callable
 from contextlib import suppress
 from graphlib import TopologicalSorter
 from itertools import chain, count
-from typing import TYPE_CHECKING
 
-from jobkit.api import Api, patiently
-from jobkit.client.submitting import Submitter, names_in_use
+from jobkit.api import retry_through_outage
+from jobkit.client.control import JobControl
+from jobkit.client.submitting import Submitter
 from jobkit.errors import Conflict, JobkitError, NotFound, TimedOut
-from jobkit.model import PIPELINE_LABEL, jobs_path
+from jobkit.model import PIPELINE_LABEL
 from jobkit.model.job import Job
 from jobkit.model.status import PLACED, Phase
 from jobkit.model.submission import Submission
-from jobkit.progress import Progress
-
-if TYPE_CHECKING:
-    from jobkit.client import Client
+from jobkit_transfer.sending import Sender
 
 POLL_SECONDS = 1
 
 
 def phase_of(steps: list[Job]) -> Phase:
-    """A step that serves has done its part once it runs."""
+    """Return the phase of a whole pipeline. A step that serves a model has done its part once it runs."""
     left = {
         Phase.QUEUED if step.phase == Phase.FAILED and not step.finished else step.phase
         for step in steps
-        if not ("serving" in step.spec and step.phase == Phase.RUNNING)
+        if not (step.spec.serving and step.phase == Phase.RUNNING)
     }
     order = (Phase.HALTING, Phase.RUNNING, Phase.STARTING, Phase.QUEUED, Phase.HALTED, Phase.KILLED, Phase.FAILED)
     return next((phase for phase in order if phase in left), Phase.SUCCEEDED)
 
 
 class Pipelines:
-    def __init__(self, client: "Client", api: Api, progress: Progress) -> None:
-        self._client, self._api, self._progress = client, api, progress
-
-    def exists(self, name: str) -> bool:
-        selector = f"{PIPELINE_LABEL}={name}"
-        return bool(self._api.call("GET", jobs_path(self._api.namespace), labelSelector=selector, limit="1")["items"])
+    def __init__(self, client: JobControl) -> None:
+        self._client = client
 
     def submit(self, pipeline: Submission) -> str:
-        """Returns its name. The first steps are created last, so nothing runs unless all exist."""
+        """Return the pipeline's name. The first steps are created last, so nothing runs unless all exist."""
         pipeline.check()
-        taken, wanted = names_in_use(self._client.jobs()), pipeline.resource["metadata"]["name"]
+        taken, wanted = self._client.names_in_use(), Job(pipeline.resource).name
         for name in chain([wanted], (f"{wanted}-{number}" for number in count(2))):
             steps = pipeline.steps_as(name)
-            if not (clashes := taken & {name, *(Job(step.resource).name for step in steps)}):
+            names = [Job(step.resource).name for step in steps]
+            if not (clashes := taken & {name, *names}):
                 break
             if pipeline.exact_name:
                 raise Conflict(f"There is already a job or pipeline {min(clashes)}. Choose another name.")
-        names = [Job(step.resource).name for step in steps]
-        submitter = Submitter(self._client, self._api, self._progress)
+        submitter = Submitter(self._client, Sender(self._client))
         try:
             for step in reversed(steps):
                 submitter.submit(step, to_come=names)
@@ -65,9 +58,9 @@ class Pipelines:
         return name
 
     def steps(self, name: str) -> list[Job]:
-        """Each after those that it follows. Empty if there is no such pipeline."""
+        """Return each step after those that it follows. The list is empty if there is no such pipeline."""
         jobs = {job.name: job for job in self._client.jobs() if job.labels.get(PIPELINE_LABEL) == name}
-        graph = {key: sorted(jobs.keys() & set(jobs[key].spec.get("after", []))) for key in sorted(jobs)}
+        graph = {key: sorted(jobs.keys() & set(jobs[key].spec.after)) for key in sorted(jobs)}
         return [jobs[key] for key in TopologicalSorter(graph).static_order()]
 
     def _existing(self, name: str) -> list[Job]:
@@ -76,7 +69,7 @@ class Pipelines:
         raise NotFound(f"There is no pipeline {name!r}. See `jobkit ls`.")
 
     def _stop(self, name: str, stop: Callable[[str, bool], object], wait: bool) -> list[Job]:
-        """The later steps first, so that none starts meanwhile."""
+        """Stop the later steps first, so that none starts meanwhile."""
         for waiting in (False, True) if wait else (False,):
             for step in reversed(self._existing(name)):
                 stop(step.name, waiting)
@@ -89,9 +82,9 @@ class Pipelines:
         return self._stop(name, self._client.kill, wait)
 
     def resume(self, name: str) -> list[Job]:
-        """Also runs the failed steps again, and those that failed with them. What has succeeded stays."""
+        """Resume the halted steps, and run the failed ones again. Steps that have succeeded stay as they are."""
         for step in self._existing(name):
-            with suppress(Conflict):  # it has succeeded, or was killed
+            with suppress(Conflict):  # The step has succeeded, or was killed.
                 self._client.resume(step.name)
         steps = self.steps(name)
         if killed := [step.name for step in steps if step.phase == Phase.KILLED]:
@@ -111,7 +104,7 @@ class Pipelines:
             if time.monotonic() >= deadline:
                 raise TimedOut(f"{name} is still {now} after {timeout:g} s.")
             time.sleep(POLL_SECONDS)
-            steps = patiently(lambda: self.steps(name), deadline)
+            steps = retry_through_outage(lambda: self.steps(name), deadline)
         if not steps:
             raise NotFound(f"{name} was removed.")
         return steps

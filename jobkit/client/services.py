@@ -1,121 +1,119 @@
-"""Starting notebooks, TensorBoard and model servers, and reaching them."""
+"""Starts notebooks, TensorBoard and model servers, and reaches them."""
 
-import threading
-import time
 from collections.abc import Collection
-from contextlib import suppress
-from copy import deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import urllib3
-
-from jobkit.api import Api
-from jobkit.client import attachments
-from jobkit.client.submitting import Submitter
-from jobkit.errors import Conflict, InvalidJob, JobkitError, NotFound, TimedOut
-from jobkit.model import GATEWAY, SERVICE_LABEL, SYSTEM_NAMESPACE, TOKENS, Json
-from jobkit.model.job import Job, main_container
+from jobkit.client.attachments import resolve_image_aliases
+from jobkit.client.control import JobControl
+from jobkit.errors import Conflict, InvalidJob, NotFound
+from jobkit.model import GATEWAY, SERVICE_LABEL, TOKENS, Json
+from jobkit.model.job import Job
+from jobkit.model.reports import CONFIG_MAPS
 from jobkit.model.status import Phase
 from jobkit.model.submission import Submission
-from jobkit.progress import Progress
+from jobkit_transfer.sending import Sender
 
 if TYPE_CHECKING:
-    from jobkit.client import Client
-    from jobkit.client.tunnel import Tunnel
+    from jobkit_transfer.tunnel import Tunnel
 
-ANSWER_SECONDS = 600
-SUPPLIES = ("packages", "weights")
-SETTLED = ("Serving", "UpdateFailed")
+# A model server has one of these reasons once an update has ended.
+UPDATE_ENDS = ("Serving", "UpdateFailed")
 
 
 def _main(job: Job) -> Json:
-    return main_container(next(iter(job.roles.values())))
+    return job.spec.roles[0].main
 
 
-def _live(job: Job) -> Json:
-    release: Json = job.status.get("serving", {}).get("live", job.spec["serving"])
-    return release
+def _is_same_image(one: str, other: str) -> bool:
+    return one.partition("@")[0] == other.partition("@")[0]
+
+
+def _is_public(job: Job) -> bool:
+    """Return whether the last version that was ready answers without the token."""
+    version = (job.status.serving and job.status.serving.live) or job.spec.serving
+    return bool(version and version.public)
 
 
 class Services:
-    def __init__(self, client: "Client", api: Api, progress: Progress | None = None) -> None:
-        self._client, self._api, self._progress = client, api, progress or Progress()
+    def __init__(self, client: JobControl) -> None:
+        self._client = client
 
     def _existing(self, wanted: Job) -> Job | None:
-        """The service of that name, unless it has ended for good."""
-        try:
-            job = self._client.get(wanted.name)
-        except NotFound:
+        """Return the service of that name. One that has ended for good is removed."""
+        if not (job := self._client.find(wanted.name)):
             return None
         if job.labels.get(SERVICE_LABEL) != wanted.labels[SERVICE_LABEL]:
             raise Conflict(f"There is already a job {job.name}, of another kind. Choose another --name.")
-        if (job.finished and "live" not in job.status.get("serving", {})) or job.phase == Phase.KILLED:
+        if (job.finished and not (job.status.serving and job.status.serving.live)) or job.phase == Phase.KILLED:
             self._client.remove(job.name)
             return None
         return job
 
     def start(self, submission: Submission, keep: Collection[str] = ()) -> Job:
-        """Submits or resumes it, and returns once it runs. What `keep` names stays as an existing one has it."""
-        submission = replace(submission, resource=deepcopy(submission.resource))
-        job = self._existing(wanted := Job(submission.resource))
-        if job and [*self._differences(job, wanted, keep), *self._other_supplies(job, wanted, submission, keep)]:
+        """Submit or resume a service, and return once it runs. The settings in `keep` stay as they were."""
+        job = self._existing(wanted := submission.new_job())
+        if job and any([self._differences(job, wanted, keep), self._update_supplies(job, wanted, submission, keep)]):
             if job.phase != Phase.HALTED and job.labels[SERVICE_LABEL] == "notebook":
                 raise Conflict(f"{job.name} is {job.phase} with other settings. Halt it first, or choose a --name.")
             self._client.sharing.check_fit(wanted)
             self._client.remove(job.name, force=True)
             job = None
+        submission = replace(submission, resource=wanted.resource)
         job = self._client.resume(job.name) if job else self._client.submit(submission)
         return self._client.wait(job.name, Phase.RUNNING)
 
     def _differences(self, job: Job, wanted: Job, keep: Collection[str]) -> list[str]:
-        """First gives `wanted` the job's own image, vc, volumes or amount of a resource, where `keep` names those."""
-        old, new = (next(iter(each.roles.values()))["template"]["spec"] for each in (job, wanted))
+        """Copy the settings in `keep` from the job to `wanted`, and return the names of those that still differ."""
+        old, new = job.spec.roles[0].pod, wanted.spec.roles[0].pod
         own, main = _main(job), _main(wanted)
         if "volumes" in keep and "volumes" in old:
             new["volumes"], main["volumeMounts"] = old["volumes"], own["volumeMounts"]
         for kind, amounts in main["resources"].items():
             amounts.update({name: amount for name, amount in own["resources"][kind].items() if name in keep})
         if "vc" in keep:
-            wanted.spec["virtualCluster"] = job.spec["virtualCluster"]
+            wanted.spec.virtual_cluster = job.spec.virtual_cluster
         if "image" in keep:
             main["image"] = own["image"]
         image = self._client.cluster().get("images", {}).get(main["image"], main["image"])
         same = {key: own.get(key) == main.get(key) for key in ("command", "resources", "volumeMounts")}
-        same["image"] = own["image"].partition("@")[0] == image.partition("@")[0]
-        same["virtual cluster"] = job.spec["virtualCluster"] == wanted.spec.get("virtualCluster", "default")
+        same["image"] = _is_same_image(own["image"], image)
+        same["virtual cluster"] = job.spec.virtual_cluster == wanted.spec.virtual_cluster
         return [key for key, is_same in same.items() if not is_same]
 
-    def _other_supplies(self, job: Job, wanted: Job, submission: Submission, keep: Collection[str]) -> list[str]:
-        """Gives `wanted` the submission's packages and weights. Where it has none, the job's own stay."""
-        wanted.spec.update({field: job.spec[field] for field in SUPPLIES if field in job.spec})
-        attachments.settle_images(wanted, self._client.cluster().get("images", {}))
+    def _update_supplies(self, job: Job, wanted: Job, submission: Submission, keep: Collection[str]) -> bool:
+        """Give `wanted` the submission's packages and weights, or else the job's. Return whether they have changed."""
+        wanted.spec.packages, wanted.spec.weights, note = (
+            job.spec.packages,
+            job.spec.weights,
+            self._client.progress.note,
+        )
+        resolve_image_aliases(wanted, self._client.cluster().get("images", {}))
         if "packages" in keep and job.phase != Phase.HALTED:
             # The user may only want the link again, from whichever folder they are in.
             if submission.requirements:
-                self._progress.note(f"{job.name} is {job.phase}, so its packages stay as they are until it is halted.")
+                note(f"{job.name} is {job.phase}, so its packages stay as they are until it is halted.")
             submission = replace(submission, requirements=None, settles_packages=False)
-        if "packages" in job.spec and not submission.settles_packages:
-            own = _main(job)["image"]
-            if own.partition("@")[0] == _main(wanted)["image"].partition("@")[0]:
-                _main(wanted)["image"] = own
+        if job.spec.packages and not submission.settles_packages:
+            if _is_same_image(_main(job)["image"], _main(wanted)["image"]):
+                _main(wanted)["image"] = _main(job)["image"]
             else:
-                self._progress.note(
-                    f"{job.name}'s packages are for its old image. Name them again with --requirements."
-                )
-                del wanted.spec["packages"]
-        Submitter(self._client, self._api, self._progress).supply(wanted, submission)
-        return [field for field in SUPPLIES if job.spec.get(field) != wanted.spec.get(field)]
+                note(f"{job.name}'s packages are for its old image. Name them again with --requirements.")
+                wanted.spec.packages = {}
+        Sender(self._client).send(wanted, submission)
+        return (job.spec.packages, job.spec.weights) != (wanted.spec.packages, wanted.spec.weights)
 
     def serve(self, submission: Submission, keep: Collection[str] = (), update: bool = True, wait: bool = True) -> Job:
-        """Publishes the model, or makes it the next version. What `keep` names stays as the last version had it."""
+        """Publish the model, or make it the next version. The settings in `keep` stay as the last version had them."""
         self._gateway()
-        wanted = Job(deepcopy(submission.resource))
+        wanted = submission.new_job()
 
-        def next_version(job: Job) -> Json:
-            before = job.spec["serving"] | {"public": _live(job)["public"]}
-            given = {key: value for key, value in wanted.spec["serving"].items() if key not in keep}
-            return {"serving": before | given | {"version": before["version"] + 1}}
+        def next_version(job: Job) -> None:
+            serving, given = job.spec.serving, wanted.spec.serving
+            assert serving and given
+            serving.public = _is_public(job) if "public" in keep else given.public
+            serving.replicas = serving.replicas if "replicas" in keep else given.replicas
+            serving.model, serving.version = given.model, serving.version + 1
 
         if not (job := self._existing(wanted)):
             job = self._client.submit(submission)
@@ -128,67 +126,37 @@ class Services:
             job = self._client.resume(job.name)
         if not wait:
             return job
-        return self._client.until(job, lambda it: it.up_to_date and (it.finished or it.status["reason"] in SETTLED))
+        return self._client.until(job, lambda it: it.up_to_date and (it.finished or it.status.reason in UPDATE_ENDS))
 
     def token(self, job: Job) -> str | None:
         name = TOKENS.get(job.labels.get(SERVICE_LABEL, ""))
         found = (it["valueFrom"]["secretKeyRef"] for it in _main(job).get("env", []) if it["name"] == name)
-        return next((self._api.secret(reference["name"], reference["key"]) for reference in found), None)
+        return next((self._client.api.secret(reference["name"], reference["key"]) for reference in found), None)
 
     def _gateway(self) -> Json:
         try:
-            found: Json = self._api.call("GET", f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps/{GATEWAY}")["data"]
+            found: Json = self._client.api.call("GET", f"{CONFIG_MAPS}/{GATEWAY}")["data"]
         except NotFound as error:
             raise NotFound("This cluster has no gateway to serve models through. Ask your operator.") from error
         return found
 
     def endpoint(self, name: str) -> Json:
-        """A served model's `url` and `token`, and the `ca` that vouches for the gateway, if it is no public one."""
+        """Return a served model's `url` and `token`, and the gateway's `ca` if that is not a public authority."""
         job, gateway = self._client.get(name), self._gateway()
-        if "serving" not in job.spec:
+        if not job.spec.serving:
             raise InvalidJob(f"{name} serves no model. Reach a port of it with `jobkit open {name}`.")
         url = f"{gateway['url']}{job.route}v1/models/{name}:predict"
         # While any replica answers without the token, the model is public.
-        public = any(task["release"]["public"] for task in job.status.get("tasks", [])) or _live(job)["public"]
+        public = any(task.release and task.release.public for task in job.status.tasks) or _is_public(job)
         return {"url": url, "token": self.token(job), "public": public, "ca": gateway["ca.crt"]}
 
     def open(self, name: str, port: int | None = None, task: str | None = None, local_port: int = 0) -> "Tunnel":
-        """Starts a tunnel to a port that the job declares. Its `url` is the link; `shutdown` ends it."""
-        from jobkit.client.tunnel import Tunnel
+        """Start a tunnel to a port that the job declares. Its `url` is the link, and `shutdown` ends it."""
+        from jobkit_transfer.tunnel import open_tunnel
 
         job = self._client.get(name)
-        ports = {
-            declared["containerPort"]: role_name
-            for role_name, role in reversed(job.roles.items())
-            for container in role["template"]["spec"]["containers"]
-            for declared in container.get("ports", [])
-            if not task or task.rpartition("-")[0] == role_name
-        }
-        if not ports:
-            raise InvalidJob(f"{task or name} declares no port. List them under `ports` in its job file.")
-        if port not in ports and (port or len(ports) > 1):
-            raise InvalidJob(f"{name} declares the ports {', '.join(map(str, sorted(ports)))}. Choose with --port.")
-        port = port or next(iter(ports))
-
-        def pod() -> str:
-            return str(self._client.pod_of(name, task or ports[port])["metadata"]["name"])
-
-        is_notebook = job.labels.get(SERVICE_LABEL) == "notebook"  # Jupyter asks for a token of its own
-        tunnel = Tunnel(self._api, pod, port, local_port, gated=not is_notebook)
-        threading.Thread(target=tunnel.serve_forever, daemon=True).start()
-        if SERVICE_LABEL in job.labels:
-            self._await_answer(tunnel.url, job)
+        is_notebook = job.labels.get(SERVICE_LABEL) == "notebook"  # Jupyter asks for a token of its own.
+        tunnel = open_tunnel(self._client, job, port, task, local_port, gated=not is_notebook)
         if is_notebook:
             tunnel.url += f"/lab?token={self.token(job)}"
         return tunnel
-
-    def _await_answer(self, url: str, job: Job) -> None:
-        deadline = time.monotonic() + ANSWER_SECONDS
-        while time.monotonic() < deadline:
-            with suppress(urllib3.exceptions.HTTPError):
-                urllib3.request("GET", url, retries=False, timeout=30)
-                return
-            if (job := self._client.get(job.name)).finished or job.spec["suspend"]:
-                raise JobkitError(f"{job.name} is {job.phase}. See `jobkit status {job.name}`.")
-            time.sleep(0.5)
-        raise TimedOut(f"{job.name} runs, and does not answer. See `jobkit logs {job.name}`.")

@@ -1,4 +1,4 @@
-"""The cluster as its users share it, from the reports that the scheduler publishes."""
+"""Reads the reports in which the scheduler publishes how the cluster is shared."""
 
 import time
 from contextlib import suppress
@@ -33,25 +33,25 @@ class Sharing:
             raise NotFound("The scheduler has not run on this cluster yet. Ask your operator to check it.") from error
 
     def overview(self) -> Json:
-        """`nodes`, `virtualClusters`, the `jobs` that hold hardware, and the front of the `queue`."""
+        """Return the `nodes`, the `virtualClusters`, the `jobs` that hold hardware, and the front of the `queue`."""
         return self._report(OVERVIEW)
 
     def job_names(self) -> dict[str, str]:
-        """By the overview's `id`, of the jobs that you may read."""
+        """Return the name of each job that the user may read, by its `id` in the overview."""
         try:
             jobs = self._api.call("GET", jobs_path())["items"]
         except Forbidden:
             jobs = self._api.call("GET", jobs_path(self._api.namespace))["items"]
-        return {short_id(job["metadata"]["uid"]): job["metadata"]["name"] for job in jobs}
+        return {short_id(job.uid): job.name for job in map(Job, jobs)}
 
     def usage(self, since: date | None = None) -> dict[Account, float]:
-        """GPU-hours up to now, from the start of that day (UTC)."""
+        """Return the GPU-hours of each account, from the start of the day `since` (UTC) until now."""
         ledger = Ledger.from_json(self._report(USAGE))
         ledger.advance(time.time())
         return {account: used / 3600 for account, used in ledger.totals(since.isoformat() if since else "").items()}
 
     def check_fit(self, job: Job) -> None:
-        """Raises InvalidJob if the job could never start. A malformed one is left to the API server."""
+        """Refuse a job that could never start. A malformed pod template is left to the API server."""
         with suppress(NotFound, LookupError, TypeError, ValueError, AttributeError):
             if problem := shapes_in(self.overview()).why_never(job):
                 raise InvalidJob(problem)

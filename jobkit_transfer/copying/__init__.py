@@ -1,4 +1,4 @@
-"""`jobkit cp`. Both directions list the two trees, and move only what differs, many files to a request.
+"""This is `jobkit cp`. Both directions list the two trees, and move only what differs, many files to a request.
 
 An entry of a tree has a `name`, which is "." for its top, and a `kind`: folder, file or link. It may have a `link`, a
 `size`, a `mode`, and an `mtime` in nanoseconds.
@@ -15,12 +15,11 @@ from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecut
 from jobkit.errors import Conflict
 from jobkit.model import Json
 from jobkit.model.volume import PARTIAL_COPY
-from jobkit.progress import Progress
+from jobkit.progress import Advance, Progress
 
 PARALLEL_REQUESTS = 4
 BATCH_FILES, BATCH_BYTES = 500, 16 << 20
 SECOND = 10**9
-Advance = Callable[[int], None]
 
 
 def is_same(entry: Json, there: Json | None) -> bool:
@@ -32,7 +31,7 @@ def is_same(entry: Json, there: Json | None) -> bool:
 
 
 def partial_name(entry: Json) -> str:
-    """It names one version of one file, so a later copy never goes on from another's bytes."""
+    """Return a name for this version of this file, so that a later copy never goes on from other bytes."""
     parts = (json.dumps(it).encode() for it in (entry["name"], [entry["size"], entry["mtime"]]))
     return PARTIAL_COPY + "-".join(hashlib.sha256(part).hexdigest()[:24] for part in parts)
 
@@ -93,6 +92,6 @@ def in_batches(entries: list[Json], move: Callable[[list[Json], Advance], None],
             requests = [pool.submit(move, batch, go_on) for batch in _batches(entries)]
             for request in wait(requests, return_when=FIRST_EXCEPTION).done:
                 request.result()
-        finally:  # after Ctrl-C or a failure, the files in flight end at their next chunk
+        finally:  # After Ctrl-C or a failure, the files in flight end at their next chunk.
             over.set()
             pool.shutdown(cancel_futures=True)

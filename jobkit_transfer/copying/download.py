@@ -1,24 +1,26 @@
 """Copies a file or a folder from the volume. Nothing is put in place until all of it is known to be of one moment."""
 
 import hashlib
+import math
 import os
 import posixpath
 import re
 import shutil
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING
+
+import tenacity
 
 from jobkit.errors import Conflict, JobkitError
 from jobkit.model import Json
-from jobkit.model.volume import PARTIAL_COPY
-from jobkit.progress import Progress
+from jobkit.model.job import Job
+from jobkit.model.volume import LEASES, PARTIAL, PARTIAL_COPY
+from jobkit.progress import Advance, Progress
 from jobkit_transfer import copying, in_use
-from jobkit_transfer.copying import SECOND, Advance, local
-
-if TYPE_CHECKING:
-    from jobkit_transfer.volume import Volume
+from jobkit_transfer.copying import SECOND, local
+from jobkit_transfer.file_service import FileService
 
 # A save may pause between its files, so it counts as over only after this long without a change.
 QUIET_SECONDS = 10
@@ -28,19 +30,30 @@ GROWING = re.compile(
     r".*(\.(log|out|err|csv|tsv|jsonl|wandb)|/[^/]*(\.tfevents\.[^/]*|(?<![a-z])logs?([-_\d][^/]*)?\.txt))"
 )
 # These are jobkit's own, and never whole or never still.
-TRANSIENT = re.compile(r"(.*/)?(\.partial-[^/]*|\.leases)(/.*)?")
+TRANSIENT = re.compile(rf"(.*/)?({re.escape(PARTIAL)}[^/]*|{re.escape(LEASES)})(/.*)?")
 
 
-class Unsettled(Exception):
+class SaveInProgress(Exception):
     """A save is under way. The message says how that shows."""
 
 
 class Download:
-    def __init__(self, volume: "Volume", progress: Progress, source: str, force: bool, follow_links: bool) -> None:
+    def __init__(
+        self,
+        volume: FileService,
+        progress: Progress,
+        source: str,
+        force: bool,
+        follow_links: bool,
+        jobs: list[Job],
+        open_for_writing: Callable[[list[Job]], dict[str, str]],
+    ) -> None:
         self._volume, self._progress, self._force = volume, progress, force
         self._source = posixpath.normpath(source.lstrip("/")) if in_use.normal(source) else ""
         self._links = "follow" if follow_links else "portable"
-        self._writers = [] if force else in_use.writers(volume.jobs(), self._source)
+        self._writers = in_use.writers(jobs, self._source)
+        self._open_for_writing = open_for_writing
+        self._deadline = math.inf
         self._seen: tuple[object, float] = (None, 0)
         self._copied = 0
 
@@ -55,24 +68,32 @@ class Download:
         )
         # It is on the target's own file system, so that a rename puts each file in place.
         staging = target / PARTIAL_COPY if is_folder else target.with_name(PARTIAL_COPY + _digest(target.name))
-        deadline = None
-        while True:
-            try:
-                self._check_quiet(entries, age)
-                wanted = self._fetch(entries, target, staging)
-                self._check_unchanged(entries)
-                break
-            except Unsettled as sign:
-                if deadline is None:
-                    self._progress.note(f"Waiting for a save to end: {sign}.")
-                    deadline = time.monotonic() + PATIENCE_SECONDS
-                if time.monotonic() >= deadline:
-                    raise Conflict(self._refusal(sign)) from None
-            time.sleep(POLL_SECONDS)
-            entries, age = self._scan()
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(SaveInProgress),
+            after=self._start_waiting,
+            wait=tenacity.wait_fixed(POLL_SECONDS),
+            stop=lambda _: time.monotonic() >= self._deadline,
+            reraise=True,
+        )
+        try:
+            for attempt in retrying:
+                with attempt:
+                    if attempt.retry_state.attempt_number > 1:
+                        entries, age = self._scan()
+                    self._check_quiet(entries, age)
+                    wanted = self._fetch(entries, target, staging)
+                    self._check_unchanged(entries)
+        except SaveInProgress as sign:
+            raise Conflict(self._refusal(sign)) from None
         copying.note_stray_links(entries, self._progress)
         _put_in_place(entries, wanted, target, staging)
         return self._copied
+
+    def _start_waiting(self, state: tenacity.RetryCallState) -> None:
+        """The time counts from the first sign of a save, because the first try may have been a long download."""
+        if state.attempt_number == 1 and state.outcome:
+            self._progress.note(f"Waiting for a save to end: {state.outcome.exception()}.")
+            self._deadline = time.monotonic() + PATIENCE_SECONDS
 
     def _stream(self, entries: list[Json], target: Path) -> int:
         """What has gone into a pipe cannot be taken back, so only the exit code can tell of a save."""
@@ -80,11 +101,11 @@ class Download:
             size = sum(map(stream.write, self._volume.chunks(self._source)))
         try:
             self._check_unchanged(entries)
-        except Unsettled as sign:
+        except SaveInProgress as sign:
             raise Conflict(f"The copy may be cut short: {sign}. Try again, or copy it to a file.") from None
         return size
 
-    def _refusal(self, sign: Unsettled) -> str:
+    def _refusal(self, sign: SaveInProgress) -> str:
         halt = f"run `jobkit halt {self._writers[0].name}` first" if len(self._writers) == 1 else "halt what writes it"
         advice = "Try again" if self._force else f"Copy one finished checkpoint, or {halt}, or add --force"
         return f"Nothing was copied, since the files could be cut short or from different saves: {sign}. {advice}."
@@ -116,17 +137,17 @@ class Download:
             self._seen = (saved, time.monotonic())
         if self._writers and len(saved) > 1 and max(age, time.monotonic() - self._seen[1]) < QUIET_SECONDS:
             newest = max(saved.values(), key=lambda entry: entry["mtime"])
-            raise Unsettled(f":{self._path(newest)} was written in the last {QUIET_SECONDS} s")
+            raise SaveInProgress(f":{self._path(newest)} was written in the last {QUIET_SECONDS} s")
 
     def _check_unchanged(self, entries: list[Json]) -> None:
         if self._force:
             return
-        held = self._volume.open_for_writing(self._writers) if self._writers else {}
+        held = self._open_for_writing(self._writers) if self._writers else {}
         (real,) = self._volume.ask("POST /tree/resolve", [self._source]) if held else [self._source]
         writing = {it["name"]: job for it in entries if (job := held.get(in_use.normal(f"{real}/{it['name']}")))}
         saved, now = _saved(entries), _saved(self._scan()[0])
         for name in writing.keys() & saved.keys():
-            raise Unsettled(f"{writing[name]} is still writing :{self._path({'name': name})}")
+            raise SaveInProgress(f"{writing[name]} is still writing :{self._path({'name': name})}")
         if writing:
             first = self._path({"name": min(writing)})
             self._progress.note(f"note: {len(writing)} log(s), such as :{first}, are copied as far as they have got.")
@@ -139,7 +160,7 @@ class Download:
             return
         for name in sorted(saved.keys() | now.keys()):
             if saved.get(name) != now.get(name):
-                raise Unsettled(f":{self._path({'name': name})} changed during the copy")
+                raise SaveInProgress(f":{self._path({'name': name})} changed during the copy")
 
     def _fetch(self, entries: list[Json], target: Path, staging: Path) -> set[str]:
         """Bring the files that differ into `staging`, and return the names of all entries that differ."""
@@ -180,7 +201,7 @@ class Download:
                         is_whole = piece is not None and os.fstat(file.fileno()).st_size == entry["size"]
                     if not is_whole:
                         (staging / names[entry["name"]]).unlink()
-                        raise Unsettled(f":{self._path(entry)} changed during the copy")
+                        raise SaveInProgress(f":{self._path(entry)} changed during the copy")
 
         if todo:
             with self._progress.step(f"Downloading {self._source}", copying.bytes_left(todo)) as advance:

@@ -1,4 +1,4 @@
-"""This machine's files, as the entries of a tree."""
+"""Describes this machine's files as the entries of a tree."""
 
 import os
 import stat

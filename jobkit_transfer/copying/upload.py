@@ -3,27 +3,32 @@
 import json
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jobkit.errors import Conflict, NotFound
 from jobkit.model import Json
-from jobkit.progress import Progress
+from jobkit.model.job import Job
+from jobkit.progress import Advance, Progress
 from jobkit_transfer import copying, in_use
-from jobkit_transfer.copying import Advance, local
-
-if TYPE_CHECKING:
-    from jobkit_transfer.volume import Volume
+from jobkit_transfer.copying import local
+from jobkit_transfer.file_service import FileService
 
 # A smaller file is sent again from its start.
 RESUMABLE_BYTES = 4 << 20
 
 
 def upload(
-    volume: "Volume", progress: Progress, source: Path, target: str, force: bool, follow_links: bool, modes: bool
+    volume: FileService,
+    progress: Progress,
+    source: Path,
+    target: str,
+    jobs: Callable[[], list[Job]],
+    follow_links: bool,
+    modes: bool,
 ) -> int:
+    """Return the bytes that were sent. Nothing is replaced that one of `jobs` depends on."""
     if not source.exists():
         raise NotFound(f"{source} does not exist.")
     entries = list(local.scan(source, follow_links))
@@ -45,8 +50,8 @@ def upload(
             todo.append(entry | _start(volume, entry, path, there) if entry["kind"] == "file" else entry)
         elif old and entry.get("mode") != old.get("mode"):
             todo.append(entry)
-    if replaced and not force:
-        in_use.check_unneeded(volume, volume.jobs(), replaced, "replace")
+    if replaced:
+        in_use.check_unneeded(volume, jobs(), replaced, "replace")
 
     def send(batch: list[Json], advance: Advance) -> None:
         headers = [b"%016x%b" % (len(text), text) for text in (json.dumps(entry).encode() for entry in batch)]
@@ -77,7 +82,7 @@ def upload(
     return copying.bytes_left(todo)
 
 
-def _place(volume: "Volume", source: Path, target: str) -> str:
+def _place(volume: FileService, source: Path, target: str) -> str:
     """A folder that an earlier run made as the copy is the copy again, and not a place to put it in."""
     name, path = Path(os.path.abspath(source)).name, in_use.normal(target)
     if ".." in Path(posixpath.normpath(target.lstrip("/"))).parts:
@@ -90,13 +95,13 @@ def _place(volume: "Volume", source: Path, target: str) -> str:
     return in_use.normal(f"{path}/{name}") if into else path
 
 
-def _scan(volume: "Volume", top: str) -> dict[str, Json]:
+def _scan(volume: FileService, top: str) -> dict[str, Json]:
     with suppress(NotFound):
         return {entry["name"]: entry for entry in volume.ask("POST /tree/scan", {"path": top})["entries"]}
     return {}
 
 
-def _start(volume: "Volume", entry: Json, path: str, there: dict[str, Json]) -> Json:
+def _start(volume: FileService, entry: Json, path: str, there: dict[str, Json]) -> Json:
     """Say where to go on. What has arrived of a file lies beside it, which for a lone file is not in `there`."""
     if entry["size"] <= RESUMABLE_BYTES:
         return {"offset": 0}

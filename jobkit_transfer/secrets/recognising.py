@@ -1,12 +1,12 @@
 """Tells which files hold secrets, by their names and their contents."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
 
 from jobkit.model.submission import KNOWN_TOKEN, URL_PASSWORD, looks_secret
+from jobkit.text import decode
 
 # This is the limit of a job file. A larger file is data.
 MAX_BYTES = 4 << 20
@@ -49,21 +49,17 @@ def holds_secret(name: str, data: bytes) -> bool:
 def masked_values(name: str, data: bytes) -> list[str]:
     """Return what a log must not show of a secret file. A .env file also has plain settings, which it may show."""
     found = set(_values(name, data, is_settings=True))
-    if DOTENV.fullmatch(PurePosixPath(name).name):  # here a value without quotes runs to the end of its line
-        lines = re.findall(r"""(?m)^(?:export )?(\w+) *= *([^\s"'].*?)(?: #.*)?\s*$""", _text(data))
+    if DOTENV.fullmatch(PurePosixPath(name).name):  # Here a value without quotes runs to the end of its line.
+        lines = re.findall(r"""(?m)^(?:export )?(\w+) *= *([^\s"'].*?)(?: #.*)?\s*$""", decode(data))
         found.update(value for variable, value in lines if looks_secret(variable, value))
     if _CREDENTIALS.fullmatch(name):
-        found.update(re.findall(r"""(?:password\s+|"(?:key|auth)":\s*")([^\s"]+)""", _text(data)))
+        found.update(re.findall(r"""(?:password\s+|"(?:key|auth)":\s*")([^\s"]+)""", decode(data)))
     return sorted(value for value in found if len(value) >= MIN_MASKED and value.replace("\n", "").isprintable())
 
 
 def without_url_passwords(data: bytes) -> bytes:
-    text = _text(data)
+    text = decode(data)
     return cleaned.encode() if (cleaned := re.sub(URL_PASSWORD, "", text)) != text else data
-
-
-def _text(data: bytes) -> str:
-    return data.decode(json.detect_encoding(data), "replace")
 
 
 def _values(name: str, data: bytes, is_settings: bool = False) -> Iterator[str]:
@@ -73,7 +69,7 @@ def _values(name: str, data: bytes, is_settings: bool = False) -> Iterator[str]:
     is_job = bool(re.search(rb"protocolVersion|taskRoles|data_stores|\bsecrets\W{0,2}:\s*[^\s\d]", data[:4096]))
     if not (is_settings or is_job or len(data) < 4096 or b"PRIVATE KEY" in data):
         return
-    text = _text(data)
+    text = decode(data)
     for key in _PRIVATE_KEY.finditer(text) if "PRIVATE KEY" in text else ():
         yield from re.findall(r"[A-Za-z0-9+/=]{20,}", key[1].replace("\\n", "\n"))
     if path.suffix in ("", ".txt", ".key", ".token") and len(data) < 4096:

@@ -1,4 +1,4 @@
-"""The job's own Secret, which holds its secret variables and files, and is removed with it."""
+"""Keeps the job's own Secret, which holds its secret variables and files, and is removed with it."""
 
 import base64
 import io
@@ -13,7 +13,7 @@ from jobkit.api import Api
 from jobkit.errors import Conflict, InvalidJob, JobkitError, NotFound
 from jobkit.model import Json
 from jobkit.model.job import Job
-from jobkit.model.submission import DOCKER_CONFIG, OWN_SECRET, containers, pods
+from jobkit.model.submission import DOCKER_CONFIG, OWN_SECRET
 from jobkit_transfer.secrets import FOLDER, recognising
 
 FILES, MASKED = "files.zip", "JOBKIT_MASKED"
@@ -28,26 +28,27 @@ def encoded(secrets: dict[str, str]) -> Contents:
     return {key: value.encode(errors="surrogateescape") for key, value in secrets.items()}
 
 
-def _references(resource: Json) -> Iterator[tuple[Json, str, str]]:
+def _references(job: Job) -> Iterator[tuple[Json, str, str]]:
     """Yield each mapping that names a Secret, with the field that does so and the key that it reads."""
-    for variable in (it for container in containers(resource) for it in container.get("env") or []):
-        if reference := (variable.get("valueFrom") or {}).get("secretKeyRef"):
-            yield reference, "name", reference.get("key", "")
-    for pod in pods(resource):
+    for pod in (role.pod for role in job.spec.roles):
+        containers = (*pod["containers"], *(pod.get("initContainers") or []))
+        for variable in (it for container in containers for it in container.get("env") or []):
+            if reference := (variable.get("valueFrom") or {}).get("secretKeyRef"):
+                yield reference, "name", reference.get("key", "")
         yield from ((it, "name", DOCKER_CONFIG) for it in pod.get("imagePullSecrets") or [])
         yield from ((it["secret"], "secretName", FILES) for it in pod.get("volumes") or [] if it.get("secret"))
 
 
-def names_in(resource: Json) -> set[str]:
-    named = (reference.get(field) or "" for reference, field, _ in _references(resource))
+def names_in(job: Job) -> set[str]:
+    named = (reference.get(field) or "" for reference, field, _ in _references(job))
     return set(filter(_SECRET_OF_A_JOB.fullmatch, named))
 
 
-def take_back(api: Api, resource: Json) -> Contents:
+def take_back(api: Api, job: Job) -> Contents:
     """Make a stored job's templates ready for a new Secret, and return what they read from the old one."""
-    stored = {name: _read(api, name) for name in names_in(resource)}
+    stored = {name: _read(api, name) for name in names_in(job)}
     contents: Contents = {}
-    for reference, field, key in _references(resource):
+    for reference, field, key in _references(job):
         if (name := reference.get(field)) in stored:
             reference[field] = OWN_SECRET
             contents |= {key: base64.b64decode(stored[name][key])} if key in stored[name] else {}
@@ -56,7 +57,7 @@ def take_back(api: Api, resource: Json) -> Contents:
 
 def _read(api: Api, name: str) -> Json:
     try:
-        return api.call("GET", f"/api/v1/namespaces/{api.namespace}/secrets/{name}").get("data") or {}
+        return api.call("GET", f"{api.namespace_path}/secrets/{name}").get("data") or {}
     except NotFound as error:
         raise NotFound(f"That job's Secret, {name}, is gone. Submit the job from its file.") from error
 
@@ -68,8 +69,8 @@ def files_in(contents: Contents) -> Contents:
         return {name: archive.read(name) for name in archive.namelist()}
 
 
-def with_files(resource: Json, contents: Contents, files: Contents) -> Contents:
-    """Mount the files in each task of `resource`, and return `contents` with them added."""
+def with_files(job: Job, contents: Contents, files: Contents) -> Contents:
+    """Mount the files in each task of the job, and return `contents` with them added."""
     if not files:
         return contents
     files = dict(sorted((files_in(contents) | files).items()))
@@ -84,8 +85,8 @@ def with_files(resource: Json, contents: Contents, files: Contents) -> Contents:
         )
     values = {value for name, data in files.items() for value in recognising.masked_values(name, data)}
     masked = "\n".join(sorted(values, key=lambda value: (len(value), value))).encode()[:MAX_MASKED_BYTES]
-    for pod in pods(resource):
-        _mount(pod)
+    for role in job.spec.roles:
+        _mount(role.pod)
     return contents | {FILES: packed.getvalue(), MASKED: masked}
 
 
@@ -115,22 +116,22 @@ def store(api: Api, job: Job, contents: Contents) -> str:
     """Make the Secret, and have the job's templates name it. A job that exists already owns it at once."""
     name = f"{job.name}-secrets-{uuid.uuid4().hex[:12]}"
     secret = {
-        "metadata": {"name": name, **(_owned_by(job) if "uid" in job.resource["metadata"] else {})},
+        "metadata": {"name": name, **(_owned_by(job) if job.uid else {})},
         "type": "kubernetes.io/dockerconfigjson" if DOCKER_CONFIG in contents else "Opaque",
         "data": {key: base64.b64encode(value).decode() for key, value in contents.items()},
     }
-    with suppress(Conflict):  # with ourselves, after a lost reply
-        api.insist("POST", f"/api/v1/namespaces/{api.namespace}/secrets", secret)
-    for reference, field, _ in _references(job.resource):
+    with suppress(Conflict):  # Our own request has made it, and the reply was lost.
+        api.call_with_retries("POST", f"{api.namespace_path}/secrets", secret)
+    for reference, field, _ in _references(job):
         if reference.get(field) == OWN_SECRET:
             reference[field] = name
     return name
 
 
 def remove_replaced(api: Api, before: Job, after: Job) -> None:
-    for name in names_in(before.resource) - names_in(after.resource):
-        with suppress(JobkitError):  # it goes with the job in any case
-            api.call("DELETE", f"/api/v1/namespaces/{api.namespace}/secrets/{name}")
+    for name in names_in(before) - names_in(after):
+        with suppress(JobkitError):  # The Secret is removed with the job in any case.
+            api.call("DELETE", f"{api.namespace_path}/secrets/{name}")
 
 
 def with_secret(api: Api, job: Job, contents: Contents, create: Callable[[], Job]) -> Job:
@@ -138,7 +139,7 @@ def with_secret(api: Api, job: Job, contents: Contents, create: Callable[[], Job
     if not contents:
         return create()
     name = store(api, job, contents)
-    path = f"/api/v1/namespaces/{api.namespace}/secrets/{name}"
+    path = f"{api.namespace_path}/secrets/{name}"
     try:
         created = create()
     except BaseException:
@@ -147,5 +148,5 @@ def with_secret(api: Api, job: Job, contents: Contents, create: Callable[[], Job
             if name not in json.dumps(api.call("GET", job.collection(api.namespace))):
                 api.call("DELETE", path)
         raise
-    api.insist("PATCH", path, {"metadata": _owned_by(created)})
+    api.call_with_retries("PATCH", path, {"metadata": _owned_by(created)})
     return created

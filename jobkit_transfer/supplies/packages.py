@@ -1,4 +1,4 @@
-"""From a job's requirements to the checksums in spec.packages.
+"""Turns a job's requirements into the checksums in spec.packages.
 
 A checksum names a listing on the volume: one archive for each distribution that the image lacks, and the Python that
 they are for. The volume remembers which listing each set of requirements led to, so uv runs only for a new set.
@@ -11,31 +11,27 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from jobkit.api import Api
 from jobkit.errors import InvalidJob
 from jobkit.model import Json
-from jobkit.model.job import Job, main_container
+from jobkit.model.job import Job
 from jobkit.model.submission import Submission
 from jobkit.progress import Progress
 from jobkit_transfer import project
+from jobkit_transfer.protocol import JobClient
 from jobkit_transfer.supplies.probing import Prober
 from jobkit_transfer.supplies.python import ImagePython
 from jobkit_transfer.supplies.requirements import Requirements
 from jobkit_transfer.volume import Volume
 
-if TYPE_CHECKING:
-    from jobkit.client import Client
-
 FORMAT = 1
 
 
-def send_packages(client: "Client", api: Api, progress: Progress, job: Job, submission: Submission) -> dict[str, str]:
+def send_packages(client: JobClient, job: Job, submission: Submission) -> dict[str, str]:
     """Return spec.packages. Each role that has a Python is pinned to the image that was examined."""
     assert submission.requirements
     requirements = Requirements(submission.requirements, submission.code)
-    prober, default = Prober(client, api, progress, submission.secrets), client.cluster()["defaultImage"]
+    prober, default = Prober(client, submission.secrets), client.cluster()["defaultImage"]
     examined: dict[str, tuple[str, ImagePython | None]] = {}
     listings: dict[str, str | None] = {}
     packages: dict[str, str] = {}
@@ -43,15 +39,15 @@ def send_packages(client: "Client", api: Api, progress: Progress, job: Job, subm
         if name in submission.built_roles:
             continue
         # A job that has run keeps the image that it ran, unless that is built anew.
-        ran = {} if submission.build else job.status.get("images", {}).get(name, {})
-        image = str(ran.get("image") or main_container(role).get("image", default))
+        ran = None if submission.build else job.status.images.get(name)
+        image = ran.image if ran else str(role.main.get("image", default))
         if image not in examined:
             examined[image] = prober.examine(job, role, image)
         pinned, python = examined[image]
         if python:
             if image not in listings:
-                listings[image] = send_for_python(client.volume, progress, requirements, python)
-            main_container(role)["image"] = pinned
+                listings[image] = send_for_python(client.volume, client.progress, requirements, python)
+            role.main["image"] = pinned
             packages |= {name: listing} if (listing := listings[image]) else {}
     if examined and not listings:
         raise InvalidJob(

@@ -12,8 +12,8 @@ import yaml
 
 from jobkit.errors import InvalidJob
 from jobkit.model.submission import is_python_project
+from jobkit_transfer.supplies import read_settings
 from jobkit_transfer.supplies.sources import SourceProject
-from jobkit_transfer.text import read_text
 
 SHORT_OPTIONS = {"-r": "requirement", "-c": "constraint", "-e": "editable", "-i": "index-url", "-f": "find-links"}
 # These are settings of pip, which `indexes` translates.
@@ -80,7 +80,7 @@ class Requirements:
         return self._code is not None and path.is_relative_to(self._code)
 
     def _read(self, file: Path) -> str:
-        self._texts.append(text := read_text(file))
+        self._texts.append(text := read_settings(file))
         return text
 
     def _add_project(self, folder: Path, extras: tuple[str, ...] = ()) -> None:
@@ -89,7 +89,7 @@ class Requirements:
             return
         self.projects.append(project := SourceProject(folder, extras))
         for file in project.defining_files():
-            self._texts.append(read_text(file))
+            self._texts.append(read_settings(file))
         if wanted := project.setting("project.requires-python"):
             self.pythons[project.file] = str(wanted)
 

@@ -62,7 +62,7 @@ def reaches(client):
     def reaches(name, state, owner=client):
         def reached():
             job = owner.get(name)
-            return job.up_to_date and state in (job.phase, job.status["reason"]) and job
+            return job.up_to_date and state in (job.phase, job.status.reason) and job
 
         return eventually(reached, f"{name} to reach {state}", 60)
 

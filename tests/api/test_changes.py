@@ -40,7 +40,7 @@ def test_a_job_that_ran_out_of_memory_says_what_to_type_and_goes_on_with_more(pl
     (pod,) = plane.start_pods("job", 1)
     assert main_of(pod)["resources"]["limits"]["memory"] == "600Mi"
     after = reaches("job", "Running")
-    assert (after.folder, after.status["attempts"][0]) == (before.folder, before.status["attempts"][0])
+    assert (after.folder, after.status.attempts[0]) == (before.folder, before.status.attempts[0])
 
 
 def test_more_gpus_bring_their_share_and_wait_their_turn(plane, client, jobkit, submit, reaches):
@@ -55,7 +55,7 @@ def test_more_gpus_bring_their_share_and_wait_their_turn(plane, client, jobkit, 
     submit("other", role(gpus=1))
     reaches("other", "Starting")
     jobkit("resume", "job", "--gpus", "4", "--replicas", "2", "--time-limit", "1h", "-e", "A=b")
-    assert reaches("job", "NoRoom").spec["timeLimitSeconds"] == 3600
+    assert reaches("job", "NoRoom").spec.time_limit_seconds == 3600
     client.kill("other")
     for pod in plane.start_pods("job", 2):
         variables = {it["name"]: it.get("value") for it in main_of(pod)["env"]}
@@ -74,7 +74,7 @@ def test_a_waiting_job_can_be_made_smaller(plane, jobkit, submit, reaches):
     jobkit("submit", "--no-code", "--name", "job", "--gpus", "4", "--replicas", "2", "--", "train")
     reaches("job", "NoRoom")
     jobkit("resume", "job", "--replicas", "1")
-    assert len(reaches("job", "Starting").status["tasks"]) == 1
+    assert len(reaches("job", "Starting").status.tasks) == 1
 
 
 def test_a_waiting_jobs_share_follows_the_nodes(plane, client, jobkit, submit, reaches):
@@ -86,7 +86,7 @@ def test_a_waiting_jobs_share_follows_the_nodes(plane, client, jobkit, submit, r
         for name in "ab":
             plane.api.call("PATCH", f"/api/v1/nodes/{name}/status", {"status": {"allocatable": {"cpu": "10"}}})
         client.kill("other")
-        assert reaches("job", "Starting").status["shares"]["worker"]["cpu"] == "9000m"
+        assert reaches("job", "Starting").status.shares["worker"]["cpu"] == "9000m"
     finally:
         for name in "ab":
             plane.set_node(name, "True")

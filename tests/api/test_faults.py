@@ -4,7 +4,7 @@ import json
 import socket
 from contextlib import contextmanager
 
-from jobkit_platform.supervisor.placeholders import Placeholders
+from jobkit_platform.common.portable.placeholders import Placeholders
 from tests.proxy import Fault, Proxy
 from tests.support import eventually, role
 

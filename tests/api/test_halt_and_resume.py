@@ -42,10 +42,10 @@ def test_halt_returns_when_the_pods_are_gone_and_resume_goes_through_the_queue(
     assert plane.pods("job") == []
     assert client.halt("job").phase == Phase.HALTED
     plane.start_pods("other", 2)
-    assert client.resume("job").status["reason"] == "NoRoom"
+    assert client.resume("job").status.reason == "NoRoom"
     plane.end_pods("other")
     assert {pod["spec"]["hostname"] for pod in plane.start_pods("job", 2)} == {"worker-0", "worker-1"}
-    assert reaches("job", "Running").status["attempt"] == 2
+    assert reaches("job", "Running").status.attempt == 2
 
 
 def test_plain_kubectl_halts_too(plane, running, reaches):
@@ -81,7 +81,7 @@ def test_racing_retries_of_a_failed_job_start_it_once(plane, client, running, re
         list(clients.map(lambda _: Client(plane.user_kubeconfig).resume("job"), range(4)))
     plane.start_pods("job", 2)
     job = reaches("job", "Running")
-    assert (job.status["attempt"], job.spec["rerun"]) == (2, 1)
+    assert (job.status.attempt, job.spec.rerun) == (2, 1)
 
 
 def test_racing_halts_and_resumes_never_overlap_two_attempts(plane, client, submit, reaches):
@@ -97,7 +97,7 @@ def test_racing_halts_and_resumes_never_overlap_two_attempts(plane, client, subm
         list(clients.map(meddle, range(4)))
     job = client.halt("job")
     assert (job.phase, plane.pods("job")) == (Phase.HALTED, [])
-    assert job.status["attempt"] > 1
+    assert job.status.attempt > 1
     present, attempts_seen = {}, set()
     for event in plane.api.watch("/api/v1/pods", 1, resourceVersion=version):
         metadata = event["object"]["metadata"]
@@ -112,7 +112,7 @@ def test_racing_halts_and_resumes_never_overlap_two_attempts(plane, client, subm
 def test_a_queued_job_halts_at_once_and_wait_can_time_out(client, submit, running):
     submit("queued", WHOLE_CLUSTER)
     halted = client.halt("queued")
-    assert (halted.phase, halted.status["attempt"]) == (Phase.HALTED, 0)
+    assert (halted.phase, halted.status.attempt) == (Phase.HALTED, 0)
     with pytest.raises(TimedOut, match="still Halted"):
         client.wait("queued", timeout=0)
 

@@ -65,7 +65,7 @@ def test_a_failure_stops_what_depends_on_it_and_a_retry_repeats_only_that(plane,
     finish("right")
     seen = finish("report")
     steps = {step.name.removeprefix("study-"): step for step in client.pipelines.wait("study")}
-    assert {name: step.status["attempt"] for name, step in steps.items()} == {
+    assert {name: step.status.attempt for name, step in steps.items()} == {
         "fetch-data": 1,
         "left": 1,
         "right": 2,
@@ -84,7 +84,7 @@ def test_halt_resume_and_rm_apply_to_the_whole_and_a_second_run_has_its_own_name
     client.remove("study-3", force=True)
     with pytest.raises(Conflict, match="already a pipeline study"):
         client.submit(replace(Submission(training_job("study")), exact_name=True))
-    assert client.get("study-2-left").spec["after"] == ["study-2-fetch-data"]
+    assert client.get("study-2-left").spec.after == ["study-2-fetch-data"]
     assert jobkit("halt", "study").startswith("study is Halted.")
     assert {step.phase for step in client.pipelines.steps("study")} == {"Halted"}
     assert phase_of(client.pipelines.resume("study")) == "Starting"
@@ -99,6 +99,14 @@ def test_a_step_that_is_refused_leaves_no_other_behind(guest, tmp_path):
     assert guest.jobs() == []
 
 
+def serving_with(**changes):
+    def edit(job):
+        for name, value in changes.items():
+            setattr(job.spec.serving, name, value)
+
+    return edit
+
+
 class Server:
     def __init__(self, plane, client, replicas, gpus):
         self._plane, self._client = plane, client
@@ -106,7 +114,7 @@ class Server:
         client.submit(services.model_server("/jobkit/one", flags))
 
     def update(self, **change):
-        self._client.change("model", lambda job: {"serving": job.spec["serving"] | change})
+        self._client.change("model", serving_with(**change))
 
     def pods(self):
         """By version. Those that have been deleted are cleared away, as by a kubelet."""
@@ -149,20 +157,20 @@ def test_replicas_are_replaced_one_by_one_and_a_broken_version_replaces_none(pla
         assert server.sizes() == {1: old, 2: new}
         server.start(spare)
     eventually(lambda: server.sizes() == {2: 2})
-    assert reaches("model", "Serving").status["message"] == "Serving version 2 from 2 replica(s)."
+    assert reaches("model", "Serving").status.message == "Serving version 2 from 2 replica(s)."
 
     serving = {pod["metadata"]["uid"] for pod in server.pods()[2]}
     server.update(version=3, model="/jobkit/broken")
     server.start(server.next_pod(), BROKEN)
     failed = reaches("model", "UpdateFailed").status
-    assert failed["message"] == "Version 3 exited with code 1, so version 2 is still served."
-    assert failed["serving"]["failed"]["lastLines"] == "not a model"
+    assert failed.message == "Version 3 exited with code 1, so version 2 is still served."
+    assert failed.serving.failed.last_lines == "not a model"
     eventually(lambda: server.sizes() == {2: 2})
     assert {pod["metadata"]["uid"] for pod in server.pods()[2]} == serving
 
     client.halt("model", wait=False)
     eventually(lambda: server.pods() == {} and client.get("model").phase == "Halted")
-    assert "warnings" not in client.get("model").status
+    assert "warnings" not in client.get("model").resource["status"]
     client.resume("model")
     assert variables(server.next_pod())["JOBKIT_MODEL"] == "/jobkit/two"
 
@@ -175,7 +183,7 @@ def test_an_update_without_room_for_a_spare_waits_and_says_so(plane, client, rea
     server.update(version=2)
     waiting = reaches("model", "WaitingForRoom")
     assert (waiting.phase, server.sizes()) == ("Running", {1: 2})
-    assert "waits for room for one more replica" in waiting.status["message"]
+    assert "waits for room for one more replica" in waiting.status.message
     server.update(replicas=1)
     server.start(server.next_pod())
     eventually(lambda: server.sizes() == {2: 1})
@@ -194,7 +202,7 @@ def test_a_first_version_that_is_broken_fails_the_job(plane, client, reaches):
     server = Server(plane, client, replicas=1, gpus=0)
     server.start(server.next_pod(), BROKEN)
     eventually(lambda: server.pods() == {} and client.get("model").finished)
-    assert client.get("model").status["tasks"][0]["lastLines"] == "not a model"
+    assert client.get("model").status.tasks[0].last_lines == "not a model"
 
 
 def test_a_route_follows_from_its_owners_name_and_users_can_make_none(plane, client):
@@ -207,4 +215,4 @@ def test_a_route_follows_from_its_owners_name_and_users_can_make_none(plane, cli
     with pytest.raises(Forbidden):
         guest.call("POST", INGRESSES.replace("demo", "guest"), {"metadata": {"name": "mine"}, "spec": route["spec"]})
     with pytest.raises(InvalidJob, match="needs a higher version"):
-        client.change("model", lambda job: {"serving": job.spec["serving"] | {"public": True}})
+        client.change("model", serving_with(public=True))

@@ -25,10 +25,11 @@ def test_a_dry_run_prints_the_job_and_keeps_the_commands_own_flags():
 
 
 @pytest.mark.parametrize("words", [["--help"], ["submit", "examples/ddp", "--dry-run"]])
-def test_help_and_dry_runs_do_not_import_the_kubernetes_client(words):
+def test_help_and_dry_runs_import_nothing_that_only_requests_need(words):
     imports = run(sys.executable, "-X", "importtime", PROGRAMS / "jobkit", *words).stderr
     assert "typer" in imports
     assert "kubernetes" not in imports
+    assert "tenacity" not in imports
 
 
 @pytest.mark.parametrize(

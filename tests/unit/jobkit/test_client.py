@@ -12,19 +12,19 @@ from typer.testing import CliRunner
 from jobkit.cli import control, inspect, services, sharing
 from jobkit.cli.main import app
 from jobkit.cli.submit import JobFlags
-from jobkit.client import Client, Job, LogLine, Phase, Progress
-from jobkit.client.logs import read_logs
+from jobkit.client import Client, Job, LogLine, Phase
 from jobkit.client.pipelines import Pipelines
 from jobkit.errors import NotFound, TimedOut, Unavailable
 from jobkit.model import PIPELINE_LABEL
 from jobkit.registry import login_for
+from jobkit_transfer.logs import read_logs
 
 DOWN = Unavailable("It is down.")
 
 
 def job(phase):
     metadata = {"name": "p-a", "uid": "12345678", "labels": {PIPELINE_LABEL: "p"}}
-    return Job({"metadata": metadata, "spec": {}, "status": {"phase": phase}})
+    return Job({"metadata": metadata, "spec": {"roles": []}, "status": {"phase": phase}})
 
 
 def jobkit(*words):
@@ -55,7 +55,9 @@ def test_rm_leaves_a_jobs_whole_folder_to_purge(client, path):
 def test_a_new_priority_changes_preempt_only_when_asked(client, flags, more):
     jobkit("priority", "a", "5", *flags)
     Client.set_priority(client, *client.set_priority.call_args.args)
-    assert client.change.call_args.args[1](job(Phase.RUNNING)) == {"priority": 5, **more}
+    (stored := job(Phase.RUNNING)).spec.preempt = False
+    client.change.call_args.args[1](edited := stored.copy())
+    assert stored.patch_to(edited) == {"spec": {"priority": 5, **more}}
 
 
 def test_the_whole_volume_is_not_sent_from_a_notebook(monkeypatch):
@@ -82,11 +84,11 @@ def test_serve_says_where_it_leaves_an_upload(client):
 @pytest.mark.parametrize("action", ["halt", "kill", "resume", "remove", "wait"])
 def test_an_unknown_pipeline_is_not_found(client, action):
     with pytest.raises(NotFound, match="no pipeline 'typo'"):
-        getattr(Pipelines(client, None, Progress()), action)("typo")
+        getattr(Pipelines(client), action)("typo")
 
 
 def test_a_wait_for_a_pipeline_rides_out_an_outage_until_its_timeout(client, no_pauses):
-    pipelines = Pipelines(client, None, Progress())
+    pipelines = Pipelines(client)
     client.jobs.side_effect = [[job(Phase.RUNNING)], DOWN, DOWN, [job(Phase.SUCCEEDED)]]
     assert pipelines.wait("p")[0].phase == Phase.SUCCEEDED
     client.jobs.side_effect = lambda: client.jobs.configure_mock(side_effect=DOWN) or [job(Phase.RUNNING)]

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 import requests
 
-from jobkit.client.tunnel import DATA, Tunnel
+from jobkit_transfer.tunnel import DATA, Tunnel
 from tests.support import run
 from tests.unit.transfer.supplies.world import Replies, serving
 

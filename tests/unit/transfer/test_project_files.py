@@ -6,7 +6,7 @@ import json
 import pytest
 
 from jobkit.client import Progress
-from jobkit_platform.files.volume import Volume
+from jobkit_platform.files.volume import ServedVolume
 from jobkit_platform.supervisor.code import unpack_once
 from jobkit_transfer.project import snapshot
 
@@ -20,7 +20,7 @@ def write(folder, files):
 @pytest.fixture
 def volume(tmp_path):
     (tmp_path / "volume").mkdir()
-    return Volume(tmp_path / "volume")
+    return ServedVolume(tmp_path / "volume")
 
 
 def test_ignore_files_work_as_in_git(tmp_path):

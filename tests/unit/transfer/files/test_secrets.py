@@ -9,11 +9,11 @@ import pytest
 from jobkit.client import Job
 from jobkit.errors import InvalidJob
 from jobkit.formats import changed, convert, load
-from jobkit.model.job import main_container
 from jobkit_platform.supervisor import code, secret_files
+from jobkit_transfer import build_context
 from jobkit_transfer.project import Snapshot, checksum_of, snapshot
-from jobkit_transfer.secrets import building, storing
-from jobkit_transfer.secrets.scrubbing import scrub
+from jobkit_transfer.scrubbing import scrub
+from jobkit_transfer.secrets import storing
 from tests.job_files import FOLDER
 from tests.support import run
 from tests.unit.transfer.files.folders import holders, job, packed, private_key, write
@@ -63,7 +63,7 @@ def send(cluster, *what):
 
 
 def as_a_task_sees(folder, name, secrets, tmp_path):
-    contents = storing.with_files(job("a", "Queued").resource, {}, secrets)
+    contents = storing.with_files(job("a", "Queued"), {}, secrets)
     write(tmp_path, {"packed": contents[storing.FILES]})
     (tmp_path / "memory").mkdir()
     secret_files.lay_out(tmp_path / "packed", tmp_path / "memory")
@@ -86,7 +86,7 @@ def test_files_that_only_look_alike_are_sent_as_they_are(cluster, tmp_path):
 
 def test_logs_hide_a_files_secrets_and_not_its_settings_and_ssh_accepts_its_key(cluster, tmp_path):
     sent, folder = send(cluster, write(tmp_path / "project", {it: SECRET_FILES[it] for it in (".env", "deploy/id")}))
-    masked = storing.with_files(job("a", "Queued").resource, {}, sent.secrets)[storing.MASKED].decode()
+    masked = storing.with_files(job("a", "Queued"), {}, sent.secrets)[storing.MASKED].decode()
     assert masked.splitlines() == [PLANTED, private_key(PLANTED).splitlines()[1]]
     assert not as_a_task_sees(folder, "deploy/id", sent.secrets, tmp_path).stat().st_mode & 0o077
 
@@ -107,7 +107,7 @@ def test_secrets_too_large_for_a_secret_are_refused(cluster, tmp_path):
     with pytest.raises(InvalidJob, match=r"big\.zip holds secrets \(\.env\).*--archive"):
         send(cluster, write(tmp_path / "a", {"big.zip": packed("zip", {".env": "A=b", "data": os.urandom(5 << 20)})}))
     with pytest.raises(InvalidJob, match=r"largest are big\.env.*jobkitignore"):
-        storing.with_files(job("a", "Queued").resource, {}, {"big.env": os.urandom(1 << 20)})
+        storing.with_files(job("a", "Queued"), {}, {"big.env": os.urandom(1 << 20)})
 
 
 def test_a_link_out_of_the_project_sends_its_file_only_when_asked(cluster, tmp_path):
@@ -127,7 +127,7 @@ def test_docker_builds_from_a_folder_without_secrets(cluster, tmp_path):
     others = {".dockerignore": "data\n!data/kept\n**/*.tmp", "data/kept": "", "data/.env": "A=b", "a/b.tmp": ""}
     others |= {"Dockerfile": dockerfile, "wanted.env": "A=b", ".git/config": f"url = https://a:{PLANTED}@git.test"}
     project = write(tmp_path / "project", SECRET_FILES | others)
-    context = building.prepare(project, tmp_path / "context", cluster.notes)
+    context = build_context.prepare(project, tmp_path / "context", cluster.notes)
     assert not holders(context.folder, PLANTED)
     assert (context.folder / "requirements.txt").read_text() == "--extra-index-url https://index.test/simple\n"
     assert context.flags == [f"--secret=id=requirements.txt,src={project}/requirements.txt"]
@@ -135,7 +135,7 @@ def test_docker_builds_from_a_folder_without_secrets(cluster, tmp_path):
     assert [name for name in others if not (context.folder / name).is_file()] == ["data/.env", "a/b.tmp"]
     assert "copies wanted.env by name" in cluster.notes
     plain = write(tmp_path / "plain", {"Dockerfile": "COPY . .", **PLAIN_FILES})
-    assert building.prepare(plain, tmp_path / "unused", cluster.notes).folder == plain
+    assert build_context.prepare(plain, tmp_path / "unused", cluster.notes).folder == plain
 
 
 def test_the_history_of_a_tracked_secret_stays_out_of_an_image(cluster, tmp_path):
@@ -143,11 +143,11 @@ def test_the_history_of_a_tracked_secret_stays_out_of_an_image(cluster, tmp_path
     run("git", "init", cwd=project)
     for name, is_kept in (("Dockerfile", True), (".env", False)):
         run("git", "add", name, cwd=project)
-        assert (building.prepare(project, tmp_path / name, cluster.notes).folder / ".git").exists() == is_kept
+        assert (build_context.prepare(project, tmp_path / name, cluster.notes).folder / ".git").exists() == is_kept
 
 
 def variables(submission, role=0):
-    listed = main_container(submission.resource["spec"]["roles"][role])["env"]
+    listed = submission.new_job().spec.roles[role].main["env"]
     return {it["name"]: it.get("value") or submission.secrets[it["valueFrom"]["secretKeyRef"]["key"]] for it in listed}
 
 
@@ -186,6 +186,13 @@ def test_a_pipelines_steps_and_a_changed_job_keep_credentials_in_their_secrets(t
     assert (pipeline.steps[0].secrets["HF_TOKEN"], changes.secrets) == (PLANTED, {"WORD": f"{PLANTED}2"})
 
 
+def client_of(cluster, registry=None):
+    login = {"auths": {"registry.test": {"username": "ada", "password": "word"}}}
+    api = SimpleNamespace(secret=lambda *_: json.dumps(login))
+    facts = {"registry": registry or {}}
+    return SimpleNamespace(api=api, volume=cluster.volume, progress=cluster.notes, cluster=lambda: facts)
+
+
 def upload_as_the_first_release(cluster, tmp_path, name, files, archives):
     project = write(tmp_path / name, files | archives)
     listed = {it: {"archive" if it in archives else "sha256": checksum_of(project / it)} for it in files | archives}
@@ -202,12 +209,12 @@ def test_scrub_removes_old_uploads_secrets_but_those_of_a_running_job(cluster, t
     upload_as_the_first_release(cluster, tmp_path, "removed", {".env": "A=Edited"}, {})
     write(cluster.root, {"jobs/removed-12345678/code/.env": "A=Edited\nB=1"})
     jobs = [job("ended", "Succeeded", code=ended), job("run", "Running", code=running)]
-    client = SimpleNamespace(volume=cluster.volume, jobs=lambda: jobs)
+    cluster.jobs, client = jobs, client_of(cluster)
     before = holders(cluster.root, PLANTED)
-    assert scrub(client, None, cluster.notes, dry_run=True).files == sorted([*SECRET_FILES, "env/.env"])
+    assert scrub(client, dry_run=True).files == sorted([*SECRET_FILES, "env/.env"])
     assert holders(cluster.root, PLANTED) == before
 
-    result = scrub(client, None, cluster.notes, dry_run=False)
+    result = scrub(client, dry_run=False)
     assert (result.busy_jobs, result.edited) == (["run"], ["jobs/removed-12345678/code/.env"])
     assert not holders(cluster.root, PLANTED)
     assert len(holders(cluster.root, "InUse")) == 2
@@ -215,5 +222,5 @@ def test_scrub_removes_old_uploads_secrets_but_those_of_a_running_job(cluster, t
     for folder in (again, cluster.root / "jobs/ended-12345678/code"):
         assert [(folder / name).read_text() for name in ("train.py", "env/plain")] == [PLAIN_FILES["train.py"], "kept"]
     jobs.pop()
-    assert scrub(client, None, cluster.notes, dry_run=False).files == [".env"]
+    assert scrub(client, dry_run=False).files == [".env"]
     assert not holders(cluster.root, "InUse")

@@ -6,12 +6,12 @@ from unittest.mock import MagicMock
 import pytest
 
 from jobkit.client import Job, Progress
-from jobkit.client.submitting import Submitter
 from jobkit.errors import InvalidJob
 from jobkit.formats import load, parse_flags
 from jobkit_formats import services
 from jobkit_platform.common.supplies import attach
 from jobkit_platform.files.server import Handler
+from jobkit_transfer.sending import Sender
 from tests.support import role, run, training_job
 
 PROJECT = {"pyproject.toml": "[project]\nname = 'a'"}
@@ -72,8 +72,8 @@ def test_a_notebook_has_the_packages_of_the_folder_and_none_of_its_code(tmp_path
 @pytest.mark.parametrize(("flags", "kept"), [({"ship_code": False}, {"packages", "weights"}), ({}, {"weights"})])
 def test_a_stored_job_loses_its_packages_only_to_code_that_has_none(tmp_path, cluster, flags, kept):
     job = Job(training_job("stored", packages={"worker": "0" * 64}, weights="1" * 64))
-    Submitter(MagicMock(volume=cluster.volume), None, Progress()).supply(job, load(tmp_path, command="x", **flags))
-    assert job.spec.keys() & {"packages", "weights"} == kept
+    Sender(MagicMock(volume=cluster.volume, progress=Progress())).send(job, load(tmp_path, command="x", **flags))
+    assert job.resource["spec"].keys() & {"packages", "weights"} == kept
 
 
 def test_an_older_cluster_is_named_as_the_cause(cluster, monkeypatch):
@@ -85,7 +85,7 @@ def test_an_older_cluster_is_named_as_the_cause(cluster, monkeypatch):
 
 def test_only_a_task_that_has_supplies_gets_the_read_only_mount():
     job = Job(training_job("job", role("worker"), role("helper"), packages={"worker": "0" * 64}))
-    pods = {name: each["template"]["spec"] for name, each in job.roles.items()}
+    pods = {name: each.pod for name, each in job.roles.items()}
     supplies = {name: attach(job, {"role": name}, pod) for name, pod in pods.items()}
     (mount,) = pods["worker"]["containers"][0]["volumeMounts"]
     assert (mount["mountPath"], mount["readOnly"]) == (supplies["worker"]["view"], True)

@@ -174,7 +174,7 @@ class Cluster:
     def __init__(self, root, runtime):
         self.root, self._runtime, self.notes = root, runtime, Notes()
         root.mkdir()
-        self.server = FileServer(("127.0.0.1", 0), stored.Volume(root), "token")
+        self.server = FileServer(("127.0.0.1", 0), stored.ServedVolume(root), "token")
         self.volume = Volume(StraightToTheFileService(f"127.0.0.1:{self.server.server_port}"), self.notes)
 
     def listing(self, checksum):

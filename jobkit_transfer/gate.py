@@ -16,7 +16,7 @@ CLOSE = b"Connection: close\r\n"
 
 class Admitted(NamedTuple):
     received: bytes
-    """What the client has sent so far, as the task is to get it."""
+    """These are the bytes that the client has sent so far, as the task is to get them."""
     reply_headers: bytes
 
 
@@ -29,7 +29,7 @@ class Gate:
         self._cookie_name = b"jobkit-link-%d" % port
 
     def admit(self, client: socket.socket, is_own: bool) -> Admitted | None:
-        """It answers those that it does not let in. Another protocol than HTTP has no token, so it must be `is_own`."""
+        """Let a connection in, or refuse it and return None. Only HTTP has a token, so the rest must be `is_own`."""
         received = b""
         if is_own and not re.match(rb"[A-Z]+ /", received := client.recv(1 << 16)):
             return Admitted(received, b"")
@@ -70,7 +70,7 @@ def _answer(client: socket.socket, status: bytes, headers: bytes, body: bytes) -
 
 
 def is_this_users(client: socket.socket) -> bool:
-    """Only Linux tells who owns the other end of a connection."""
+    """Return whether this user owns the other end of the connection, which only Linux can tell."""
     ends = [
         f"{int.from_bytes(socket.inet_aton(host), 'little'):08X}:{port:04X}"
         for host, port in (client.getpeername(), client.getsockname())

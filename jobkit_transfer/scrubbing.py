@@ -3,29 +3,23 @@
 import hashlib
 import tempfile
 from collections.abc import Iterator
-from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from jobkit.api import Api
 from jobkit.errors import Conflict
 from jobkit.model import Json
 from jobkit.model.elastic import ElasticJob
 from jobkit.model.job import Job
-from jobkit.model.status import Phase
-from jobkit.progress import Progress
 from jobkit_transfer import in_use, project
+from jobkit_transfer.protocol import JobClient
 from jobkit_transfer.secrets import archives, link_to, recognising, storing
-
-if TYPE_CHECKING:
-    from jobkit.client import Client
+from jobkit_transfer.tasks import is_at_rest
 
 
 @dataclass(frozen=True)
 class Scrubbed:
     files: list[str]
-    """The names that secret files had in their projects."""
+    """These are the names that secret files had in their projects."""
     busy_jobs: list[str]
     """These keep their secret files, because their tasks cannot be changed just now."""
     edited: list[str]
@@ -35,24 +29,24 @@ class Scrubbed:
 @dataclass(frozen=True)
 class _Secret:
     order: Json
-    """What the file service is told."""
+    """This is what the file service is told."""
     files: dict[str, bytes]
-    """What a job's Secret is to hold."""
+    """These are the files that a job's Secret is to hold."""
     names: list[str]
 
 
-def scrub(client: "Client", api: Api, progress: Progress, dry_run: bool) -> Scrubbed:
+def scrub(client: JobClient, dry_run: bool) -> Scrubbed:
     """A job that can be resumed gets the files in its Secret before they leave the volume."""
     volume, busy = client.volume, []
-    found = {(it.order["name"], it.order["blob"]): it for it in _search(client, progress, dry_run)}
-    for job in filter(in_use.can_still_run, client.jobs() if found else []):
+    found = {(it.order["name"], it.order["blob"]): it for it in _search(client, dry_run)}
+    for job in filter(in_use.can_still_run, volume.jobs() if found else []):
         listings = (volume.read_listing(it)["files"] for it in _listings(job) if not volume.missing_blobs([it]))
         keys = ((name, it.get("sha256") or it.get("archive")) for files in listings for name, it in files.items())
         if files := {name: data for key in keys if key in found for name, data in found[key].files.items()}:
             try:
                 _check_at_rest(job)
                 if not dry_run:
-                    _give(client, api, job, files)
+                    _give(client, job, files)
             except Conflict:
                 busy.append(job)
     edited = []
@@ -67,33 +61,32 @@ def scrub(client: "Client", api: Api, progress: Progress, dry_run: bool) -> Scru
 
 
 def _listings(job: Job) -> list[str]:
-    return [job.spec[field] for field in ("code", "mendedCode") if field in job.spec]
+    return list(filter(None, (job.spec.code, job.spec.mended_code)))
 
 
 def _check_at_rest(job: Job) -> None:
-    is_halted = job.phase == Phase.HALTED and job.spec["suspend"]
-    if isinstance(job, ElasticJob) or not (is_halted or job.finished):
+    if isinstance(job, ElasticJob) or not is_at_rest(job):
         raise Conflict(f"{job.name} is {job.phase}.")
 
 
-def _give(client: "Client", api: Api, job: Job, files: dict[str, bytes]) -> None:
-    wanted = Job(deepcopy(job.resource))
-    had = storing.take_back(api, wanted.resource)
-    contents = storing.with_files(wanted.resource, had, files | storing.files_in(had))
+def _give(client: JobClient, job: Job, files: dict[str, bytes]) -> None:
+    wanted = job.copy()
+    had = storing.take_back(client.api, wanted)
+    contents = storing.with_files(wanted, had, files | storing.files_in(had))
     if contents == had:
         return
-    storing.store(api, wanted, contents)
+    storing.store(client.api, wanted, contents)
 
-    def change(latest: Job) -> Json:
+    def edit(latest: Job) -> None:
         _check_at_rest(latest)
         if latest.spec != job.spec:
             raise Conflict(f"{job.name} has been changed.")
-        return {"roles": wanted.spec["roles"]}
+        latest.spec.roles = wanted.spec.roles
 
-    storing.remove_replaced(api, job, client.change(job.name, change))
+    storing.remove_replaced(client.api, job, client.change(job.name, edit))
 
 
-def _search(client: "Client", progress: Progress, dry_run: bool) -> Iterator[_Secret]:
+def _search(client: JobClient, dry_run: bool) -> Iterator[_Secret]:
     by_blob: dict[str, list[Json]] = {}
     for upload in client.volume.call("GET /uploads"):
         is_packed = upload["archive"] or upload["name"].lower().endswith(archives.SUFFIXES)
@@ -104,7 +97,7 @@ def _search(client: "Client", progress: Progress, dry_run: bool) -> Iterator[_Se
         file = Path(scratch, "upload")
         repacked: dict[str, Path] = {}
         with (
-            progress.step(f"Searching {len(by_blob)} uploaded files", total) as advance,
+            client.progress.step(f"Searching {len(by_blob)} uploaded files", total) as advance,
             client.volume.pieces("POST /blobs/read", list(by_blob)) as next_piece,
         ):
             for checksum, uploads in by_blob.items():

@@ -11,9 +11,9 @@ from pathlib import Path
 from pathspec import PathSpec
 
 from jobkit.progress import Progress, briefly
+from jobkit.text import read_text
 from jobkit_transfer.project import checksum_of
 from jobkit_transfer.secrets import archives, link_to, recognising
-from jobkit_transfer.text import read_text
 
 # Docker reads these itself.
 OWN_FILES = ("Dockerfile", ".dockerignore", "Dockerfile.dockerignore")
@@ -23,7 +23,7 @@ OWN_FILES = ("Dockerfile", ".dockerignore", "Dockerfile.dockerignore")
 class Context:
     folder: Path
     secrets: dict[str, bytes]
-    """The files that the image has only links to."""
+    """These are the files that the image has only links to."""
     flags: list[str]
     """These hand Docker the secret files that the Dockerfile mounts while it builds."""
 
@@ -113,5 +113,5 @@ def _sent_to_docker(folder: Path) -> Iterator[Path]:
 def _link_or_copy(path: Path, target: Path) -> None:
     try:
         target.hardlink_to(path)
-    except OSError:  # it is on another file system
+    except OSError:  # The file is on another file system.
         shutil.copy2(path, target)

@@ -1,4 +1,4 @@
-"""Whole lines from the logs that tasks keep on the volume."""
+"""Reads whole lines from the logs that tasks keep on the volume."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -7,8 +7,10 @@ from functools import partial
 from operator import call
 from typing import Any
 
-from jobkit.api import patiently
-from jobkit_transfer.volume import Volume
+from jobkit.api import retry_through_outage
+from jobkit.errors import NotFound
+from jobkit.model.job import Job
+from jobkit_transfer.file_service import FileService
 
 POLL_SECONDS = 0.5
 MAX_LINE_BYTES = 1 << 20
@@ -23,7 +25,7 @@ class LogLine:
 
 
 class Redraw(LogLine):
-    """A progress bar that is still being drawn. The task's next line takes its place."""
+    """This is a progress bar that is still being drawn. The task's next line takes its place."""
 
 
 def _last_state(data: bytes) -> bytes:
@@ -35,20 +37,38 @@ def _line(log: str, data: bytes, kind: type[LogLine] = LogLine) -> LogLine:
     return kind(int(attempt), task, _last_state(data).decode(errors="replace"))
 
 
+def log_pattern(job: Job, task: str | None, attempt: int | None, follow: bool) -> str:
+    """Return the glob for the logs of a task or a role in one attempt. None stands for all of them."""
+    if attempt is not None and not follow and not 0 < attempt <= job.status.attempt:
+        raise NotFound(f"{job.name} has had {job.status.attempt} attempt(s), counted from 1.")
+    tasks = {f"{role.name}-{index}" for role in job.spec.roles for index in range(role.replicas)}
+    tasks |= {each.name for each in job.status.tasks}
+    if task and task not in tasks | job.roles.keys():
+        raise NotFound(
+            f"{job.name} has no task {task!r}. Name a role ({', '.join(job.roles)}) or a task, like {min(tasks)}."
+        )
+    return f"{attempt or '*'}/{task if task in tasks else f'{task}-[0-9]*' if task else '*'}.log"
+
+
 def read_logs(
-    volume: Volume, folder: str, pattern: str, tail: int | None, more_to_come: Callable[[], bool], redraws: bool = False
+    volume: FileService,
+    folder: str,
+    pattern: str,
+    tail: int | None,
+    more_to_come: Callable[[], bool],
+    redraws: bool = False,
 ) -> Iterator[LogLine]:
     offsets: dict[str, int] = {}
     unfinished: dict[str, bytes] = {}
     cut: dict[str, bool] = {}
     ask: Callable[[Callable[[], Any]], Any] = call
     while True:
-        # Asked before reading, so that the last read comes after the last write.
+        # This is asked before reading, so that the last read comes after the last write.
         following = ask(more_to_come)
         question = {"folder": folder, "offsets": offsets, "pattern": pattern, "tail": tail}
         reply = ask(partial(volume.ask, "POST /logs", question))
-        if following:  # only now, so that a cluster that is down from the start is reported at once
-            ask = patiently
+        if following:  # A cluster that is down from the start is reported at once.
+            ask = retry_through_outage
         for chunk in reply["chunks"]:
             log = chunk["log"]
             offsets[log], cut[log] = chunk["offset"], chunk.get("cut", False)

@@ -1,4 +1,4 @@
-"""A port on this machine's loopback that leads, through the API server, to one on a pod's."""
+"""Forwards a port on this machine's loopback, through the API server, to a port on a pod's."""
 
 import socket
 import socketserver
@@ -6,14 +6,21 @@ import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
 
+import tenacity
+import urllib3
 from kubernetes.stream import ws_client
 from websocket import WebSocket, WebSocketException
 
 from jobkit.api import Api
-from jobkit.client.gate import Admitted, Gate, is_this_users
-from jobkit.errors import JobkitError, Unavailable
+from jobkit.errors import JobkitError, TimedOut, Unavailable
+from jobkit.model import SERVICE_LABEL
+from jobkit.model.job import Job
+from jobkit_transfer import tasks
+from jobkit_transfer.gate import Admitted, Gate, is_this_users
+from jobkit_transfer.protocol import JobClient
 
 DATA = b"\0"
+ANSWER_SECONDS = 600
 
 
 class Tunnel(socketserver.ThreadingTCPServer):
@@ -35,12 +42,12 @@ class Tunnel(socketserver.ThreadingTCPServer):
 
     def _connect(self) -> WebSocket:
         self._pod = self._pod or self._find_pod()
-        path = f"/api/v1/namespaces/{self._api.namespace}/pods/{self._pod}/portforward?ports={self._port}"
+        path = f"{self._api.namespace_path}/pods/{self._pod}/portforward?ports={self._port}"
         url = ws_client.get_websocket_url(self._api.configuration.host + path)
         headers = {**self._api.authorization(), "sec-websocket-protocol": "v4.channel.k8s.io"}
         try:
             line: WebSocket = ws_client.create_websocket(self._api.configuration, url, headers)
-            for _ in range(2):  # the channels for data and for errors each begin with the port's number
+            for _ in range(2):  # The channels for data and for errors each begin with the port's number.
                 line.recv()
         except (WebSocketException, OSError):
             self._pod = ""
@@ -63,7 +70,7 @@ class Tunnel(socketserver.ThreadingTCPServer):
                 threading.Thread(target=self._send, args=(request, line, admitted, headers), daemon=True).start()
                 while isinstance(frame := line.recv(), bytes) and frame[:1] == DATA:
                     data = frame[1:]
-                    if headers and b"\n" in data:  # they follow the reply's status line
+                    if headers and b"\n" in data:  # The headers follow the reply's status line.
                         data = data.replace(b"\n", b"\n" + headers, 1)
                         headers.clear()
                     request.sendall(data)
@@ -79,3 +86,32 @@ class Tunnel(socketserver.ThreadingTCPServer):
                     line.send_binary(DATA + data)
         with suppress(WebSocketException, OSError):
             line.send_close()
+
+
+def open_tunnel(
+    client: JobClient, job: Job, port: int | None, task: str | None, local_port: int, gated: bool
+) -> Tunnel:
+    """Start forwarding in the background. For a service, also wait until its program answers."""
+    port, task = tasks.choose_port(job, port, task)
+
+    def pod() -> str:
+        return str(tasks.running_pod(client.api, client.get(job.name), task)["metadata"]["name"])
+
+    def check_running(_: object) -> None:
+        if (latest := client.get(job.name)).finished or latest.spec.suspend:
+            raise JobkitError(f"{job.name} is {latest.phase}. See `jobkit status {job.name}`.")
+
+    tunnel = Tunnel(client.api, pod, port, local_port, gated)
+    threading.Thread(target=tunnel.serve_forever, daemon=True).start()
+    if SERVICE_LABEL in job.labels:
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(urllib3.exceptions.HTTPError),
+            after=check_running,
+            wait=tenacity.wait_fixed(0.5),
+            stop=tenacity.stop_after_delay(ANSWER_SECONDS),
+        )
+        try:
+            retrying(urllib3.request, "GET", tunnel.url, retries=False, timeout=30)
+        except tenacity.RetryError as error:
+            raise TimedOut(f"{job.name} runs, and does not answer. See `jobkit logs {job.name}`.") from error
+    return tunnel

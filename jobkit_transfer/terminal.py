@@ -20,7 +20,7 @@ from jobkit.errors import JobkitError, Unavailable
 
 @contextmanager
 def _raw_terminal(session: ws_client.WSClient) -> Iterator[None]:
-    import termios  # not on Windows
+    import termios  # Windows does not have this module.
     import tty
 
     def resize(*_: object) -> None:
@@ -45,7 +45,7 @@ def _forward_input(session: ws_client.WSClient) -> None:
 
 
 def _connect(api: Api, pod: str, options: dict[str, object]) -> ws_client.WSClient:
-    path = f"/api/v1/namespaces/{api.namespace}/pods/{pod}/exec?{urlencode(options, doseq=True)}"
+    path = f"{api.namespace_path}/pods/{pod}/exec?{urlencode(options, doseq=True)}"
     url = ws_client.get_websocket_url(api.configuration.host + path)
     return ws_client.WSClient(api.configuration, url, api.authorization(), capture_all=False, binary=True)
 

@@ -1,0 +1,67 @@
+"""Reaches a job's tasks through their pods: to run a command in one, or to forward one of its ports."""
+
+from jobkit.api import Api
+from jobkit.errors import Conflict, InvalidJob
+from jobkit.model import INDEX_LABEL, ROLE_LABEL, Json
+from jobkit.model.job import Job
+from jobkit.model.status import Phase, TaskState
+from jobkit.model.volume import SUPERVISOR
+
+
+def is_at_rest(job: Job) -> bool:
+    """Return whether the job has no tasks, and will get none until its user asks."""
+    return job.finished or (job.phase == Phase.HALTED and job.spec.suspend)
+
+
+def pods_of(api: Api, job: Job, **query: str) -> list[Json]:
+    return list(api.call("GET", f"{api.namespace_path}/pods", None, labelSelector=job.pod_selector, **query)["items"])
+
+
+def running_pod(api: Api, job: Job, task: str | None) -> Json:
+    """Return the pod of a running task. A role's name means its first task, and None the job's first."""
+    running = [each for each in job.status.tasks if each.state == TaskState.RUNNING]
+    pods = {_task_of(pod): pod for pod in pods_of(api, job)}
+    chosen = next((each.name for each in running if task in (None, each.name, each.role)), "")
+    if chosen not in pods:
+        names = ", ".join(each.name for each in running[:8])
+        state = f"Its running tasks are {names}" if running else f"It is {job.phase}"
+        raise Conflict(f"{job.name} has no running task{f' {task}' if task else ''}. {state}.")
+    return pods[chosen]
+
+
+def execute(api: Api, job: Job, task: str | None, command: list[str]) -> int:
+    from jobkit_transfer.terminal import run_in_pod
+
+    pod = running_pod(api, job, task)
+    container = pod["spec"]["containers"][0]["name"]
+    return run_in_pod(api, pod["metadata"]["name"], container, [*SUPERVISOR, "enter", *command])
+
+
+def start_notices(api: Api, job: Job) -> dict[str, str]:
+    """Return the message of each pending pod's latest event, by the name of its task."""
+    pending = {it["metadata"]["name"]: _task_of(it) for it in pods_of(api, job) if it["status"]["phase"] == "Pending"}
+    events = api.call("GET", f"{api.namespace_path}/events")["items"] if pending else []
+    events.sort(key=lambda event: int(event["metadata"]["resourceVersion"]))
+    return {pending[name]: it["message"] for it in events if (name := it["involvedObject"].get("name")) in pending}
+
+
+def choose_port(job: Job, port: int | None, task: str | None) -> tuple[int, str]:
+    """Return the port to forward, which the job must declare, and the task or role that has it."""
+    roles = {
+        declared["containerPort"]: role.name
+        for role in reversed(job.spec.roles)
+        for container in role.pod["containers"]
+        for declared in container.get("ports", [])
+        if not task or task.rpartition("-")[0] == role.name
+    }
+    if not roles:
+        raise InvalidJob(f"{task or job.name} declares no port. List them under `ports` in its job file.")
+    if port not in roles and (port or len(roles) > 1):
+        raise InvalidJob(f"{job.name} declares the ports {', '.join(map(str, sorted(roles)))}. Choose with --port.")
+    port = port or next(iter(roles))
+    return port, task or roles[port]
+
+
+def _task_of(pod: Json) -> str:
+    labels = pod["metadata"]["labels"]
+    return f"{labels[ROLE_LABEL]}-{labels[INDEX_LABEL]}"
