@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from jobkit_ops.bundle import manifest
-from jobkit_platform.provisioner import PROVISIONER, VOLUMES
+from jobkit_platform.provisioner.__main__ import PROVISIONER, VOLUMES
 from tests import vm
 from tests.api.control_plane import ControlPlane
 from tests.support import PROJECT, eventually
