@@ -19,10 +19,12 @@ def decode(data: bytes) -> str:
 
 
 def read_text(path: Path) -> str:
+    """Return a file of lines, such as a list of packages. Spaces pasted from a web page become plain spaces."""
     try:
-        return decode(path.read_bytes())
+        text = decode(path.read_bytes())
     except OSError as error:
         raise InvalidJob(f"Cannot read {path}: {error.strerror}.") from error
+    return "\n".join(text.replace("\ufeff", "").replace("\xa0", " ").splitlines()) + "\n"
 
 
 def folded(text: object) -> str:

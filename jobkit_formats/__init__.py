@@ -1,1 +1,1 @@
-"""Every kind of job file. Programs reach this package through `jobkit.formats`."""
+"""Reads every kind of job file. Programs reach this package through `jobkit.formats`."""

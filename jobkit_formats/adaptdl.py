@@ -1,4 +1,4 @@
-"""An AdaptDLJob. It is checked and given its flags as a job of one role, and then stays upstream's own resource."""
+"""Reads an AdaptDLJob. It is checked and given its flags as a job of one role, but stays upstream's own resource."""
 
 import os
 from dataclasses import replace
@@ -45,10 +45,10 @@ def load(source: Source, request: Request) -> Submission:
 
 def _translate(source: Source, request: Request) -> NativeJob:
     job, flags = source.parse(AdaptDLJob), request.flags
-    for name, setting in declared.flags().items():
+    for flag, setting in declared.flags().items():
         # An annotation can stand for a few settings. Autosave has its own message below, and may be turned off.
-        if flags.given(name) is not None and setting.name not in elastic.ANNOTATIONS and name != "autosave":
-            raise InvalidJob(f"{declared.spelling(name)} is not for an AdaptDLJob, which AdaptDL places. Remove it.")
+        if flags.given(flag) is not None and setting.name not in elastic.ANNOTATIONS and flag != "autosave":
+            raise InvalidJob(f"{declared.spelling(flag)} is not for an AdaptDLJob, which AdaptDL places. Remove it.")
     if flags.hf or flags.requirements not in (None, "false") or flags.given("autosave"):
         raise InvalidJob("--hf, --requirements and --autosave are not for an AdaptDLJob. Use a Dockerfile.")
     if (job.spec.min_replicas or 0) > (job.spec.max_replicas or MAX_TASKS):
@@ -59,7 +59,7 @@ def _translate(source: Source, request: Request) -> NativeJob:
     if not flags.image and os.path.isfile(code / "Dockerfile"):
         if request.ship_code is False:
             source.keep_warning(NOT_BUILT)
-        else:  # as upstream's CLI replaces it with the build
+        else:  # upstream's CLI also replaces the image with the build
             template["spec"]["containers"][0].pop("image", None)
     name = job.metadata.name or (job.metadata.generate_name or "").rstrip("-") or None
     settings = {"name": name, "code": str(code), "template": template}
@@ -84,7 +84,7 @@ def _as_elastic(submission: Submission, source: Source, request: Request) -> Sub
     (role,) = fixed.roles.values()
     spec = given.spec.model_dump(by_alias=True, exclude_none=True) | {"template": role.template}
     if most := request.flags.replicas:
-        spec |= {"maxReplicas": most, "minReplicas": min(most, spec.get("minReplicas", 0))}
+        spec |= {"maxReplicas": most, "minReplicas": min(most, given.spec.min_replicas or 0)}
     pod_spec = role.pod
     if (grace := request.flags.given("grace")) is not None:
         pod_spec["terminationGracePeriodSeconds"] = grace

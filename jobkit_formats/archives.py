@@ -47,7 +47,7 @@ def _tar_members(path: Path, compressed: bool) -> Iterator[Member]:
 
 
 def check(path: Path) -> set[str]:
-    """Returns the names in it. A link may be absolute, as a virtual environment's interpreter is."""
+    """Return the names in the archive. A link may be absolute, as a virtual environment's interpreter is."""
     if path.stat().st_size > MAX_BYTES:
         raise InvalidJob(f"{path} is over {MAX_BYTES >> 30} GiB. Copy data once with `jobkit cp` instead.")
     names, links, size = set(), set(), 0
@@ -80,7 +80,7 @@ def _leaves(path: Path, name: str) -> InvalidJob:
 
 
 def read(path: Path, names: tuple[str, ...], most: int) -> tuple[str, bytes] | None:
-    """The first of these that a zip file has."""
+    """Return the name and the bytes of the first of these files that a zip file has."""
     try:
         with zipfile.ZipFile(path) as archive:
             for name in filter(set(archive.namelist()).__contains__, names):

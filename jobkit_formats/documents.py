@@ -17,9 +17,9 @@ from jobkit.text import decode
 
 MAX_BYTES = 4 << 20
 MAX_DEPTH = 64
-# After aliases are expanded.
+# These limits apply after aliases are expanded.
 MAX_VALUES, MAX_CHARACTERS = 200_000, 4 * MAX_BYTES
-# Stands for bytes that are not UTF-8. In a comment they do no harm.
+# This character stands for bytes that are not UTF-8. In a comment they do no harm.
 UNREADABLE = "\ufffd"
 NOT_UTF8 = "this is not UTF-8 text. Save the file as UTF-8."
 Location = tuple[str | int, ...]
@@ -43,14 +43,14 @@ class Document:
     """The scalars that YAML would take as text, whatever they look like."""
 
     def line(self, location: Location) -> int:
-        """Of the field, or of the nearest one around it that exists."""
+        """Return the line of a field. If the field is absent, return that of the nearest field around it."""
         return next(self.lines[location[:n]] for n in range(len(location), -1, -1) if location[:n] in self.lines)
 
     def problem(self, location: Location, message: str) -> str:
         return f"{self.path}:{self.line(location)}: {message}"
 
     def embedded(self, location: Location, text: str) -> list["Document"]:
-        """The documents in a block of text that stands under the key at `location`, with this file's lines."""
+        """Return the documents in a block of text that stands under the key at `location`, with this file's lines."""
         return parse(self.path, "\n" * self.line(location) + text)
 
 
@@ -118,7 +118,7 @@ class _Composer(Composer, BaseResolver):
     """Builds PyYAML's tree from libyaml's events. libyaml's own composer would read a file past a limit to its end."""
 
     # Scalars get no tag but the one that the author wrote.
-    DEFAULT_SCALAR_TAG = ""
+    DEFAULT_SCALAR_TAG = ""  # type: ignore[misc]
 
     def __init__(self, reader: "_Reader", text: str) -> None:
         Composer.__init__(self)
@@ -127,7 +127,7 @@ class _Composer(Composer, BaseResolver):
         self.check_event, self.peek_event, self.get_event = parser.check_event, parser.peek_event, parser.get_event
         self._reader, self._depth, self._nodes = reader, 0, 0
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         event = self.peek_event()
         if not isinstance(event, yaml.AliasEvent):
             self.anchors.pop(event.anchor, None)  # YAML lets an anchor be defined again, though PyYAML does not

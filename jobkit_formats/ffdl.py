@@ -1,4 +1,4 @@
-"""FfDL's manifest.yml. Its object stores become folders on the user's volume."""
+"""Reads FfDL's manifest.yml. Its object stores become folders on the user's volume."""
 
 import shlex
 from typing import Annotated, ClassVar

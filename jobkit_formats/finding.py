@@ -54,14 +54,14 @@ def find(path: Path, flags: NativeJob, format_flags: dict[str, Any]) -> Found:
         (found, source), code = _recognise(*_zipped_job_file(file), flags.name), file
     else:
         found, source = _recognise(file, documents.read_text(file), flags.name)
-    for other in FORMATS:
+    for other in filter(None, (chosen, *FORMATS)):
         if other is not found and (stray := [flag.spellings[0] for flag in other.flags if flag.name in format_flags]):
             raise InvalidJob(other.misplaced_flag.format(flag=min(stray), file=file or path))
     return Found(found, source, folder, code)
 
 
 def beside(folder: Path, name: str) -> Path:
-    """A flag's path is from the current folder, as in a shell, or failing that from the project's."""
+    """Return a flag's path. It starts in the current folder or, if nothing is there, in the project's."""
     with suppress(OSError, ValueError, RuntimeError):
         path = Path(name).expanduser()
         return folder / path if not path.exists() and (folder / path).exists() else path
@@ -116,7 +116,7 @@ def _zipped_job_file(path: Path) -> tuple[Path, str]:
 def _recognise(path: Path, text: str, wanted_name: str | None) -> tuple[Format, Source]:
     for each in FORMATS:
         if each.opening and re.match(each.opening, text):
-            return each, _source(each.code().parse(path, text), ())
+            return each, _source(each.reader().parse(path, text), ())
     sources = [source for document in documents.parse(path, text) for source in _sources(document)]
     jobs = [(found, source) for source in sources if (found := _format_of(source.content))]
     if len(jobs) > 1:

@@ -1,4 +1,4 @@
-"""Kubeflow's TFJob and PyTorchJob, from v1alpha1 to v1."""
+"""Reads Kubeflow's TFJob and PyTorchJob, from v1alpha1 to v1."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
@@ -108,7 +108,7 @@ class ReplicaSpec(Section):
 
 
 class ListedReplicaSpec(ReplicaSpec):
-    """v1alpha1's."""
+    """In v1alpha1, the roles are a list, and each has its name and port inside it."""
 
     remarks_only: ClassVar = ("IsDefaultPS", "isDefaultPS")
 
@@ -224,7 +224,7 @@ def _policy(source: Source, spec: Spec) -> RunPolicy:
 
 
 def _roles(source: Source, spec: Spec, framework: Framework, metadata: Metadata) -> tuple[Json, dict[str, int]]:
-    """Each role's settings, and its port."""
+    """Return each role's settings, and each role's port."""
     mapped = spec.tf_replica_specs if isinstance(spec, TensorFlowSpec) else getattr(spec, "pytorch_replica_specs", {})
     given: list[tuple[str, Location, ReplicaSpec, int | None]] = [
         (name, ("spec", framework.specs_field, name), replica, None) for name, replica in mapped.items()
@@ -279,7 +279,7 @@ def _template(source: Source, location: Location, framework: Framework) -> Json:
 
 
 def _service_names(metadata: Metadata, role: str) -> list[str] | None:
-    """The operator's names for the tasks, which commands often spell out."""
+    """Return the operator's host names for the tasks, which commands often spell out."""
     if not metadata.name:
         return None
     name, namespace = f"{to_name(metadata.name, 63)}-{role}-{{{{index}}}}", to_name(metadata.namespace, 63)
@@ -388,7 +388,7 @@ def _add_what_the_operator_lacks(name: str, role: Role, rank: str, processes: st
 
 
 def _rendezvous(source: Source, elastic: Elastic, port: int) -> tuple[dict[str, str], dict[str, str]]:
-    """The variables with placeholders, and those without."""
+    """Return the variables that have placeholders, and those that have none."""
     backend, host, options = elastic.rdzv_backend, elastic.rdzv_host, elastic.rdzv_conf
     port = elastic.rdzv_port or port
     if backend != "c10d" and "." not in (host or ""):

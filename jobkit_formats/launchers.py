@@ -14,7 +14,7 @@ from jobkit.model.job import Job
 from jobkit.model.spec import RoleSpec
 from jobkit.model.submission import Remarks
 
-# How each is called, once what may stand before a command is taken away.
+# These patterns match a call of each launcher, once the words before the command are taken away.
 CALLS = {
     "torchrun": "torchrun|python[0-9.]* (-u )?-m torch.distributed.(run|launch)",
     "accelerate": "accelerate[ -]launch|python[0-9.]* (-u )?-m accelerate.commands.launch",
@@ -24,7 +24,7 @@ BEFORE_A_COMMAND = re.compile(r"\w+=.*|exec|env|time|nohup|uv|run|then|else|do",
 # These flags take no value, so the word after one of them is the program.
 SWITCHES = ("m", "module", "no_python", "run_path", "standalone", "use_env")
 _ITSELF = re.compile(r"localhost|127\.")
-# Each launcher's names for the number of nodes, the processes on each, this node's rank and the first one's address.
+# These flags give the number of nodes, the processes on each, this node's rank and the first node's address.
 FLAGS = {
     "torchrun": ("nnodes", "nproc_per_node", "node_rank", "master_addr"),
     "accelerate": ("num_machines", "", "machine_rank", "main_process_ip"),
@@ -69,7 +69,7 @@ def _scripts(command: str, code: Path | None) -> Iterator[str]:
 
 
 def _commands(text: str) -> Iterator[list[str]]:
-    """The simple commands of those lines that may call a launcher. One that cannot be read is passed over."""
+    """Yield the simple commands on the lines that may call a launcher. A line that cannot be read is skipped."""
     for line in filter(re.compile("torch|accelerate|deepspeed").search, text.replace("\\\n", " ").splitlines()):
         words = shlex.shlex(line, posix=True, punctuation_chars=";&|")
         words.whitespace_split = True
@@ -87,7 +87,7 @@ def _calls(text: str) -> Iterator[tuple[str, dict[str, str]]]:
 
 
 def _flags(words: list[str]) -> dict[str, str]:
-    """Those before the program's name, since the ones after it are the program's own."""
+    """Return the flags before the program's name. The flags after it are the program's own."""
     flags = {}
     while words and words[0].startswith("-"):
         spelt, equals, value = words.pop(0).partition("=")

@@ -22,7 +22,7 @@ def load(path: Path | None, keywords: Mapping[str, Any]) -> Submission:
     if found.format.converts:
         submission = to_submission(_translate(found, request), request.flags.name is not None, found.source.remarks)
     else:
-        submission = found.format.code().load(found.source, request)
+        submission = found.format.reader().load(found.source, request)
     for each in submission.steps or [submission]:
         if each.resource["kind"] == KIND:
             launchers.check(job := Job(each.resource), each.code or each.build, submission.remarks)
@@ -75,4 +75,4 @@ def _find(path: Path | None, keywords: Mapping[str, Any]) -> tuple[Found, Reques
 
 
 def _translate(found: Found, request: Request) -> NativeJob:
-    return complete(found.format.code().translate(found.source, request), found.source, request, found.format.foreign)
+    return complete(found.format.reader().translate(found.source, request), found.source, request, found.format.foreign)

@@ -1,4 +1,4 @@
-"""A file of named steps. Each becomes a job that comes `after` others, so the cluster runs the whole by itself."""
+"""Reads a file of named steps. Each becomes a job that comes `after` others, so the cluster runs them by itself."""
 
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated
@@ -19,7 +19,7 @@ from jobkit_formats.schema import Section, Source, one_of
 from jobkit_formats.uploads import apply_code_flags, to_submission
 
 MAX_STEPS, MAX_STEP_NAME, MAX_NAME = 100, 20, 27
-# What a step that serves takes from the settings at the top.
+# A step that serves takes only these from the settings at the top.
 QUEUE_SETTINGS = ("vc", "priority", "preempt")
 SERVER_SETTINGS = {*QUEUE_SETTINGS, "after", "image", "replicas", "gpus", "cpus", "memory", "sku", "env", "grace"}
 
@@ -76,7 +76,7 @@ def load(source: Source, request: Request) -> Submission:
 
 
 def _ancestors(source: Source, steps: dict[str, Step]) -> dict[str, set[str]]:
-    """In an order in which they can run."""
+    """Return each step with all the steps that it comes after, in an order in which they can run."""
     for name, step in steps.items():
         at: Location = ("steps", name)
         if name != to_name(name, MAX_STEP_NAME):

@@ -1,4 +1,4 @@
-"""A pod template, as far as the cluster admits one: see charts/scheduler/template-rules.yaml.
+"""Reads a pod template, as far as the cluster admits one: see charts/scheduler/template-rules.yaml.
 
 A field has a docstring, for docs/reference/job-file.md, only where it differs from Kubernetes' own.
 """
@@ -385,7 +385,7 @@ class Template(Section):
 
 
 def read(source: Source, location: Location, main: str = "") -> Json:
-    """With the types that Kubernetes wants, and without what the cluster would refuse.
+    """Return the template with the types that Kubernetes wants, and without what the cluster would refuse.
 
     The task is the container named `main`, or else the first.
     """

@@ -1,4 +1,4 @@
-"""What the API server would refuse in a pod only once the job has its place. No rule is stricter than its own."""
+"""Finds what the API server would refuse in a pod only after the job is placed. No rule is stricter than its own."""
 
 import re
 
@@ -23,7 +23,7 @@ LABEL_VALUE = (f"({_LABEL})?", _IN_A_LABEL)
 
 
 def check(source: Source, location: Location, template: Json, main: str) -> None:
-    """Also drops the capabilities that the cluster does not grant."""
+    """Refuse a bad template, and drop the capabilities that the cluster does not grant."""
     pod, at = template["spec"], (*location, "spec")
     labelled = {
         (*location, "metadata", "labels"): template.get("metadata", {}).get("labels", {}),

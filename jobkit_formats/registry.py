@@ -3,13 +3,12 @@
 A format's module is imported only when a file needs it. The CLI's help is made from this one, so it imports little.
 """
 
-from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Flag:
+class Flag(NamedTuple):
     """A flag that only one format has. Its name is also a keyword of `jobkit.formats.load`."""
 
     name: str
@@ -22,8 +21,7 @@ class Flag:
     """Whether it takes no value and does nothing. It is there so that a launch script runs unchanged."""
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(NamedTuple):
     module: str
     """The module in this package. It has `translate(source, request)`, which returns job.yaml's settings."""
     titles: tuple[str, ...]
@@ -60,7 +58,8 @@ class Format:
     file_flag: str = ""
     """The flag that names the job file."""
 
-    def code(self) -> ModuleType:
+    def reader(self) -> ModuleType:
+        """Import and return the format's module."""
         return import_module(f"{__package__}.{self.module}")
 
 

@@ -1,4 +1,4 @@
-"""From job.yaml's settings to the TrainingJob."""
+"""Turns job.yaml's settings into the TrainingJob's JSON, which has only the settings that were given."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from jobkit_formats.declared import settings_of
 from jobkit_formats.generated import arranged, limits
 from jobkit_formats.native import SECRET, NativeJob, Role
 
-# Reserved for a task that names no size. Unlike a named size, this is not also a limit.
+# This is reserved for a task that names no size. Unlike a named size, this is not also a limit.
 DEFAULT_REQUESTS = {"cpu": "1", "memory": "1Gi"}
 # Linux passes a program no word above 128 KiB, and etcd keeps no object above 1.5 MiB, status included.
 MAX_WORD_BYTES, MAX_JOB_BYTES = 120_000, 700_000
@@ -73,14 +73,14 @@ def _role(name: str, role: Role, secrets: list[str]) -> Json:
         if isinstance(rules.get(key), list) and (most := limits(RoleSpec, field).max_length) and len(rules[key]) > most:
             raise InvalidJob(f"Role {name} has {len(rules[key])} {key}, and the most is {most}.")
     plain: Json = {"spec": {"containers": [{"name": "main", "resources": {"requests": dict(DEFAULT_REQUESTS)}}]}}
-    target = RoleSpec(name, deepcopy(role.template) or plain)
+    target = RoleSpec(name, deepcopy(role.template or plain))
     lay_over(target, role, secrets)
     share = {"share": shared} if (shared := _share(target)) else {}
     return {"name": name, "replicas": replicas, **rules, "template": target.template, **share}
 
 
 def lay_over(target: RoleSpec, role: Role, secrets: list[str]) -> None:
-    """Puts the settings that belong in a pod's template into that of a TrainingJob's role."""
+    """Put the settings that belong in a pod's template into that of a TrainingJob's role."""
     name, main = target.name, target.main
     _set_program(main, role, secrets)
     _set_sizes(main, role)
@@ -93,7 +93,7 @@ def lay_over(target: RoleSpec, role: Role, secrets: list[str]) -> None:
 
 
 def _share(role: RoleSpec) -> list[str]:
-    """A task with GPUs gets their share of each resource that it has no size for."""
+    """Return the resources that a task has no size for. If it has GPUs, it gets their share of those."""
     given = role.main["resources"]
     unnamed = {
         "cpu": "cpu" not in given["limits"] and given["requests"].get("cpu") in (None, DEFAULT_REQUESTS["cpu"]),
@@ -113,7 +113,7 @@ def _set_program(main: Json, role: Role, secrets: list[str]) -> None:
         raise InvalidJob(f"{min(twice)} is both a secret and a variable. Keep one.")
     named = dict(_variable(name, value) for name, value in own.items())
     ours = {name: {"name": name, "value": _text(value, secrets)} for name, value in named.items()}
-    # Those that the task fills in go by their order, so a new one comes last and a changed one keeps its place.
+    # The task fills in these variables in order, so a new one comes last and a changed one keeps its place.
     late = {name: ours.pop(name) for name in named if name.startswith(shell.EXPAND_PREFIX)}
     replaced = {*ours, *secrets, *(shell.EXPAND_PREFIX + name for name in ours)}
     given = [late.pop(it["name"], it) for it in main.get("env", []) if it["name"] not in replaced]

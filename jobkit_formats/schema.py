@@ -16,7 +16,7 @@ from jobkit_formats.documents import Location
 MAX_COUNT = 1_000_000
 MAX_PROBLEMS_SHOWN = 10
 MAX_WARNINGS = 2000
-# How alike two names must be for one to be taken as a slip, where other names are allowed.
+# Where unknown names are allowed, one that is this much like a known name is taken as a misspelling.
 SLIP = 0.8
 UNSET: tuple[object, ...] = (None, "", "false", "no", "off", "0", [], {})
 
@@ -32,7 +32,7 @@ def is_off(value: object) -> bool:
 
 
 def one_of(*choices: str) -> BeforeValidator:
-    """In any letter case, and with or without hyphens."""
+    """Return a validator that takes one of the choices, in any letter case and with or without hyphens."""
 
     def plain(text: object) -> str:
         return "".join(filter(str.isalnum, folded(text)))
@@ -46,17 +46,17 @@ def one_of(*choices: str) -> BeforeValidator:
 
 
 class Section(BaseModel):
-    """A mapping in a file. Every key is a field, is listed below, or is reported."""
+    """A section is a mapping in a file. Every key is a field, is listed below, or is reported."""
 
     model_config = ConfigDict(extra="forbid", alias_generator=to_camel, defer_build=True)
 
     remarks_only: ClassVar[tuple[str, ...]] = ()
-    """Keys that ask for nothing."""
+    """These keys ask for nothing, and are dropped without a warning."""
     ignored: ClassVar[dict[str, str]] = {}
-    """Keys that get a warning, with its reason."""
+    """Each of these keys gets a warning with its reason."""
     refused: ClassVar[dict[str, str]] = {}
     open_ended: ClassVar[bool] = False
-    """The format allows any other key. One that is no slip of the pen gets a warning."""
+    """The format allows any other key. A key that is not a misspelling gets a warning."""
 
     @model_validator(mode="before")
     @classmethod
@@ -93,7 +93,7 @@ class Section(BaseModel):
 
 
 def _has_weight(content: object, weighty: tuple[str, ...]) -> bool:
-    """Whether any key in it, however deep, is one of these keys or a slip for one."""
+    """Return whether any key in the content, however deep, is one of these keys or a misspelling of one."""
     if isinstance(content, list):
         return any(_has_weight(item, weighty) for item in content)
     items = content.items() if isinstance(content, dict) else ()
@@ -105,15 +105,15 @@ Model = TypeVar("Model", bound=Section)
 
 @dataclass
 class Source:
-    """One job's settings, as they were written."""
+    """A source holds one job's settings, as they were written."""
 
     content: Any
     describe: Callable[[Location, str], str]
-    """Says where something is: on a file's line, or in a flag."""
+    """This puts a place before a message: on a file's line, or in a flag."""
     remarks: Remarks = field(default_factory=Remarks)
     quoted: Callable[[Location], bool] = lambda _: True
     weighty_keys: tuple[str, ...] = ()
-    """For a system that drops the keys that it does not know. Any but these then gets only a warning."""
+    """Some systems drop unknown keys. For those, an unknown key is an error only if it is like one of these."""
 
     def warn(self, location: Location, message: str) -> None:
         self.keep_warning(self.describe(location, message))
@@ -151,7 +151,7 @@ class Source:
 class _Screening:
     source: Source
     locations: dict[int, Location]
-    """By the identity of each mapping, since pydantic does not tell a validator where it is."""
+    """This is keyed by each mapping's identity, since pydantic does not tell a validator where it is."""
     problems: list[str] = field(default_factory=list)
     misspelt: set[Location] = field(default_factory=set)
 

@@ -20,7 +20,7 @@ def names_in(resource: Json) -> set[str]:
 
 
 def withhold(resource: Json, also: Collection[str] = ()) -> dict[str, str]:
-    """Make each refer to the job's own Secret, and return what that must hold. `also` names more of them."""
+    """Make each credential refer to the job's own Secret, and return what that must hold. `also` names more."""
     secrets: dict[str, str] = {}
     taken = {reference.get("key") for _, reference in _references(resource)}
     for variable in (it for container in containers(resource) for it in container.get("env") or []):
@@ -37,7 +37,7 @@ def withhold(resource: Json, also: Collection[str] = ()) -> dict[str, str]:
 
 
 def declare(job: NativeJob) -> None:
-    """Move them under `secrets`, whose values a conversion leaves out. A name with several values cannot go there."""
+    """Move credentials under `secrets`, whose values a conversion leaves out. A name with several values stays."""
     roles = list(filter(None, (job, *(job.roles or {}).values())))
     listed = [role.template["spec"]["containers"][0].get("env", []) for role in roles if role.template]
     pairs = {pair for role in job.each_role().values() for pair in (role.env or {}).items()}

@@ -1,4 +1,4 @@
-"""Notebooks, TensorBoard and model servers, each as an ordinary job."""
+"""Describes notebooks, TensorBoard and model servers, each as an ordinary job."""
 
 import secrets
 from pathlib import Path
@@ -35,7 +35,7 @@ def _requests(cpu: str, memory: str) -> Json:
 
 
 def notebook(flags: NativeJob, folder: Path | None = None) -> Submission:
-    """It gets the packages of `folder`, unless the flags name others. The folder itself is not sent."""
+    """Return a notebook with the packages of `folder`, unless the flags name others. The folder is not sent."""
     if folder and flags.requirements is None and (found := find_requirements(folder)):
         flags = flags.model_copy(update={"requirements": str(found)})
     role = {
@@ -63,7 +63,7 @@ def tensorboard(jobs: list[Job], flags: NativeJob) -> Submission:
 
 
 def model_server(model: str, flags: NativeJob, tensorflow: bool = False, public: bool = False) -> Submission:
-    """`model` is a path as tasks see it."""
+    """Return a job that serves a model. `model` is a path as tasks see it."""
     role = {"ports": [MODEL_PORT], "gang": False, "restartPolicy": "Always"}
     settings: Json = {"command": ["python", "-m", "jobkit_workbench.serve"], "roles": {"server": role}}
     ready: Json = {"httpGet": {"path": "/v2/health/ready", "port": MODEL_PORT}, "periodSeconds": 1}

@@ -1,4 +1,4 @@
-"""Sizes and times as people write them."""
+"""Reads sizes and times as people write them."""
 
 import math
 import re
@@ -12,7 +12,7 @@ _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def split_size(text: object) -> tuple[Decimal, str]:
-    """The number, and the unit as Kubernetes spells it."""
+    """Return the number, and the unit as Kubernetes spells it."""
     match = re.fullmatch(r"(\d{1,18}(?:\.\d{1,9})?)\s?(?:([kmgt])(i?)b?)?", str(text).strip(), re.IGNORECASE)
     if not match:
         raise ValueError(f"{text!r} is not an amount of memory. Write it like 512Mi or 16Gi")
@@ -21,7 +21,7 @@ def split_size(text: object) -> tuple[Decimal, str]:
 
 
 def size(text: object) -> str:
-    """A Kubernetes quantity. There, `4096m` would be four bytes and `4g` an error."""
+    """Return a Kubernetes quantity. Kubernetes itself would take `4096m` as four bytes, and refuse `4g`."""
     number, unit = split_size(text)
     return f"{number:f}{unit}"
 
@@ -39,7 +39,7 @@ def shared_memory(text: object) -> str:
 
 
 def mebibytes(text: object, scales: dict[str, int]) -> str:
-    """For a format whose units have meanings of their own. `scales` gives the MiB in each that it knows."""
+    """Read a size in a format whose units have meanings of their own. `scales` gives the MiB in each unit."""
     number, unit = split_size(text)
     if unit not in scales:
         raise ValueError(f"{text!r} is not an amount of memory. Write it like 512MB or 16GB")
@@ -57,7 +57,7 @@ def cpus(text: object) -> str:
 
 
 def duration(text: object) -> int:
-    """In seconds."""
+    """Return a length of time in seconds."""
     spelt = str(text).lower().replace(" ", "")
     if not re.fullmatch(r"\d{1,9}|(\d{1,9}(\.\d+)?[smhd])+", spelt):
         raise ValueError(f"{text!r} is not a length of time. Write it like 90s, 15m or 1h30m")

@@ -19,7 +19,7 @@ from jobkit_formats.resource import to_resource
 from jobkit_formats.schema import Source
 from jobkit_formats.shell import escaped
 
-# The user's own choice of a requirements file, or of none, which holds for mended code too.
+# This annotation keeps the user's choice of a requirements file, or of none, for when the code is mended.
 REQUIREMENTS_NOTE = "jobkit.dev/requirements"
 NOT_BUILT = "No code is sent, and so the Dockerfile is not built."
 
@@ -119,7 +119,7 @@ def _requirements(job: NativeJob, code: Path | None, remarks: Remarks) -> Path |
 
 
 def find_requirements(folder: Path) -> Path | None:
-    """A requirements.txt beside a uv.lock is only an export of it."""
+    """Return the file that lists a folder's packages. A requirements.txt beside a uv.lock is only its export."""
     project = ["pyproject.toml"] if is_python_project(folder) else []
     locked = project if os.path.isfile(folder / "uv.lock") else []
     names = (*locked, "requirements.txt", *project, "environment.yml", "environment.yaml")
@@ -161,7 +161,7 @@ def scripts_in(command: str) -> list[str]:
 
 
 def note_missing_scripts(command: str, code: Path | None, remarks: Remarks) -> None:
-    """Only a note: the image may have them, or an earlier command make them."""
+    """Note the scripts that the code lacks. That is no error: the image may have them, or a command make them."""
     if code is None or os.path.isdir(code):
         for script in scripts_in(command):
             if code is None or not os.path.exists(code / script):

@@ -58,7 +58,7 @@ def _linked(text: str) -> str:
 
 
 def command_tree() -> TyperGroup:
-    """With `jobkit cluster` in its place. The CLI itself loads that only when it is called."""
+    """Return every command, with `jobkit cluster` too. The CLI itself loads that one only when it is called."""
     root = get_command(user_cli.app)
     assert isinstance(root, TyperGroup)
     root.commands["cluster"] = get_command(cluster_cli.app)

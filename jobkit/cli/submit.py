@@ -1,4 +1,4 @@
-"""jobkit submit and jobkit convert, which take the same flags."""
+"""Defines jobkit submit and jobkit convert, which take the same flags."""
 
 import functools
 import inspect

@@ -1,4 +1,4 @@
-"""Kubernetes quantities and timestamps. The client library has these too, but takes half a second to import."""
+"""Reads Kubernetes quantities and timestamps. The client library does too, but takes half a second to import."""
 
 import re
 from datetime import UTC, datetime
@@ -21,7 +21,7 @@ def parse_quantity(text: object) -> Decimal:
 
 
 def container_requests(container: Json) -> dict[str, Decimal]:
-    """A limit with no request counts as the request, as it does for the API server."""
+    """Return a container's requests. A limit with no request counts as one, as it does for the API server."""
     resources = container.get("resources") or {}
     amounts = {**(resources.get("limits") or {}), **(resources.get("requests") or {})}
     return {name: parse_quantity(amount) for name, amount in amounts.items()}

@@ -1,3 +1,5 @@
+"""Defines what a job file becomes, and the little that both its reader and its sender must know."""
+
 import re
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -8,7 +10,7 @@ from jobkit.model import PIPELINE_LABEL, Json
 from jobkit.model.elastic import as_job
 from jobkit.model.job import Job
 
-# What a job's templates call its Secret, until the client has made one and knows its name.
+# A job's templates call its Secret this, until the client has made one and knows its name.
 OWN_SECRET = "jobkit-own-secret"
 DOCKER_CONFIG = ".dockerconfigjson"
 URL_PASSWORD = r"(?<=://)[^/\s:@]*:(?![$%{<])(?P<secret>[^/\s@]+)@"
@@ -60,18 +62,18 @@ def is_python_project(folder: Path) -> bool:
 
 @dataclass
 class Remarks:
-    """What the user should be told of a job file."""
+    """These are the things that the user should be told about a job file."""
 
     warnings: list[str] = field(default_factory=list)
-    """Settings that are not honoured."""
+    """Each warning names a setting that is not honoured."""
     notes: list[str] = field(default_factory=list)
     obstacles: list[str] = field(default_factory=list)
-    """What is missing. These stop a submission, but not a dry run."""
+    """Each obstacle names something that is missing. It stops a submission, but not a dry run."""
 
 
 @dataclass(frozen=True)
 class Submission:
-    """A TrainingJob or an AdaptDLJob, and what has to reach the cluster before it. Every format ends in this."""
+    """Every format ends in this: a TrainingJob or an AdaptDLJob, and what has to reach the cluster before it."""
 
     resource: Json
     code: Path | None = None
@@ -79,20 +81,20 @@ class Submission:
     build: Path | None = None
     """A folder whose Dockerfile makes the image of every role that names none."""
     exact_name: bool = True
-    """Otherwise a name that is taken gets a number."""
+    """If this is false, a name that is taken gets a number."""
     files: dict[str, Path] = field(default_factory=dict)
     """More files for the working directory, by their names there."""
     archives: dict[str, Path] = field(default_factory=dict)
-    """The same, but unpacked, once for all jobs."""
+    """These are like `files`, but each is unpacked, once for all jobs."""
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     """The contents of the job's own Secret."""
     default_volumes: bool = False
-    """Also mount the shared data volumes that are the user's defaults."""
+    """Whether the job also mounts the user's default shared data volumes."""
     remarks: Remarks = field(default_factory=Remarks)
     repository: str | None = None
     """Where the user's Docker pushes a built image, in place of the cluster's registry."""
     steps: tuple["Submission", ...] = ()
-    """Of a pipeline, each after those that it follows. `resource` is then a List of them."""
+    """A pipeline's steps, in an order in which they can run. `resource` is then a List of them."""
     requirements: Path | None = None
     """The file that lists the Python packages to add to each role's image."""
     built_roles: frozenset[str] = frozenset()
@@ -107,7 +109,7 @@ class Submission:
         return as_job(deepcopy(self.resource))
 
     def steps_as(self, pipeline: str) -> list["Submission"]:
-        """In `steps`, a leading hyphen in `after` stands for the pipeline's name."""
+        """Return the steps, named for this pipeline. A leading hyphen in `after` stands for the pipeline's name."""
         named = [replace(step, resource=deepcopy(step.resource)) for step in self.steps]
         for metadata, spec in ((step.resource["metadata"], step.resource["spec"]) for step in named):
             metadata["name"], metadata["labels"][PIPELINE_LABEL] = f"{pipeline}-{metadata['name']}", pipeline
@@ -123,7 +125,7 @@ class Submission:
         return bool(self.requirements or self.models)
 
     def planned(self) -> list[str]:
-        """Say which packages and weights a real submit would send."""
+        """Return sentences that say which packages and weights a real submit would send."""
         every = self.steps or (self,)
         sentences = [f"Would install the packages of {each.requirements}." for each in every if each.requirements]
         sentences += [f"Would send the model {model}." for each in every for model in each.models]

@@ -1,4 +1,4 @@
-"""OpenPAI's job protocol, version 2."""
+"""Reads OpenPAI's job protocol, version 2."""
 
 from collections.abc import Iterable
 
@@ -58,12 +58,12 @@ class _Translation:
         assembled = {spelt: role for spelt, role in (job.roles or {}).items() if role}
         for spelt, role in assembled.items():
             _set_thresholds(file.task_roles[spelt], role)
-            role.variables = variables.of_a_role(spelt, file.task_roles[spelt])
-        job.variables = variables.of_the_job(file.task_roles, assembled)
+            role.variables = variables.for_a_role(spelt, file.task_roles[spelt])
+        job.variables = variables.for_the_job(file.task_roles, assembled)
         return job
 
     def _index_prerequisites(self) -> dict[tuple[str, str], Location]:
-        """Where each one is, by its type and name."""
+        """Return where each prerequisite is, by its type and name."""
         index: dict[tuple[str, str], Location] = {}
         for place, given in enumerate(self._file.prerequisites):
             at = ("prerequisites", place)
@@ -80,7 +80,7 @@ class _Translation:
         )
 
     def _find(self, kind: str | None, name: str, at: Location) -> Location:
-        """With no `kind`, of any type but an image."""
+        """Return where a prerequisite is. With no `kind`, it may be of any type but an image."""
         fits = {
             key[1]: place
             for key, place in self._prerequisites.items()
@@ -127,7 +127,7 @@ class _Translation:
         own = (
             [] if self._request.flags.command else [self._tags.fill(it, place, roots).strip() for it, place in commands]
         )
-        # In a shell of their own if more follows, which an `exit 0` among them must not skip.
+        # If more follows, the role's commands get their own shell, so that an `exit 0` does not skip the rest.
         script = [START, *additions.before, *(["(", *own, ")"] if additions.after else own), *additions.after]
         placement = self._placement(spelt, role)
         if additions.ssh and not self._file.extras.gang_allocation:

@@ -1,4 +1,4 @@
-"""What runtime plugins, and prerequisites that are plugins, add to one role."""
+"""Works out what runtime plugins, and prerequisites that are plugins, add to one role."""
 
 import shlex
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The fields of OpenPAI's job protocol, version 2."""
+"""Declares the fields of OpenPAI's job protocol, version 2."""
 
 from typing import Annotated, Any, ClassVar
 
@@ -24,7 +24,7 @@ class Auth(Section):
 
 
 class Prerequisite(Section):
-    """Tags may name any key of one, so there is no list of them."""
+    """A tag may name any key of a prerequisite, so every key is allowed."""
 
     open_ended: ClassVar = True
 

@@ -10,7 +10,7 @@ from jobkit_formats.schema import Source
 _TAG = re.compile(r"<%\s*\$(\w+)((?:\.[\w-]+|\[\d{1,9}\])*)\s*%>")
 _ANY_TAG = re.compile(r"<%\W{0,20}(?:parameters|secrets|data|script|output)\b[^%\n]{0,200}%?>?")
 MAX_FILLED_LENGTH = 1 << 20
-# What OpenPAI shows in place of a job's secrets.
+# OpenPAI shows this in place of a job's secrets.
 MASKED = "******"
 
 
@@ -18,7 +18,7 @@ class Tags:
     def __init__(self, source: Source) -> None:
         self._source = source
         self.secrets: dict[str, str | None] = {}
-        """Those that were used, by the names of their variables. None where the file has no value."""
+        """The secrets that were used, by the names of their variables. A value is None if the file has none."""
         self._names: dict[str, str] = {}
         self._room = MAX_FILLED_LENGTH
 

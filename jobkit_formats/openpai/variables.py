@@ -1,4 +1,4 @@
-"""The PAI_* variables. Each task has an address of its own, so all tasks of a role have the same ports."""
+"""Makes the PAI_* variables. Each task has an address of its own, so all tasks of a role have the same ports."""
 
 import re
 from itertools import count, islice
@@ -10,7 +10,7 @@ from jobkit_formats.openpai.protocol import TaskRole
 
 
 def host_name(spelt: str) -> str:
-    """A role's name in the variables for hosts and ports, and for ssh."""
+    """Return a role's name as it stands in the variables for hosts and ports, and as ssh takes it."""
     return re.sub("[^a-z0-9]", "", spelt.lower())
 
 
@@ -30,8 +30,8 @@ def _named(values: dict[str, str], for_each: str | None = None) -> dict[str, Var
     }
 
 
-def of_the_job(given: dict[str, TaskRole], roles: dict[str, Role]) -> dict[str, Variable]:
-    """Both are keyed by the roles' names in the file. `roles` has the sizes after the flags."""
+def for_the_job(given: dict[str, TaskRole], roles: dict[str, Role]) -> dict[str, Variable]:
+    """Return the variables that every task gets. Both arguments use the file's names, and `roles` has the flags."""
     tasks = "{{" + " + ".join(f"{role_name(spelt)}.count" for spelt in given) + "}}"
     instances = [f"{{{{each {role_name(spelt)}}}}}{spelt}:{{{{index}}}}{{{{end}}}}" for spelt in given]
     variables = _named(
@@ -76,7 +76,7 @@ def _about_a_role(spelt: str, given: TaskRole, role: Role) -> dict[str, Variable
     return variables
 
 
-def of_a_role(spelt: str, given: TaskRole) -> dict[str, Variable]:
+def for_a_role(spelt: str, given: TaskRole) -> dict[str, Variable]:
     own = {label: _joined(numbers) for label, numbers in ports(given).items()}
     return _named(
         {

@@ -1,4 +1,4 @@
-"""TonY's tony.xml, with the flags of its submitter."""
+"""Reads TonY's tony.xml, with the flags of its submitter."""
 
 import os
 import re
@@ -132,7 +132,7 @@ def _roles(source: Source, properties: Properties, request: Request) -> Json:
 
 
 def _helpers(properties: Properties, roles: Json, framework: str, log_dir: str, python: str) -> dict[str, list[str]]:
-    """Adds the roles that TonY itself supplies, and returns their commands. The file may give their sizes."""
+    """Add the roles that TonY itself supplies, and return their commands. The file may give their sizes."""
 
     def supplied(name: str) -> bool:
         return name not in roles or not properties.text(f"{name}.command")
@@ -191,7 +191,7 @@ def _files(source: Source, properties: Properties, request: Request, roles: Json
 
 
 def _folder_of_the_program(request: Request, roles: Json) -> Path | None:
-    """Never the home folder, which holds far more than a project."""
+    """Return the folder that has the program, but never the home folder, which holds far more than a project."""
     given = request.format_flags
     words = request.flags.command or [word for role in roles.values() for word in role.get("command", [])]
     programs = [*given.get("executes", "").split()[:1], *scripts_in(" ".join(words))]

@@ -1,4 +1,4 @@
-"""The properties of a tony.xml and of --conf, their types, and what is said of those that nothing asks for."""
+"""Reads the properties of a tony.xml and of --conf, and reports those that nothing asks for."""
 
 import math
 import re
@@ -47,7 +47,7 @@ def count(text: str, most: int = MAX_TASKS) -> int:
 
 
 def milliseconds(text: str) -> int:
-    """In seconds."""
+    """Read a number of milliseconds, and return it in seconds."""
     return 0 if text == "-1" else math.ceil(count(text, TEN_YEARS * 1000) / 1000)
 
 
@@ -56,7 +56,7 @@ def items(text: str) -> list[str]:
 
 
 class Properties:
-    """The file's, under those of --conf. Remembers which were asked for, so that the rest can be reported."""
+    """Holds the file's properties, with --conf laid over them. It remembers which were asked for."""
 
     def __init__(self, source: Source, conf: list[str]) -> None:
         self._source, self._values = source, dict(source.content)
@@ -130,8 +130,8 @@ class Properties:
                 self.ignore(key, "jobkit does not know it")
 
     def _meant(self, parts: list[str]) -> str | None:
-        """A known key that differs in one part, and only a little."""
-        if len(parts) == 3 and parts[2] in ("cpu", "cpus"):  # closer to gpus
+        """Return a known key that differs in one part, and only a little."""
+        if len(parts) == 3 and parts[2] in ("cpu", "cpus"):  # by spelling alone, the guess would be gpus
             return f"tony.{parts[1]}.vcores"
         of_this_role = [f"tony.{parts[1]}.{name}" for name in ROLE_KEYS] if len(parts) == 3 else []
         for known in (*sorted(self._asked), *of_this_role):

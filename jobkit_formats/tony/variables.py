@@ -1,4 +1,4 @@
-"""The variables by which TonY's tasks find each other, for each framework."""
+"""Makes the variables by which TonY's tasks find each other, for each framework."""
 
 import re
 import shlex

@@ -18,13 +18,13 @@ from jobkit_ops.cells.report import InvalidConfig, Report
 @dataclass(frozen=True)
 class Checked:
     virtual_clusters: list[str]
-    # None for the short form when the nodes are not known.
+    # This is None for the short form when the nodes are not known.
     layout: Layout | None
     warnings: list[str]
 
 
 def check_file(path: Path, machines: Sequence[Machine] | None = None, coming: Collection[str] = ()) -> Checked:
-    """Raises InvalidConfig with every mistake. With `machines`, the config must also fit those."""
+    """Raise InvalidConfig with every mistake. With `machines`, the config must also fit those."""
     try:
         found = documents.read_all(path)
         config = hived.find(found)

@@ -1,4 +1,4 @@
-"""Typed access to a HiveD config's fields. A wrong one is reported, and a harmless stand-in returned."""
+"""Reads a HiveD config's fields by type. A wrong field is reported, and a harmless stand-in is returned."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from jobkit_formats.documents import Location
 from jobkit_ops.cells.report import Report
 
 OLDER_NAMES = {"gpuTypes": "skuTypes", "reservationId": "pinnedCellId", "reservedCells": "pinnedCells"}
-# Key -> where it belongs. Upstream ignores one that is indented wrongly, and with it a pin or a whole section.
+# This says where each key belongs. HiveD ignores a wrongly indented key, and with it a pin or a whole section.
 HOMES = {
     **dict.fromkeys(["physicalCluster", "virtualClusters"], "at the top level"),
     **dict.fromkeys(["skuTypes", "cellTypes", "physicalCells"], "under physicalCluster"),
@@ -24,7 +24,7 @@ HOMES = {
 
 class Fields:
     def __init__(self, report: Report, value: Any, where: Location, known: tuple[str, ...] | None = None) -> None:
-        """With `known` it is a record; without, a table whose keys are names of the author's choosing."""
+        """With `known`, the value has fixed keys. Without it, the keys are names that the author chose."""
         self.report, self.where = report, where
         self._values: dict[str, Any] = {}
         self._spellings: dict[str, str] = {}

@@ -11,7 +11,7 @@ NO_AMD = "AMD GPUs are not supported yet"
 
 
 def compare(report: Report, top: Location, config: Hived, machines: Sequence[Machine], coming: Collection[str]) -> None:
-    """`coming` are hosts of the inventory, which may not have joined yet."""
+    """Report the differences. `coming` names the inventory's hosts, which may not have joined yet."""
     real, skus, listed = {m.name: m for m in machines}, config.layout.skus, config.layout.leaves_by_node()
     for name, leaves in listed.items():
         where, machine = config.nodes[name], real.get(name)

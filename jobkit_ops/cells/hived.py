@@ -11,7 +11,7 @@ from jobkit_ops.cells.physical import Physical, Trees
 from jobkit_ops.cells.report import InvalidConfig, Report, choices
 from jobkit_ops.cells.types import read_skus, read_types
 
-# HiveD's own server settings, which mean nothing here.
+# These are HiveD's own server settings, which mean nothing here.
 SERVER_KEYS = (
     "kubeApiServerAddress",
     "kubeConfigFilePath",
@@ -26,12 +26,12 @@ COUNTS_ONLY = "cells and pins below a node guarantee a number of GPUs on one nod
 @dataclass(frozen=True)
 class Hived:
     layout: Layout
-    # Where each node is named.
+    # This says where in the file each node is named.
     nodes: dict[str, Location]
 
 
 def find(documents: list[Document]) -> tuple[Document, Location, Any] | None:
-    """The document that holds the config, the place in it, and the config itself."""
+    """Return the document that holds the config, the place in it, and the config itself."""
     found: list[tuple[Document, Location, Any]] = []
     for document in (document for document in documents if isinstance(document.content, dict)):
         if {"physicalCluster", "virtualClusters"} & document.content.keys():
@@ -132,7 +132,7 @@ class _Virtual:
         return Layout(tuple(self._names), self._skus, chains, tuple(grant for grant, _ in self._grants), self._pins)
 
     def _kept(self, cell: Cell, trees: Trees, depth: int, lowest: int, pinned_above: str) -> Cell:
-        """Without unclaimed pins, and without the levels that nothing refers to."""
+        """Return the cell without unclaimed pins, and without the levels that nothing refers to."""
         pin = cell.pin if cell.pin in self._pins else ""
         if pin and pinned_above:
             self._report.error(self._physical.pins[pin], f"{pin} lies within the pin {pinned_above}. Claim only one.")

@@ -1,4 +1,4 @@
-"""The physicalCells of a HiveD config, expanded into trees."""
+"""Expands the physicalCells of a HiveD config into trees."""
 
 import re
 from collections import defaultdict
@@ -16,12 +16,12 @@ NODE_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 
 @dataclass
 class Trees:
-    """The physicalCells entries of one top type."""
+    """These are the physicalCells entries that have the same top type."""
 
     types: list[str]
     node_depth: int
     cells: list[Cell] = field(default_factory=list)
-    # Depth -> each shape found there, and where it first appears.
+    # For each depth, this has each shape found there and where it first appears.
     shapes: defaultdict[int, dict[object, tuple[Location, Cell]]] = field(default_factory=lambda: defaultdict(dict))
 
 
@@ -57,7 +57,7 @@ class Physical:
         return None
 
     def _expand(self, trees: Trees, fields: Fields, depth: int, node: str, number: int) -> tuple[Cell, object]:
-        """The cell and its shape. `number` is its default index within its node."""
+        """Return the cell and its shape. `number` is its default index within its node."""
         name, pin = trees.types[depth], self._pin(fields)
         if (stated := fields.text("cellType")) and stated != name:
             self._report.error(fields.at("cellType"), f"this cell is a {name}, not a {stated}. Correct or remove it.")

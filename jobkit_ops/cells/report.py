@@ -1,4 +1,4 @@
-"""Everything that is wrong with a config, gathered so that one run shows it all."""
+"""Gathers everything that is wrong with a config, so that one run shows it all."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -11,12 +11,12 @@ MAX_ERRORS_SHOWN = 30
 
 
 class InvalidConfig(JobkitError):
-    """One mistake a line."""
+    """The message has one mistake on each line."""
 
 
 @dataclass
 class Report:
-    # Puts the file and line before a message.
+    # This puts the file and line before a message.
     locate: Callable[[Location, str], str]
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -35,7 +35,7 @@ class Report:
 
 
 def choices(word: str, known: Iterable[str]) -> str:
-    """The fix for a name that does not exist."""
+    """Return the advice for a name that does not exist."""
     names = sorted(known)
     if match := closest(word, names):
         return f"Did you mean {match}?"

@@ -1,4 +1,4 @@
-"""The inventory's short form, such as `vision: 2 nodes`, carved out of the nodes that there are."""
+"""Reads the inventory's short form, such as `vision: 2 nodes`, and divides the cluster's nodes by it."""
 
 import re
 from collections.abc import Sequence
@@ -30,8 +30,8 @@ class Wish:
 
 
 def read(report: Report, where: Location, value: Any) -> tuple[list[str], list[Wish]]:
-    """The virtual clusters' names, and what each asks for."""
-    if isinstance(value, str):  # all on one line
+    """Return the virtual clusters' names, and what each asks for."""
+    if isinstance(value, str):  # the whole setting is on one line
         _, *pairs = re.split(r"(?:^|,)\s*([^\s,:]+)\s*:", value)
         value = dict(zip(pairs[::2], pairs[1::2], strict=True)) if len(set(pairs[::2])) * 2 == len(pairs) else None
     if not isinstance(value, dict) or not value:
@@ -80,7 +80,7 @@ class _Stock:
         self.report = report
         self.left = {machine: machine.gpus for machine in machines if machine.gpus}
         self.pieces: list[Piece] = []
-        # The fussiest choose first: named hosts, then whole nodes, then the most GPUs.
+        # The most particular requests choose first: named hosts, then whole nodes, then the most GPUs.
         for wish in sorted(wishes, key=lambda wish: (not wish.host, not wish.nodes, -wish.gpus)):
             if wish.nodes or wish.gpus:
                 self._serve(wish)

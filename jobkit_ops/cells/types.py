@@ -1,4 +1,4 @@
-"""The skuTypes and cellTypes of a HiveD config."""
+"""Reads the skuTypes and cellTypes of a HiveD config."""
 
 import re
 from dataclasses import dataclass
@@ -95,7 +95,7 @@ def _check_leaf(cluster: Fields, parent: str, types: dict[str, CellType], skus: 
 
 
 def levels(types: dict[str, CellType], top: str) -> list[str]:
-    """The types from `top` down to its leaf."""
+    """Return the types from `top` down to its leaf."""
     path = [top]
     while path[-1] in types and len(path) <= MAX_LEVELS:
         path.append(types[path[-1]].child)

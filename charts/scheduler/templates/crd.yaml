@@ -209,7 +209,7 @@ spec:
                         pattern: ^(/|[{][{])
                         maxLength: 1024
                     ssh:
-                      description: Lets the job's tasks log in to this role's, with `ssh ROLE-INDEX`. See docs/jobs.md.
+                      description: Lets the job's tasks log in to this role's, with `ssh ROLE-INDEX`. See docs/jobs.md#ssh-between-tasks.
                       type: boolean
                     sshKeys:
                       description: Public keys that `ssh` lets in too.
@@ -240,7 +240,7 @@ spec:
                 minimum: 0
                 default: 0
               virtualCluster:
-                description: The virtual cluster.
+                description: The virtual cluster. See docs/virtual-clusters.md.
                 type: string
                 maxLength: 63
                 default: default
@@ -272,7 +272,7 @@ spec:
                 maximum: 86400
                 default: 60
               autosaveSeconds:
-                description: How often a stock trainer saves. 0 or off leaves it alone, in a halt too.
+                description: How often a stock trainer saves. 0 or off leaves it alone, in a halt too. See docs/trainers.md.
                 type: integer
                 minimum: 0
                 maximum: 315360000
@@ -302,7 +302,7 @@ spec:
                 maximum: 315360000
               conventions:
                 description: The frameworks whose usual variables each task gets. With `pytorch`, `launchers` makes one group
-                  of the tasks under accelerate, DeepSpeed and Lightning.
+                  of the tasks under accelerate, DeepSpeed and Lightning. See docs/jobs.md#launchers.
                 type: array
                 maxItems: 8
                 items:
