@@ -21,7 +21,7 @@ from jobkit_ops.maintenance.credentials import Record
 from jobkit_ops.maintenance.host import Host
 from jobkit_ops.users import grants
 from jobkit_platform.files.logs import read_logs
-from jobkit_platform.files.volume import Volume
+from jobkit_platform.files.volume import ServedVolume
 from jobkit_platform.supervisor.code import unpack_once
 from tests.api.control_plane import USERS
 from tests.supervised import Task
@@ -67,7 +67,7 @@ def test_a_halted_job_resumes_from_its_folder(plane, client, reaches, tmp_path, 
     assert job.resource["spec"].items() <= reaches(job.name, "Halted").resource["spec"].items()
     shown = run(PROGRAMS / "jobkit", "--kubeconfig", plane.user_kubeconfig, "status", job.name).stdout
     assert "The newest checkpoint was written" in shown
-    (log,) = read_logs(Volume(tmp_path), job.folder, {}, "*/*.log", None)["chunks"]
+    (log,) = read_logs(ServedVolume(tmp_path), job.folder, {}, "*/*.log", None)["chunks"]
     assert log["data"].startswith("starting after 0\n")
     unpack_once(tmp_path, job.spec.code, tmp_path / "code")
     assert (tmp_path / "code/count.sh").read_text() == (tmp_path / job.folder / "code/count.sh").read_text()

@@ -19,7 +19,7 @@ from jobkit_ops.cluster import backup_key
 from jobkit_ops.lab.layout import LAB, SHARED
 from jobkit_ops.maintenance import backups
 from jobkit_ops.maintenance.host import Host
-from jobkit_platform.supervisor.code import blob_path
+from jobkit_platform.common.portable.storage import blob_path
 from tests.lab.shell import Lab
 from tests.support import PROGRAMS, run
 
