@@ -1,1 +1,1 @@
-"""The file service: one per user, outside the queue, reached through the API server's proxy."""
+"""Each user has a file service, which runs outside the queue and is reached through the API server's proxy."""

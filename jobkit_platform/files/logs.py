@@ -12,7 +12,7 @@ MAX_REPLY_BYTES, BLOCK_BYTES = 4 << 20, 1 << 16
 def read_logs(
     volume: ServedVolume, folder: str, offsets: dict[str, int], pattern: str, tail: int | None
 ) -> dict[str, Any]:
-    """What was added to each log, oldest attempt first. `tail` applies to logs with no offset yet."""
+    """Return what was added to each log, oldest attempt first. `tail` applies to logs with no offset yet."""
     logs = volume.path(f"{folder}/{LOGS}")
     files = [path for path in logs.glob(pattern) if path.parent.name.isdigit()]
     cut = set(logs.glob(f"*/*{CUT_LOG_SUFFIX}"))
@@ -33,13 +33,13 @@ def read_logs(
 
 
 def _start_of_tail(file: IO[bytes], lines: int | None) -> int:
-    """Only a newline ends a line, so a progress bar counts once however often it was drawn."""
+    """Return where the last lines begin. Only a newline ends a line, so a progress bar counts once."""
     if lines is None:
         return 0
     size = file.seek(0, os.SEEK_END)
     if not lines:
         return size
-    end = size - 1  # the last line's own newline does not count
+    end = size - 1  # The last line's own newline does not count.
     while end > 0:
         start = file.seek(max(0, end - BLOCK_BYTES))
         parts = file.read(end - start).rsplit(b"\n", lines)

@@ -13,18 +13,19 @@ from pathlib import Path
 from jobkit.model.volume import BLOBS, ENVIRONMENTS, JOB_FOLDER_PATTERN, JOBS, LEASES, LOGS, MEMOS, PARTIAL, TRASH
 from jobkit_platform.common.portable.storage import blob_path
 
-# In the folder of a job that no longer exists. Its time is when that was first seen.
+# This file marks the folder of a job that no longer exists. Its time is when the job was first missed.
 REMOVED = ".removed"
 ENVIRONMENT_NAME = re.compile(r"\.?([0-9a-f]{64})(?:\.lock|\.partial)?")
 ABANDONED_UPLOAD_SECONDS = 86400
-# After this, what was said of the jobs may no longer hold.
+# After this long, what the scheduler said of the jobs may no longer be true.
 ORDER_SECONDS = 20
 
 
 def sweep(root: Path, keep: dict[str, float], ages: dict[str, float], code: list[str]) -> list[str]:
-    """`keep` is in seconds, by logs, files and uploads. `ages` and `code` are those of the jobs that exist.
+    """Delete what is too old, and return a description of each thing that was deleted.
 
-    `code` has the checksums of all their listings: of code, of packages and of weights.
+    `keep` gives the seconds for which to keep logs, files and uploads. For the jobs that exist, `ages` gives each
+    folder's age, and `code` has the checksums of their listings of code, packages and weights.
     """
     deleted, outdated = [], time.monotonic() + ORDER_SECONDS
     trash = root / TRASH
@@ -34,7 +35,7 @@ def sweep(root: Path, keep: dict[str, float], ages: dict[str, float], code: list
             age = _age(folder, ages.get(f"{JOBS}/{folder.name}"))
             for what, doomed in (("files", folder), ("logs", folder / LOGS)):
                 due = age > keep.get(what, math.inf) and doomed.is_dir() and not doomed.is_symlink()
-                # Moved now and deleted later, so that a job which is resumed never finds half of its folder.
+                # It is moved now and deleted later, so that a job which is resumed never finds half of its folder.
                 if due and time.monotonic() < outdated:
                     doomed.rename(trash / uuid.uuid4().hex)
                     deleted.append(str(doomed.relative_to(root)))
@@ -48,7 +49,7 @@ def sweep(root: Path, keep: dict[str, float], ages: dict[str, float], code: list
 
 
 def remove_abandoned_uploads(root: Path) -> None:
-    """Those that a file service was killed in the middle of."""
+    """Delete the unfinished uploads that a file service left when it was killed."""
     for path in root.glob(f"{BLOBS}/*/{PARTIAL}*"):
         with suppress(OSError):
             if _unused_for(path) > ABANDONED_UPLOAD_SECONDS:
@@ -56,7 +57,7 @@ def remove_abandoned_uploads(root: Path) -> None:
 
 
 def _job_folders(root: Path) -> Iterator[Path]:
-    """Not what a user has put beside them, nor what a link leads to."""
+    """Yield the folders of jobs. Links, and what the user has put beside those folders, are left out."""
     for folder in sorted(root.glob(f"{JOBS}/*")):
         is_ours = re.fullmatch(JOB_FOLDER_PATTERN, f"{JOBS}/{folder.name}")
         if is_ours and folder.resolve() == folder and (folder / LEASES).is_dir():
@@ -91,14 +92,14 @@ def _sweep_uploads(root: Path, seconds: float, code: list[str]) -> int:
     for path in root.glob(f"{MEMOS}/*"):
         with suppress(OSError, ValueError):
             memo = json.loads(path.read_bytes())
-            # That of a stored job's packages stays, so that the same requirements keep giving the same ones.
+            # The memo of a stored job's packages stays, so that the same requirements keep giving the same ones.
             if _unused_for(path) > seconds and memo.get("listing") not in code and not memo.get("lasting"):
                 path.unlink()
     return count
 
 
 def _sweep_environments(root: Path, code: list[str], trash: Path) -> int:
-    """An environment lasts as long as the listing that it was built from. So does an unfinished one."""
+    """Delete each environment, finished or not, whose listing is gone. Return how many were deleted."""
     count = 0
     for path in root.glob(f"{ENVIRONMENTS}/*"):
         if (name := ENVIRONMENT_NAME.fullmatch(path.name)) and name[1] not in code:

@@ -46,8 +46,9 @@ def uploads(volume: ServedVolume) -> list[Json]:
 
 
 def scrub(volume: ServedVolume, secrets: list[Json], spared_listings: list[str], spared_folders: list[str]) -> Json:
-    """Each of `secrets` is one of `uploads`, with the `entry` that replaces it and the `files` that it gave.
+    """Replace secret uploads, and their copies in jobs' folders, with links.
 
+    Each of `secrets` is one of `uploads`, with the `entry` that replaces it and the `files` that it gave.
     Each step can be repeated, and the listings change last, so a run that was cut short is finished by the next.
     """
     root, listings = volume.root, list(_listings(volume.root))

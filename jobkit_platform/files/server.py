@@ -16,7 +16,7 @@ from jobkit_platform.files.logs import read_logs
 from jobkit_platform.files.trees import CHUNK_BYTES
 from jobkit_platform.files.volume import ServedVolume
 
-# Before each blob in an upload: its checksum and its size, in hexadecimal.
+# In an upload, each blob follows its checksum and its size, both in hexadecimal.
 CHECKSUM_DIGITS, SIZE_DIGITS = 64, 16
 
 
@@ -128,12 +128,12 @@ class Handler(BaseHTTPRequestHandler):
         with self.server.volume.path(name).open("rb") as file:
             size = os.fstat(file.fileno()).st_size
             self._begin(HTTPStatus.OK, "application/octet-stream", size)
-            # Exactly the promised bytes, though a running job may be adding to the file or cutting it short.
+            # Send exactly the promised bytes, though a running job may be adding to the file or cutting it short.
             if size and self.connection.sendfile(file, count=size) != size:
                 self.close_connection = True
 
     def _send_pieces(self, pieces: Iterable[bytes | None]) -> None:
-        """Each piece follows its length. A length of 0 ends a file, and -1 ends one that has changed."""
+        """Send each piece after its length. A length of 0 ends a file, and -1 ends one that has changed."""
         self.send_response(HTTPStatus.OK)
         self.send_header("Content-Type", "application/octet-stream")
         self.send_header("Transfer-Encoding", "chunked")
@@ -146,7 +146,7 @@ class Handler(BaseHTTPRequestHandler):
                     self.wfile.write(b"%x\r\n%b\r\n" % (len(held), bytes(held)))
                     held.clear()
             self.wfile.write((b"%x\r\n%b\r\n" % (len(held), bytes(held)) if held else b"") + b"0\r\n\r\n")
-        except OSError as error:  # it is too late for a status, and the client sees the reply break off
+        except OSError as error:  # It is too late for a status, so the client sees the reply break off.
             self.log_error("a download ended early: %s", error)
             self.close_connection = True
 
@@ -162,4 +162,4 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
-        """Following a log would fill this service's own."""
+        """Log no requests, because a user who follows a job's log would fill this service's own log."""

@@ -42,7 +42,7 @@ def scan(volume: ServedVolume, path: str, links: str = "keep", fresh: bool = Fal
                     with suppress(FileNotFoundError):
                         visit(child, child.name if name == "." else f"{name}/{child.name}", (*above, place))
         elif stat.S_ISREG(found.st_mode):
-            if fresh:  # NFS answers a stat from its cache, and an open from the server
+            if fresh:  # NFS answers a stat from its cache, but an open from the server.
                 with place.open("rb") as file:
                     found = os.fstat(file.fileno())
             entries.append(_describe(name, "file", found) | {"size": found.st_size, "inode": found.st_ino})
@@ -139,7 +139,7 @@ class Writer:
             self._stamp(place, entry)
 
     def _place(self, entry: Json) -> Path:
-        """The last part is not resolved: a link is replaced, and what it leads to is spared."""
+        """Return where an entry goes. If a link is there, the link is replaced and what it leads to is spared."""
         path: PurePosixPath = self._top / entry["name"]
         if entry["name"] == "." and entry["kind"] == "folder":
             (place := self._volume.path(str(path))).parent.mkdir(parents=True, exist_ok=True)
@@ -153,7 +153,7 @@ class Writer:
         return place
 
     def _store(self, place: Path, entry: Json, chunks: Iterator[bytes]) -> None:
-        """What arrived of a file with a `partial` name is kept, for a later request to go on from."""
+        """Write a file. If it has a `partial` name, what has arrived is kept, so that a later request can go on."""
         partial = entry.get("partial")
         if partial and not (partial.startswith(PARTIAL_COPY) and "/" not in partial):
             raise ValueError(f"{partial!r} is no name for a partial copy")

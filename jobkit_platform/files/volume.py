@@ -26,7 +26,7 @@ def _write(path: Path, chunks: Iterable[bytes]) -> str:
 
 
 def _mark_as_used(blob: Path) -> bool:
-    """Returns whether it exists. The retention rule goes by its time."""
+    """Renew the blob's time, which the retention rule goes by. Return whether the blob exists."""
     try:
         os.utime(blob)
     except FileNotFoundError:
@@ -61,7 +61,7 @@ class ServedVolume:
         if not version.exists():
             with replacing(version) as scratch:
                 scratch.mkdir()
-                # Not copytree, whose error hides that the volume is full.
+                # The error from shutil.copytree would hide that the volume is full.
                 for path in sorted(source.rglob("*")):
                     copy = scratch / path.relative_to(source)
                     copy.mkdir() if path.is_dir() else shutil.copy(path, copy)
@@ -90,7 +90,7 @@ class ServedVolume:
             _write(scratch, [json.dumps(memo).encode()])
 
     def recall(self, key: str) -> dict[str, Any] | None:
-        """A memo holds only while the blobs that it names exist. Asking for it counts as a use of them."""
+        """Return a memo if all the blobs that it names still exist. This counts as a use of those blobs."""
         path = self.root / MEMOS / _checked(key)
         if not _mark_as_used(path):
             return None
@@ -114,7 +114,7 @@ class ServedVolume:
             path.unlink()
 
     def listing(self, name: str, recursive: bool) -> list[dict[str, Any]]:
-        """The path itself, named ".", then what is below it. Links are followed only to files on the volume."""
+        """List the path itself, named ".", then what is below it. Links are followed only to files on the volume."""
         top = self.path(name)
         top.stat()
         entries = []

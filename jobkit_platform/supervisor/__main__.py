@@ -14,7 +14,7 @@ from .task import Task
 def main() -> int:
     mode, *command = sys.argv[1:]
     container = container_environment("self")
-    if mode == "session":  # the SSH server passes on none of the container's variables
+    if mode == "session":  # The SSH server passes on none of the container's variables.
         container |= container_environment("1")
         wanted = container.pop("SSH_ORIGINAL_COMMAND", "")
         command = [os.environ["SHELL"], *(["-c", wanted] if wanted else [])]
@@ -24,7 +24,7 @@ def main() -> int:
     os.umask(0)
     if mode == "run":
         return Task(settings, container).run(command)
-    if mode == "session":  # a peer can be quicker to call than this task is to learn the others' names
+    if mode == "session":  # A peer may connect before this task has learnt the others' names.
         with suppress(OSError):
             aliases.write(settings, Lease(settings))
     if settings.working_dir and settings.working_dir.exists():
@@ -36,5 +36,5 @@ def main() -> int:
         return 127
 
 
-# Not sys.exit: a thread may be stuck on a volume that has gone away.
+# sys.exit would wait for a thread that is stuck on a volume which has gone away.
 os._exit(main())

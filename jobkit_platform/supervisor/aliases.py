@@ -16,7 +16,7 @@ MARK = "# jobkit\n"
 
 
 def gang_domains(settings: Settings) -> list[str]:
-    """The endings with which a peer's name resolves, longest first. None if they cannot go in the hosts file."""
+    """Return the endings of a peer's name, longest first, or nothing if the hosts file cannot hold the gang."""
     if settings.owns_hosts_file and len(settings.peers) > 1:
         with suppress(OSError), settings.hosts_file.open("r+") as file:
             # Only the kubelet's line for this pod tells the cluster's domain.
@@ -49,7 +49,7 @@ def write(settings: Settings, lease: Lease) -> None:
 
 
 def maintain(settings: Settings, lease: Lease, note: Callable[[str], None]) -> None:
-    """A task that restarts comes back at a new address."""
+    """Write the names now and keep them up to date, because a task that restarts comes back at a new address."""
 
     def keep_writing() -> None:
         while True:

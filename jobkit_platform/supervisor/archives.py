@@ -47,7 +47,7 @@ def _unzip(file: Path, target: _Target) -> None:
     with zipfile.ZipFile(file) as archive:
         for member in archive.infolist():
             name, mode = member.filename, member.external_attr >> 16
-            if not member.flag_bits & UTF8_NAMES:  # macOS writes UTF-8 without saying so
+            if not member.flag_bits & UTF8_NAMES:  # macOS writes UTF-8 without saying so.
                 with suppress(UnicodeError):
                     name = name.encode("cp437").decode()
             name = name.replace("\\", "/")

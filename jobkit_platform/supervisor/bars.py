@@ -1,4 +1,4 @@
-"""Progress bars, which redraw one line by starting it anew with a carriage return."""
+"""Shortens the output of progress bars, which redraw a line by starting it again with a carriage return."""
 
 import re
 
@@ -8,12 +8,12 @@ _INNER_BAR = re.compile(rb"(\n{1,9})(\r[^\n\r\x1b]*(?:\x1b\[[\d;]*m[^\n\r\x1b]*)
 
 
 def last_states(data: bytes) -> bytes:
-    """Each line keeps the last thing that was drawn on it, after a carriage return if that replaces something."""
+    """Keep only the last thing drawn on each line. A carriage return stays before it if it replaced something."""
     return b"\n".join(map(_last_state, _INNER_BAR.sub(_in_place, data).split(b"\n")))
 
 
 def _in_place(bar: re.Match[bytes]) -> bytes:
-    """Only the newlines that it takes back are its own. Any other ended a line that the program printed."""
+    """Drop the newlines that an inner bar takes back. Any other newline ended a line that the program printed."""
     return bar[1][bar[3].count(b"A") :] + bar[2]
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-# What to look for, by the name that jobkit.model.advice knows it by.
+# The keys are the names under which jobkit.model.advice explains each cause.
 SIGNS = {
     "GpuMemory": r"CUDA out of memory|CUDA error: out of memory",
     "NoHub": (

@@ -12,8 +12,10 @@ from pathlib import Path
 from jobkit_platform.common.portable.protocol import WRITABLE_VOLUME
 from jobkit_platform.common.portable.storage import blob_path, unpacked_archive
 
+from .python_hooks import site_folders, write_pth
+
 Note = Callable[[str], None]
-# More would need memory that a small task lacks.
+# More compilers would need memory that a small task lacks.
 MAX_COMPILERS = 4
 
 
@@ -25,7 +27,7 @@ def locked(lock: Path) -> Iterator[None]:
 
 
 def compile_bytecode(python: str | Path, folder: Path) -> None:
-    """Tasks cannot write bytecode here. Nor can a source change, so imports need not check it."""
+    """Compile a folder that tasks can only read. Its sources cannot change, so imports need not check them."""
     workers = min(len(os.sched_getaffinity(0)), MAX_COMPILERS)
     options = ["-qq", f"-j{workers}", "-x", "/tests?/", "--invalidation-mode=unchecked-hash"]
     # Like pip, pass over files that were written for another Python.
@@ -33,7 +35,7 @@ def compile_bytecode(python: str | Path, folder: Path) -> None:
 
 
 def make_once(target: Path, fill: Callable[[Path], None]) -> None:
-    """The first task to arrive fills the folder. Later tasks and attempts find it as it was left."""
+    """Fill a folder unless it exists. Later tasks and attempts find it as the first task left it."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with locked(target.with_name(f".{target.name}.lock")):
         if target in target.parent.iterdir():
@@ -47,24 +49,27 @@ def make_once(target: Path, fill: Callable[[Path], None]) -> None:
 
 
 def _extract(volume: Path, checksum: str, folder: Path) -> None:
-    from . import archives  # slow to import, and most jobs have none
+    from . import archives  # It is slow to import, and most jobs have no archive.
 
     archives.extract(blob_path(volume, checksum), folder)
 
 
 def _shared_archive(volume: Path, checksum: str, name: str, note: Note) -> Path:
-    """Unpacked once for all of the user's jobs: an environment has tens of thousands of files."""
+    """Unpack an archive once for all of the user's jobs, because an environment has tens of thousands of files."""
 
     def fill(folder: Path) -> None:
         note(f"unpacking {name}, once for all jobs that use this archive")
         _extract(volume, checksum, folder)
         for python in (*folder.glob("bin/python"), *folder.glob("*/bin/python")):
-            with suppress(OSError):  # the environment may be for another role's image
+            for site in site_folders(python.parent.parent):
+                if site.resolve().is_relative_to(folder.resolve()):
+                    write_pth(site)
+            with suppress(OSError):  # The environment may be for another role's image.
                 compile_bytecode(python, python.parent.parent)
 
     target = unpacked_archive(volume, checksum)
     make_once(unpacked_archive(WRITABLE_VOLUME, checksum) if WRITABLE_VOLUME.is_dir() else target, fill)
-    os.listdir(target.parent)  # this makes an NFS client forget that the folder was missing
+    os.listdir(target.parent)  # This makes an NFS client forget that the folder was missing.
     return target
 
 

@@ -2,13 +2,13 @@
 
 import re
 
-# Before the name of a variable that is still to be filled in, so that it does not replace the image's too early.
+# A variable has this prefix until it is filled in, so that it does not replace the image's value too early.
 PREFIX = "JOBKIT_EXPAND_"
 _REFERENCE = re.compile(r"(\\)?\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?::-([^}]*))?\})", re.ASCII)
 
 
 def expand(environment: dict[str, str]) -> None:
-    """In the order in which they were written, so that each can use those above it."""
+    """Fill in the variables in the order in which they were written, so that each can use those above it."""
     for key in [key for key in environment if key.startswith(PREFIX)]:
         name = key.removeprefix(PREFIX)
         environment[name] = _filled(name, environment.pop(key), environment)

@@ -8,20 +8,21 @@ import os
 import select
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from . import processes, saves
+from . import processes
 from .processes import Process
 
 SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish", "busybox"}
 # These signal a whole group, or start the next command, when they are signalled.
 WRAPPERS = {"timeout", "time", "tini", "dumb-init", "docker-init", "make", "xargs", "uv", "sudo", "su", "runuser"}
-# `train | tee log`: these end with their input. Ending them early would break the trainer's output.
+# As in `train | tee log`, these end with their input. Ending them early would break the trainer's output.
 FILTERS = {"tee", "cat", "grep", "sed", "awk", "gawk", "mawk", "ts", "tr", "cut", "gzip", "logger", "pv"}
-# What a loop that stamps each line with the time may be running.
+# A loop that stamps each line with the time may be running one of these.
 BRIEF = {"date", "sleep", "echo", "printf"}
-# Set for each rank by torchrun and accelerate, Open MPI, MPICH, Horovod and DeepSpeed.
+# torchrun and accelerate, Open MPI, MPICH, Horovod and DeepSpeed set these for each rank.
 RANK_VARIABLES = {"TORCHELASTIC_RUN_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "HOROVOD_RANK", "CROSS_RANK"}
 # A process with such a thread belongs to a process group of PyTorch's.
 GROUP_THREADS = ("pt_gloo", "gloo_tcp", "pt_nccl")
@@ -40,7 +41,7 @@ def _is_data_worker(process: Process) -> bool:
 
 
 def _own_ranks(trainer: Process) -> set[int]:
-    """The ranks that it has started by itself. One that does not listen for the signal is left for it to stop."""
+    """Return the ranks that a trainer has started. A rank with no SIGTERM handler is left for the trainer to stop."""
 
     def is_rank(process: Process, parent: Process) -> bool:
         theirs, inherited = process.variables, parent.variables
@@ -75,16 +76,20 @@ def _is_wrapper(process: Process) -> bool:
 
 
 class Halt:
-    def __init__(self) -> None:
+    def __init__(self, drain: Callable[[Path], None]) -> None:
+        """`drain` is given each pipe whose reader has been frozen, and must keep reading it."""
+        self._drain = drain
+        self._frozen: set[int] = set()
+        self._drained: set[str] = set()
         self._shells: set[int] = set()
         self._trainers: set[int] = set()
         self._wrappers: set[int] = set()
-        # Launcher -> its ranks.
+        # This maps each launcher to its ranks.
         self._launchers: dict[int, set[int]] = {}
         self._filters: set[int] = set()
-        # How each training process ended, where that could be seen.
+        # This holds how each training process ended, where that could be seen.
         self.endings: dict[int, int | None] = {}
-        # The files that were being written by processes which the signal simply killed.
+        # These files were being written by processes that had no handler, and that the signal therefore killed.
         self.cut: set[Path] = set()
 
     def begin(self) -> None:
@@ -95,15 +100,39 @@ class Halt:
             self._trainers.clear()
             for process in processes.own_tree().children:
                 self._classify(process)
-            processes.send((self._shells | self._wrappers) - frozen, signal.SIGSTOP)
-        deaf = (pid for pid in self._trainers if (trainer := processes.find(pid)) and not trainer.catches_sigterm)
-        self.cut = saves.being_written(deaf)
+            self._freeze(self._shells | self._wrappers)
+        deaf = [it for it in map(processes.find, self._trainers) if it and not it.catches_sigterm]
+        self.cut = {Path(file.target) for trainer in deaf for file in trainer.open_files() if file.is_written}
+        self._drain_pipes(ending={trainer.pid for trainer in deaf})
         # A shell is signalled too, so that it does not go on to its next command. It stays frozen for now.
         processes.send(self._shells | self._trainers, signal.SIGTERM)
 
+    def _freeze(self, pids: set[int]) -> None:
+        processes.send(pids - self._frozen, signal.SIGSTOP)
+        self._frozen |= pids
+
+    def _drain_pipes(self, ending: set[int]) -> None:
+        """Take over the output that frozen processes were relaying. A full pipe would block a trainer in mid-save."""
+        if not self._frozen:
+            return
+        readers: dict[str, Path] = {}
+        outputs, inputs = set(), set()
+        for process in processes.own_tree().descendants():
+            for pipe in (file for file in process.open_files() if file.target.startswith("pipe:")):
+                if process.pid in self._frozen:
+                    if not pipe.is_written:
+                        readers[pipe.target] = pipe.link
+                elif pipe.link.name == "0":
+                    inputs.add(pipe.target)
+                elif pipe.link.name in ("1", "2") and process.pid not in ending:
+                    outputs.add(pipe.target)
+        for name in (readers.keys() & outputs) - inputs - self._drained:
+            self._drained.add(name)
+            self._drain(readers[name])
+
     def _classify(self, process: Process) -> None:
         if "multiprocessing.resource_tracker" in process.command_line:
-            return  # it ignores the signal, and lives as long as its parent
+            return  # It ignores the signal, and lives as long as its parent.
         if _is_filter(process):
             self._filters.add(process.pid)
             return
@@ -120,14 +149,16 @@ class Halt:
             self._classify(child)
 
     def wait(self) -> bool:
-        """True once everything that was signalled has ended."""
+        """Wait briefly, and return whether everything that was signalled has ended."""
         _wait_for_any(self._trainers or self._shells, POLL_SECONDS)
         ended = self._trainers - _still_running(self._trainers)
         self._trainers -= ended
         self.endings |= {pid: processes.ending(pid) for pid in ended}
         # A launcher answers one rank's exit by killing the others, which may still be saving. It had to run
         # until now, because it can host the store that the ranks' collectives use.
-        processes.send({launcher for launcher, ranks in self._launchers.items() if ranks & ended}, signal.SIGSTOP)
+        if launchers := {launcher for launcher, ranks in self._launchers.items() if ranks & ended} - self._frozen:
+            self._freeze(launchers)
+            self._drain_pipes(ending=set())
         if self._trainers:
             return False
         processes.send({*self._launchers, *self._wrappers}, signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""Fencing, through files on the shared volume, so that it works without the API server.
+"""Fences off older attempts through files on the shared volume, which works without the API server.
 
 A dead host and a cut-off one look the same to the scheduler. So each task renews a lease and dies when it is
 superseded or cannot renew, and the successor of a lost task waits until that task's lease has run out.
@@ -16,12 +16,12 @@ from jobkit.model.volume import KILL_NOTICE, LEASES
 from .settings import Settings
 
 RENEWALS_PER_LEASE = 12
-# How much longer than a lease its successor waits, so that the holder has time to die.
+# A successor waits for this many leases, so that the holder has time to die.
 MARGIN = 1.25
 
 
 class Holder(NamedTuple):
-    """All of this is in the file's name: one listing, which NFS keeps fresh, then tells of every task."""
+    """A task with a lease. The file's name holds every field, so one listing, which NFS keeps fresh, shows all."""
 
     attempt: int
     restart: int
@@ -61,7 +61,7 @@ class Lease:
         self.file.rename(self._path(self._own._replace(state="ended")))
 
     def loss(self) -> str | None:
-        """Why the task must die now, if it must."""
+        """Return why the task must die now, or None if it may go on."""
         if self._killed:
             return "the job was killed"
         if self._superseded:
@@ -69,7 +69,7 @@ class Lease:
         return f"the shared volume has not answered for {self._settings.lease_seconds:g} s" if self.ran_out else None
 
     def setback(self) -> str:
-        """The scheduler's word for that loss."""
+        """Return the scheduler's name for the loss of the lease."""
         return "Killed" if self._killed else "Superseded" if self._superseded else "VolumeUnavailable"
 
     @property
@@ -81,7 +81,7 @@ class Lease:
         return [Holder(int(name[0]), int(name[1]), *name[2:]) for name in names if len(name) == 5]
 
     def addresses(self) -> dict[str, str]:
-        """Of this attempt's tasks that have started."""
+        """Return the address of each task that has started in this attempt."""
         return {h.task: h.address for h in sorted(self.holders()) if h.attempt == self._own.attempt}
 
     def lost_predecessors(self) -> list[Holder]:
@@ -89,7 +89,7 @@ class Lease:
         return [h for h in self.holders() if h.state == "held" and h.attempt in lost and self._own.follows(h)]
 
     def wait_out_predecessors(self) -> None:
-        """Only this host's clock is used: a lease has run out when its file has not changed for long enough."""
+        """Wait until each lost task's file has not changed for a whole lease. Only this host's clock is trusted."""
         unchanged_since: dict[tuple[Holder, int], float] = {}
         while lost := self.lost_predecessors():
             for holder in lost:
@@ -116,7 +116,7 @@ class Lease:
         began = time.monotonic()
         os.utime(self.file)
         self._superseded |= any(holder.follows(self._own) for holder in self.holders())
-        # Left by `jobkit kill`, since a kubelet does not shorten a grace time that has begun.
+        # `jobkit kill` leaves this notice, since a kubelet does not shorten a grace time that has begun.
         self._killed = Path(KILL_NOTICE).name in os.listdir(self._folder)
         self._renewed = began
 

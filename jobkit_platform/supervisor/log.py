@@ -38,7 +38,7 @@ class Mask:
         self._held = b""
 
     def apply(self, data: bytes) -> bytes:
-        """No data means the end of the stream."""
+        """Return the data with its secrets hidden. Empty data means the end of the stream."""
         if not self._secrets:
             return data
         text, self._held = self._held + data, b""
@@ -60,7 +60,7 @@ class LogLimit:
         self._errors_left = ERRORS_KEPT
 
     def apply(self, data: bytes, last: bool = False) -> bytes:
-        """A bar's unfinished states have a limit of their own, so they never cost the log a line."""
+        """Return what to log. A progress bar's redraws have a limit of their own, so they never cost a line."""
         lines, newline, end = data.rpartition(b"\n")
         if last or not REDRAW.search(end):
             return self._cap(data, last)
@@ -71,7 +71,7 @@ class LogLimit:
     def _cap(self, data: bytes, last: bool) -> bytes:
         if len(data) <= self.left:
             self.left -= len(data)
-            if len(data) > self.left - ERROR_BYTES and ERROR.search(data):  # the limit must not cut it in two
+            if len(data) > self.left - ERROR_BYTES and ERROR.search(data):  # The limit must not cut an error in two.
                 self._left_of_error = ERROR_BYTES
             return data
         self.left = -1
@@ -107,7 +107,7 @@ class LogFile:
         self._cut = path.with_suffix(CUT_LOG_SUFFIX)
         self.size = os.fstat(self._file).st_size
         self.waiting = b""
-        with suppress(FileNotFoundError):  # from before a restart in place
+        with suppress(FileNotFoundError):  # The mark is from before a restart in place.
             self._cut.unlink()
             self.waiting = LOST
 
@@ -123,13 +123,13 @@ class LogFile:
         self.write(b"")
         try:
             os.fdatasync(self._file)
-        except OSError:  # NFS tells only now that it could not keep what it was given
+        except OSError:  # NFS tells only now that it could not keep what it was given.
             self.waiting = LOST + self.waiting.removeprefix(LOST)
 
     def close(self) -> None:
         self.flush()
         if self.waiting:
-            with suppress(OSError):  # an empty file needs no room
+            with suppress(OSError):  # An empty file needs no room.
                 self._cut.touch()
 
 
@@ -137,7 +137,7 @@ class Log:
     def __init__(self, secrets: list[str], limit: int = 0) -> None:
         self._mask, self._limit = Mask(secrets), LogLimit(limit)
         self._reader, self.writer = os.pipe()
-        # So that a program which drops root can still open /dev/stdout.
+        # A program that drops root must still be able to open /dev/stdout.
         os.fchmod(self.writer, 0o666)
         self._file: LogFile | None = None
         self._tail = b""
@@ -146,16 +146,31 @@ class Log:
 
     def keep_in(self, path: Path) -> None:
         self._file = LogFile(path)
-        self._limit.left -= self._file.size  # from before a restart in place
+        self._limit.left -= self._file.size  # A task that restarts in place adds to its earlier log.
 
     def note(self, message: str) -> None:
-        # Never waits: the pipe is full if the volume hangs, and the task must still be fenced.
+        # This never waits, because the pipe is full if the volume hangs, and the task must still be fenced.
         if select.select([], [self.writer], [], 0)[1]:
             start = "" if self._tail[-1:] in (b"", b"\n") else "\n"
             os.write(self.writer, f"{start}jobkit: {message}\n".encode(errors="replace"))
 
+    def drain(self, pipe: Path) -> None:
+        """Copy another process's pipe into the log, until the last of its writers has ended."""
+
+        def copy(source: int, target: int) -> None:
+            with open(target, "wb") as log:
+                while data := os.read(source, 1 << 16):
+                    log.write(data)
+                    log.flush()
+
+        with suppress(OSError):
+            source = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+            os.set_blocking(source, True)
+            # The thread has a writer of its own, so `close` waits for what it still has to copy.
+            threading.Thread(target=copy, args=(source, os.dup(self.writer)), daemon=True).start()
+
     def close(self, seconds: float) -> str:
-        """Returns the last lines."""
+        """Wait this long for the rest of the output, and return the last lines."""
         os.close(self.writer)
         self._copier.join(seconds)
         return self.last_lines
@@ -188,7 +203,7 @@ class Log:
             flush_at = flush_at or time.monotonic() + FLUSH_SECONDS
 
     def _read(self) -> tuple[bytes, bool]:
-        """Returns what to show, and whether that is the end. Of a bar's quick redraws, only the last is kept."""
+        """Return what to show, and whether that is the end. Only the last of a bar's quick redraws is kept."""
         shown = self._mask.apply(data := os.read(self._reader, 1 << 16))
         if not REDRAW.search(shown):
             return shown, not data

@@ -10,7 +10,7 @@ FIRST_VICTIM = 1000
 
 
 def _counters(*names: str) -> dict[str, int]:
-    """From the first of these files that exists. cgroup v2 and v1 name them differently."""
+    """Read the first of these files that exists. cgroup v2 and v1 name them differently."""
     for name in names:
         with suppress(OSError):
             return {key: int(value) for key, value in map(str.split, (CGROUP / name).read_text().splitlines())}
@@ -18,12 +18,12 @@ def _counters(*names: str) -> dict[str, int]:
 
 
 def kills() -> int:
-    """How many of the container's processes the kernel has killed for want of memory."""
+    """Return how many of the container's processes the kernel has killed for want of memory."""
     return _counters("memory.events", "memory/memory.oom_control").get("oom_kill", 0)
 
 
 def _used() -> int:
-    """Without the cache of files, which the kernel can take back."""
+    """Return the bytes in use, without the cache of files, which the kernel can take back."""
     counters = _counters("memory.stat", "memory/memory.stat")
     return sum(counters.get(name, 0) for name in ("anon", "rss", "shmem"))
 

@@ -10,7 +10,7 @@ from jobkit_platform.common.portable.storage import blob_path, replacing
 
 from . import code
 
-# In the job's folder: the listing of the code that the working folder now has.
+# This file, in the job's folder, lists the code that the working folder now has.
 RECORD = ".mended.json"
 
 
@@ -24,7 +24,7 @@ def _keep(record: Path, checksum: str | None, files: dict[str, Any]) -> None:
 
 
 def mend(volume: Path, first: str | None, mended: str, target: Path) -> None:
-    """Only files that differ between the two uploads are touched. `first` is what `target` was made from."""
+    """Replace the files that differ between two uploads. `first` is the upload that `target` was made from."""
     record = target.with_name(RECORD)
     with code.locked(record.with_suffix(".lock")):
         known = json.loads(record.read_text()) if record in record.parent.iterdir() else {}

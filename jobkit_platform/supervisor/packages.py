@@ -40,7 +40,7 @@ def build_once(settings: Settings, note: Note) -> None:
         raise OSError("the job's packages are no longer on your volume; submit it again") from error
 
     def fill(folder: Path) -> None:
-        from . import archives  # slow to import, and most tasks find their environment built
+        from . import archives  # It is slow to import, and most tasks find their environment built.
 
         note(f"installing {len(packages.archives)} package(s), once for all jobs with these requirements")
         for checksum in packages.archives:

@@ -17,14 +17,14 @@ class Unresolved(OSError):
 
 def _resolves_to(name: str, address: str) -> bool:
     try:
-        # Bytes, since text would need the IDNA codec, which this interpreter lacks.
+        # The name is given as bytes, since text would need the IDNA codec, which this interpreter lacks.
         return address in {entry[4][0] for entry in socket.getaddrinfo(name.encode(), None, socket.AF_INET)}
     except OSError:
         return False
 
 
 def wait_for_gang(settings: Settings, lease: Lease, note: Callable[[str], None], by_dns: bool) -> None:
-    """An answer is checked against the peer's own lease, because a cache may still hold the last attempt's."""
+    """Wait for every peer. A DNS answer must match the peer's lease, because a cache may hold the last attempt's."""
     waiting = set(settings.peers) if len(settings.peers) > 1 else set()
     first_seen: dict[str, float] = {}
     began, noted = time.monotonic(), False

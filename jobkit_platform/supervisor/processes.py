@@ -4,6 +4,14 @@ import os
 import signal
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+
+class OpenFile(NamedTuple):
+    link: Path
+    # This is a path, or a name such as `pipe:[7]`.
+    target: str
+    is_written: bool
 
 
 class Process:
@@ -24,7 +32,7 @@ class Process:
 
     @property
     def program(self) -> str:
-        """The executable, where `name` would be a script's."""
+        """Return the executable's name. For a script that is its interpreter, unlike `name`."""
         return Path(self._link("exe")).name or self.name
 
     @property
@@ -33,7 +41,7 @@ class Process:
 
     @property
     def variables(self) -> dict[str, str]:
-        """As they were when it started."""
+        """Return the variables that the process was started with."""
         return dict(entry.partition("=")[::2] for entry in self._read("environ").split("\0"))
 
     @property
@@ -45,6 +53,16 @@ class Process:
     @property
     def reads_a_pipe(self) -> bool:
         return self._link("fd/0").startswith("pipe:")
+
+    def open_files(self) -> list[OpenFile]:
+        found = []
+        for link in self._folder.glob("fd/*"):
+            with suppress(OSError):
+                found.append(OpenFile(link, os.readlink(link), bool(link.lstat().st_mode & 0o200)))
+        return found
+
+    def has_loaded(self, library: str) -> bool:
+        return f"/{library}" in self._read("maps")
 
     def descendants(self) -> list["Process"]:
         return [process for child in self.children for process in (child, *child.descendants())]
@@ -61,7 +79,7 @@ class Process:
 
 
 def find(pid: int) -> Process | None:
-    """None once it has ended."""
+    """Return the process, or None if it has ended."""
     with suppress(KeyError):
         process = Process(pid)
         return None if process.ended else process
@@ -69,7 +87,7 @@ def find(pid: int) -> Process | None:
 
 
 def ending(pid: int) -> int | None:
-    """The exit code, or minus the signal, of a process that its parent has not collected yet."""
+    """Return the exit code, or minus the signal, of a process that its parent has not collected yet."""
     with suppress(OSError, ValueError):
         return os.waitstatus_to_exitcode(int(Path(f"/proc/{pid}/stat").read_bytes().split()[-1]))
     return None

@@ -6,25 +6,18 @@ PYTHONPATH where no such file can be written.
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from .packages import Packages
+from .python_hooks import BOOT, START, site_folders, write_pth
 from .settings import RUNTIME, Settings
 
-START = Path(__file__).with_name("python_start") / "sitecustomize.py"
-# It does nothing without the variable, so it is harmless in a home folder that outlasts the task.
-PTH = (
-    "import os; file = os.environ.get('JOBKIT_PYTHON_START', ''); os.path.isfile(file) and "
-    "__import__('importlib.machinery').machinery.SourceFileLoader('jobkit_start', file).exec_module("
-    "type(os)('jobkit_start'))\n"
-)
 # Every task can write here, and no other pod sees it.
 SPARE_USER_BASE = "/dev/shm/.jobkit-python"
 
 
 def arrange(environment: dict[str, str], settings: Settings, packages: Packages | None) -> None:
-    ours = [RUNTIME / "python/jobkit_task/boot", *([START.parent] if packages else [])]
+    ours = [RUNTIME / BOOT, *([START.parent] if packages else [])]
     paths = [*map(str, ours), environment.get("PYTHONPATH"), str(RUNTIME / "python")]
     environment["PYTHONPATH"] = ":".join(filter(None, paths))
     environment["JOBKIT_PYTHON_START"] = str(START)
@@ -37,7 +30,7 @@ def arrange(environment: dict[str, str], settings: Settings, packages: Packages 
 
 
 def _add_packages(environment: dict[str, str], packages: Packages) -> None:
-    """They are not put on PYTHONPATH, where they would hide the standard library and reach every other Python too."""
+    """Add the job's packages. On PYTHONPATH they would hide the standard library, and reach every other Python."""
     environment["JOBKIT_PACKAGES"] = ":".join(map(str, (packages.folder, *packages.sources)))
     environment["JOBKIT_IMAGE_SITES"] = ":".join(packages.sites)
     # Their commands come before the image's, but after those that the job has put in front.
@@ -49,7 +42,7 @@ def _add_packages(environment: dict[str, str], packages: Packages) -> None:
 
 
 def _pythons(environment: dict[str, str], packages: Packages | None) -> Iterator[Path]:
-    """They are found without being run, which would delay every task."""
+    """Yield the Pythons that the task is likely to use. They are not run, because that would delay every task."""
     yield from [Path(packages.python)] if packages else []
     for name in ("python", "python3"):
         found = (Path(folder, name) for folder in environment.get("PATH", os.defpath).split(":") if folder[:1] == "/")
@@ -59,24 +52,13 @@ def _pythons(environment: dict[str, str], packages: Packages | None) -> Iterator
 
 def _install_pth(python: Path, environment: dict[str, str]) -> None:
     is_venv = os.path.exists(python.parent.parent / "pyvenv.cfg")
-    libraries = (python if is_venv else python.resolve()).parent.parent / "lib"
-    sites = [*libraries.glob("python3*/site-packages"), *libraries.glob("python3/dist-packages")]
-    if sum(map(_write_pth, sites)):
+    prefix = (python if is_venv else python.resolve()).parent.parent
+    if sum(map(write_pth, site_folders(prefix))):
         return
     # The image is not ours to write in, so the user's own site folder has to do.
     named = environment.get("PYTHONUSERBASE")
     usual = named or f"{environment.get('HOME', '')}/.local"
     for base in (usual, *([] if named or os.path.exists(f"{usual}/lib") else [SPARE_USER_BASE])):
-        if sum(_write_pth(Path(base, "lib", it.name, "site-packages")) for it in libraries.glob("python3.*")):
+        if sum(write_pth(Path(base, "lib", it.name, "site-packages")) for it in prefix.glob("lib/python3.*")):
             environment.update({} if base == usual else {"PYTHONUSERBASE": base})
             return
-
-
-def _write_pth(site: Path) -> bool:
-    file = site / "jobkit.pth"
-    with suppress(OSError):
-        if not (file.exists() and file.read_text() == PTH):
-            site.mkdir(parents=True, exist_ok=True)
-            file.write_text(PTH)
-        return True
-    return False

@@ -1,6 +1,5 @@
 """Tells the checkpoints that can be trusted from those that a crash or a kill may have cut short."""
 
-import os
 import signal
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,23 +17,14 @@ MAX_NAMES, MAX_NAME_LENGTH = 3, 200
 
 
 def crash(endings: Iterable[int]) -> str | None:
-    """What went wrong as the training processes stopped, if anything did."""
+    """Return what went wrong as the training processes stopped, or None if they stopped in good order."""
     for ending in (ending for ending in endings if ending not in ORDERLY_ENDINGS):
         return f"exited with code {ending}" if ending > 0 else f"died of signal {-ending}"
     return None
 
 
-def being_written(pids: Iterable[int]) -> set[Path]:
-    found = set()
-    for link in (link for pid in pids for link in Path(f"/proc/{pid}/fd").glob("*")):
-        with suppress(OSError):
-            if link.lstat().st_mode & 0o200:
-                found.add(Path(os.readlink(link)))
-    return found
-
-
 def describe(settings: Settings, before: dict[Path, float] | None = None, cut: Iterable[Path] = ()) -> dict[str, Any]:
-    """The report's fields. The files in `cut` are in doubt, and so are those that have changed since `before`."""
+    """Return the report's fields on checkpoints. Files in `cut` are in doubt, as are those changed since `before`."""
     times = volume.checkpoint_times(settings)
     changed = {path for path in times if before is not None and times[path] != before.get(path)}
     changed = set(filter(_was_last_written, changed))
@@ -54,7 +44,7 @@ def describe(settings: Settings, before: dict[Path, float] | None = None, cut: I
 
 
 def _was_last_written(path: Path) -> bool:
-    """A file that was renamed into place after its last write is whole."""
+    """Return whether a write was the file's last change. A file that was renamed into place after that is whole."""
     with suppress(OSError):
         status = path.stat()
         return status.st_ctime_ns <= status.st_mtime_ns

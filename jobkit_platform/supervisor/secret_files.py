@@ -9,13 +9,13 @@ MASKED = "JOBKIT_MASKED"
 
 
 def lay_out(packed: Path = PACKED, folder: Path = FOLDER) -> None:
-    """These are copies, since a program may change a file or its mode, which a Secret's mount does not allow."""
+    """Copy the files out of the Secret, whose mount would not let a program change a file or its mode."""
     if not packed.exists():
         return
-    from . import archives  # slow to import, and most jobs have no such files
+    from . import archives  # It is slow to import, and most jobs have no such files.
 
     archives.extract(packed, folder)
     for parent, _, names in os.walk(folder):
         for path in (Path(parent, name) for name in names):
-            if b"PRIVATE KEY" in path.read_bytes():  # ssh refuses a key that others can read
+            if b"PRIVATE KEY" in path.read_bytes():  # ssh refuses a key that others can read.
                 path.chmod(0o700)

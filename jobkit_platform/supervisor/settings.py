@@ -25,30 +25,30 @@ class Settings:
         self.mended_code: str | None = given.get("mendedCode")
         has_code = self.code or self.mended_code
         self.working_dir = self.folder / CODE if has_code and not given.get("keepWorkingDir") else None
-        # In bytes, for a task that has no memory limit.
+        # This is in bytes, and is given only for a task that has no memory limit.
         self.reserved_memory: int | None = given.get("reservedMemory")
-        # The job's packages and weights.
+        # Supplies are the job's packages and weights.
         self.supplies: dict[str, Any] = given.get("supplies", {})
-        # The task's gang, and the domain in which its names resolve.
+        # The peers are the task's gang, and their names resolve in the domain.
         self.peers = [f"{role}-{index}" for role, size in given.get("gang", {}).items() for index in range(size)]
         self.domain: str = given.get("domain", "")
         self.lost_attempts: list[int] = given.get("lostAttempts", [])
         self.lease_seconds: float = given.get("leaseSeconds", 60)
         self.log_limit: int = given.get("logLimitBytes", 0)
         self.report_file = Path(given.get("reportFile", "/dev/termination-log"))
-        # What placeholders stand for, and each role's size in this attempt.
+        # Placeholders are filled from the facts, and from each role's size in this attempt.
         self.facts: dict[str, Any] = given.get("facts", {})
         self.sizes: dict[str, int] = given.get("sizes", {})
-        # The variables that the scheduler could not fill in.
+        # The scheduler could not fill in these variables, because they need addresses.
         self.variables: list[dict[str, Any]] = given.get("variables", [])
-        # The template's own, which those must not replace.
+        # The pod template sets these variables, so those above must not replace them.
         self.kept_variables: list[str] = given.get("keptVariables", [])
         self.aliases: dict[str, list[str]] = given.get("aliases", {})
         self.hosts_file = Path(given.get("hostsFile", "/etc/hosts"))
         # The kubelet writes that file anew whenever it starts another of the pod's containers.
         self.owns_hosts_file: bool = given.get("ownsHostsFile", False)
         self.ssh: dict[str, Any] = given.get("ssh", {})
-        # The names of the variables whose values must not reach the log.
+        # The values of the variables with these names must not reach the log.
         self.secrets: list[str] = given.get("secrets", [])
         more = [Path(self.placeholders().fill(folder)) for folder in given.get("checkpointDirs", [])]
         self.checkpoint_dirs = [self.folder / CHECKPOINTS, *more]
@@ -62,6 +62,6 @@ class Settings:
 
 
 def container_environment(process: str) -> dict[str, str]:
-    """The variables that a process was started with, without those that this interpreter adds."""
+    """Return the variables that a process was started with, without those that this interpreter adds."""
     entries = os.fsdecode(Path(f"/proc/{process}/environ").read_bytes()).split("\0")
     return dict(entry.split("=", 1) for entry in entries if "=" in entry)

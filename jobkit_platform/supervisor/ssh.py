@@ -1,4 +1,4 @@
-"""SSH between a job's tasks, as mpirun and its like need. Dropbear comes with the runtime, so any image will do."""
+"""Provides SSH between a job's tasks, which mpirun needs. Dropbear comes with the runtime, so any image will do."""
 
 import os
 import pwd
@@ -29,12 +29,12 @@ def _run(name: str, *arguments: str | Path) -> str:
 
 
 def _folder() -> Path:
-    """In the container, not on the volume: a server trusts no keys in a folder that others can write."""
+    """Return the folder for keys. It is not on the volume, because a server trusts no keys that others can write."""
     return Path(pwd.getpwuid(os.getuid()).pw_dir, ".jobkit-ssh")
 
 
 def _fetch_key(settings: Settings, target: Path) -> None:
-    """One key for the job, made by its first task."""
+    """Copy the job's key to `target`. The job's first task makes the key."""
     key = settings.folder / ".ssh-key"
     with locked(key.with_suffix(".lock")):
         if key not in key.parent.iterdir():
@@ -50,7 +50,7 @@ def _write(path: Path, mode: int, *lines: str) -> None:
 
 
 def serve(settings: Settings) -> None:
-    """Returns once the server listens."""
+    """Start the SSH server, and return once it listens."""
     folder, port = _folder(), settings.ssh["port"]
     folder.mkdir(0o700, exist_ok=True)
     key = folder / "key"
@@ -79,7 +79,7 @@ def _listens(port: int) -> bool:
 
 
 def configure_client(settings: Settings, addresses: dict[str, str]) -> None:
-    """For ours, and for an image's own OpenSSH. Hosts outside the job are left alone."""
+    """Configure both our client and the image's own OpenSSH. Hosts outside the job are left alone."""
     folder, placeholders = _folder(), settings.placeholders()
     hosts = ["localhost", *addresses.values()]
     for role, names in settings.aliases.items():
@@ -98,7 +98,7 @@ def configure_client(settings: Settings, addresses: dict[str, str]) -> None:
 
 
 def search_path(path: str) -> str:
-    """Our client comes last, after any that the image has."""
+    """Return PATH with our client at its end, so that the image's own client wins."""
     try:
         return f"{path}:{_folder()}/bin"
     except KeyError:

@@ -1,4 +1,4 @@
-# Starts the supervisor on its own loader, libc and Python, whatever the image holds. Run by busybox.
+# Starts the supervisor on its own loader, libc and Python, whatever the image holds. BusyBox runs this.
 cd -P "${0%/*}/.." && runtime=$PWD && cd "$OLDPWD" || exit 1
 # A library that the image preloads was built for the image's libc. The task gets it back.
 if [ -n "$LD_PRELOAD" ]; then export JOBKIT_LD_PRELOAD="$LD_PRELOAD"; unset LD_PRELOAD; fi

@@ -1,4 +1,4 @@
-"""One task from start to end. The scheduler reads the outcome from the container's termination message."""
+"""Runs one task from start to end. The scheduler reads the outcome from the container's termination message."""
 
 import json
 import os
@@ -13,7 +13,21 @@ from typing import Any
 
 from jobkit.model.volume import CODE, LOGS, OUTPUT
 
-from . import aliases, causes, code, memory, mending, peers, processes, saves, shell, ssh, supplies, volume
+from . import (
+    aliases,
+    causes,
+    code,
+    memory,
+    mending,
+    peers,
+    processes,
+    python_hooks,
+    saves,
+    shell,
+    ssh,
+    supplies,
+    volume,
+)
 from .environment import task_environment
 from .halt import Halt
 from .lease import Lease
@@ -38,7 +52,7 @@ class Task:
         self._report: dict[str, Any] = {}
         self._earlier_memory_kills = memory.kills()
         self._checkpoints: dict[str, Any] = {}
-        # In a halt: the checkpoints as it found them, the files that it cut short, and how our children ended.
+        # A halt records the checkpoints as it found them, the files that it cut short, and how our children ended.
         self._before_halt: dict[Path, float] | None = None
         self._cut: set[Path] = set()
         self._reaped: dict[int, int] = {}
@@ -70,7 +84,7 @@ class Task:
         return exit_code
 
     def _blame_volume(self, trouble: str) -> None:
-        """The job then waits for the volume, at no cost in retries."""
+        """Report the volume as the cause, so that the job waits for it at no cost in retries."""
         self._report.update(stopped=True, setback="VolumeUnavailable", fenced=trouble)
 
     def _on_sigterm(self, *_: object) -> None:
@@ -86,7 +100,7 @@ class Task:
             folder.mkdir(parents=True, exist_ok=True)
         if settings.restart:
             self._log.note(f"restart {settings.restart}")
-        # Before the lease, which tells the peers that this task is ready.
+        # This comes before the lease, which tells the peers that this task is ready.
         self._set_up_ssh(lambda: ssh.serve(settings))
         volume.try_writing(settings)
         self._lease.take()
@@ -110,7 +124,7 @@ class Task:
             raise StoppedWhileWaiting
 
     def _set_up_ssh(self, step: Callable[[], None]) -> None:
-        """Many jobs ask for SSH and never use it, so they go on without."""
+        """Take one step of setting up SSH. Many jobs never use the SSH they ask for, so a failure is only logged."""
         try:
             if self._settings.ssh:
                 step()
@@ -118,7 +132,7 @@ class Task:
             self._log.note(f"cannot set up ssh, which needs an account with a home folder to write in: {error}")
 
     def _start(self, command: list[str]) -> int | None:
-        """Returns a shell's exit code if the command cannot be run."""
+        """Start the command. If it cannot be run, return the exit code that a shell would give."""
         environment = task_environment(self._container, self._settings)
         if self._settings.working_dir:
             environment["PWD"] = str(self._settings.working_dir)
@@ -140,6 +154,7 @@ class Task:
 
     def _supervise(self, wakeups: int) -> int:
         overuse = memory.OveruseWatch(self._settings.reserved_memory)
+        python_hooks.watch(self._log.note)
         # The exit is looked at before the signal: a task that had already finished was not stopped.
         while (exit_code := self._reap()) is None:
             if self._fenced():
@@ -161,7 +176,7 @@ class Task:
     def _halt(self) -> int:
         if self._settings.peers:
             volume.best_effort(self._lease.announce_halt)
-        halt, memory_kills = Halt(), memory.kills()
+        halt, memory_kills = Halt(self._log.drain), memory.kills()
         volume.best_effort(self._note_checkpoints, volume.BRIEF_SECONDS)
         halt.begin()
         self._cut = halt.cut
@@ -173,7 +188,7 @@ class Task:
         next_report = time.monotonic() + REPORT_SECONDS
         while not halt.wait() and not self._fenced():
             self._reap()
-            if time.monotonic() > next_report:  # the kubelet or the kernel may end this process at any moment
+            if time.monotonic() > next_report:  # The kubelet or the kernel may end this process at any moment.
                 volume.best_effort(self._find_checkpoint, volume.BRIEF_SECONDS)
                 self._report["lastLines"], next_report = self._log.last_lines, time.monotonic() + REPORT_SECONDS
                 self._write_report()
@@ -194,7 +209,7 @@ class Task:
         return bool(reason)
 
     def _reap(self) -> int | None:
-        """Collect ended processes, orphans included. Returns the command's exit code once it has one."""
+        """Collect ended processes, orphans included. Return the command's exit code once it has one."""
         assert self._child
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:

@@ -17,15 +17,15 @@ from .settings import Settings
 PATIENCE_SECONDS, BRIEF_SECONDS = 5, 1
 MAX_CHECKPOINT_FILES = 2000
 NEARLY_FULL = 0.02
-# As jobkit_task names a file or a folder that it is still writing.
+# jobkit_task gives such a name to a file or a folder that it is still writing.
 UNFINISHED_SAVE = re.compile(rf"{re.escape(PARTIAL)}attempt(\d+)-")
-# What jobkit_task has not finished, and its notes beside its saves.
+# Neither jobkit_task's unfinished files nor its notes beside its saves count as checkpoints.
 UNLISTED = re.compile(rf"/{re.escape(PARTIAL)}|/autosave/.*/\.")
 GONE = (errno.ESTALE, errno.EIO, errno.ENOTCONN)
 
 
 def best_effort(action: Callable[[], object], seconds: float = PATIENCE_SECONDS) -> None:
-    """Give up on the volume if it hangs."""
+    """Run an action on the volume. Ignore its failure, and stop waiting for it if the volume hangs."""
 
     def act() -> None:
         with suppress(OSError):
@@ -51,7 +51,7 @@ def trouble_in(error: OSError) -> str | None:
 
 
 def trouble(settings: Settings, last_lines: str) -> str | None:
-    """What is wrong with the volume, now that a task has failed. One that is merely slow gets as long as a lease."""
+    """Return what is wrong with the volume after a task has failed. A slow volume has one lease to answer."""
     found: list[str | None] = [f"the shared volume has not answered for {settings.lease_seconds:g} s"]
 
     def probe() -> None:
@@ -83,9 +83,9 @@ def checkpoint_times(settings: Settings) -> dict[Path, float]:
 
 
 def remove_unfinished_saves(settings: Settings) -> None:
-    """An earlier attempt that wakes up then has nothing to put in a checkpoint's place.
+    """Delete earlier attempts' unfinished saves, so that one which wakes up cannot replace a checkpoint.
 
-    Only in the job's own folder: other jobs may share its other checkpoint folders.
+    Only the job's own folder is cleared, because other jobs may share its other checkpoint folders.
     """
     for path in list(_checkpoint_paths(settings)):
         save = UNFINISHED_SAVE.match(path.name)

@@ -16,7 +16,7 @@ class Placeholders:
     def __init__(
         self, facts: dict[str, Any], sizes: dict[str, int], task: str, addresses: dict[str, str] | None = None
     ) -> None:
-        """`sizes` is by role, and `addresses` by task."""
+        """`sizes` gives each role's number of tasks, and `addresses` gives each task's IP address."""
         self._facts = {**facts, **{f"{role}.count": size for role, size in sizes.items()}}
         self._sizes, self._task, self._addresses = sizes, task, addresses or {}
 
@@ -24,7 +24,7 @@ class Placeholders:
         return [f"{role}-{index}" for index in range(self._sizes.get(role, 0))]
 
     def fill(self, text: str, task: str | None = None) -> str:
-        """As `task` would see it, which is by default our own. What is no placeholder stays as it is."""
+        """Fill in the text as `task` would see it, by default our own task. Anything else in braces stays as it is."""
         text = _EACH.sub(lambda each: ",".join(self.fill(each[2], other) for other in self.tasks(each[1])), text)
         return _PLACEHOLDER.sub(lambda found: self._value(found[1], task or self._task) or found[0], text)
 

@@ -11,6 +11,9 @@ TASK_LIBRARY = os.path.normpath(os.path.join(HERE, "../../../python"))
 
 def keep_jobkit_task() -> None:
     boot = os.path.join(TASK_LIBRARY, "jobkit_task", "boot")
+    if boot not in sys.path:
+        # The open file tells the supervisor that this Python has the hooks, which its PYTHONPATH does not show.
+        os.open(os.path.join(HERE, "sitecustomize.py"), os.O_RDONLY)
     sys.path[:] = [boot] + [folder for folder in sys.path if folder != boot]
     if TASK_LIBRARY not in sys.path:
         sys.path.append(TASK_LIBRARY)

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from jobkit.cli.screen import ERASE_LINE_ABOVE, NO_WRAP, WRAP, Screen
-from jobkit.client.logs import Redraw, read_logs
 from jobkit_platform.files import logs
 from jobkit_platform.files.volume import ServedVolume
 from jobkit_platform.supervisor.log import LogFile, LogLimit
+from jobkit_transfer.logs import Redraw, read_logs
 
 BARS = """
 import sys, tqdm
@@ -90,7 +90,7 @@ def test_tail_gives_as_many_lines_as_were_asked_for_however_far_back_they_lie(re
 
 
 def test_a_follower_sees_a_bar_being_drawn_only_if_it_asks(read, log_file, monkeypatch):
-    monkeypatch.setattr("jobkit.client.logs.POLL_SECONDS", 0)
+    monkeypatch.setattr("jobkit_transfer.logs.POLL_SECONDS", 0)
 
     def follow(**options):
         log_file.write_bytes(b"")

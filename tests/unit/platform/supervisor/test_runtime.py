@@ -4,7 +4,10 @@ import hashlib
 import io
 import json
 import os
+import sys
 import tarfile
+import time
+import venv
 import zipfile
 
 import pytest
@@ -12,6 +15,7 @@ import pytest
 from jobkit.model.volume import RUNTIMES
 from jobkit_ops.bundle import layers, packages_source
 from jobkit_platform.files.volume import ServedVolume
+from jobkit_platform.supervisor.python_hooks import FIRST_CHECK_SECONDS
 from tests.support import run
 
 
@@ -25,7 +29,7 @@ def runtime(tmp_path_factory):
     return volume / RUNTIMES / "current"
 
 
-def upload_archive(volume, name, files):
+def upload_archive(volume, name, files, links=None):
     """Return the checksum of a code listing that holds only this archive."""
 
     def store(data):
@@ -35,6 +39,9 @@ def upload_archive(volume, name, files):
     with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for path, content in files.items():
             archive.writestr(path, content)
+        for path, destination in (links or {}).items():
+            (link := zipfile.ZipInfo(path)).external_attr = 0o120777 << 16
+            archive.writestr(link, destination)
     return store(json.dumps({"files": {name: {"archive": store(data.getvalue())}}}).encode())
 
 
@@ -59,3 +66,46 @@ def test_the_runtime_holds_no_code_that_tasks_do_not_need(runtime):
     assert {path.name for path in runtime.glob("jobkit_platform/[!_]*")} == {"common", "supervisor"}
     assert {path.name for path in runtime.glob("jobkit_platform/common/[!_]*")} == {"portable"}
     assert {path.name for path in runtime.glob("jobkit/**/[!_]*.py")} == {"volume.py"}
+
+
+# It stands for a program that has imported PyTorch.
+WITH_TORCH = """
+import mmap, sys, time
+with open("libtorch_cpu.so", "w+b") as file:
+    file.truncate(1)
+    library = mmap.mmap(file.fileno(), 1)
+print("hooked:", any(type(finder).__name__ == "Finder" for finder in sys.meta_path), flush=True)
+time.sleep(600)
+"""
+AUTOSAVE = {"JOBKIT_AUTOSAVE_SECONDS": "600"}
+
+
+def assert_no_warning(task):
+    time.sleep(4 * FIRST_CHECK_SECONDS)
+    task.signal().exit_code()
+    assert "autosave is off" not in task.log
+
+
+def test_an_unpacked_environment_loads_the_hooks_although_pythonpath_is_replaced(start, runtime, tmp_path):
+    venv.create(made := tmp_path / "made", symlinks=True)
+    files = {f"{path.relative_to(made)}/": "" for path in made.glob("lib/*/site-packages")}
+    files["pyvenv.cfg"] = (made / "pyvenv.cfg").read_text()
+    code = upload_archive(tmp_path, "venv", files, {"bin/python": os.path.realpath(sys.executable)})
+    command = ["sh", "-c", 'PYTHONPATH=. venv/bin/python -c "$0"', WITH_TORCH]
+    task = start(*command, runtime=runtime, code=code, env=AUTOSAVE).once_it_says("hooked")
+    assert "hooked: True" in task.log
+    assert_no_warning(task)
+
+
+@pytest.mark.parametrize("python", ["PYTHONPATH=. python", "python -S"])
+def test_a_python_that_has_pytorch_but_not_the_hooks_is_named_in_the_log(start, runtime, python):
+    task = start("sh", "-c", f'{python} -c "$0"', WITH_TORCH, runtime=runtime, env=AUTOSAVE)
+    task.once_it_says("hooked: False").once_it_says("jobkit: autosave is off").signal().exit_code()
+    assert task.log.count("autosave is off") == 1
+
+
+@pytest.mark.parametrize(("python", "seconds"), [("python", "600"), ("PYTHONPATH=. python", "0")])
+def test_nothing_is_said_of_a_python_that_has_the_hooks_or_needs_none(start, runtime, python, seconds):
+    task = start("sh", "-c", f'{python} -c "$0"', WITH_TORCH, runtime=runtime, env={"JOBKIT_AUTOSAVE_SECONDS": seconds})
+    task.once_it_says("hooked")
+    assert_no_warning(task)

@@ -9,6 +9,7 @@ import zipfile
 
 import pytest
 
+from jobkit_platform.common.portable.storage import blob_path
 from jobkit_platform.supervisor import archives, code
 from jobkit_platform.supervisor.log import Mask
 from tests.support import PROJECT, eventually, run
@@ -229,7 +230,7 @@ def zipped(files, links=()):
 
 def test_an_archive_is_unpacked_once_for_all_jobs(tmp_path):
     def store(data):
-        path = code.blob_path(tmp_path, checksum := hashlib.sha256(data).hexdigest())
+        path = blob_path(tmp_path, checksum := hashlib.sha256(data).hexdigest())
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
         return checksum
@@ -308,3 +309,38 @@ def test_a_gang_finds_its_names_in_the_hosts_file_without_waiting_for_dns(start,
     assert (first.exit_code(), second.exit_code()) == (0, 0)
     endings = ("job.user-a.svc.cluster.invalid", "job.user-a.svc", "job.user-a", "job")
     assert first.log.splitlines()[-1].split() == ["127.0.0.1", *(f"worker-1.{ending}" for ending in endings)]
+
+
+RELAY = """
+import subprocess, sys
+trainer = subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+for line in trainer.stdout:
+    print(line, end="", flush=True)
+print("second command")
+"""
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["python", "-c", RELAY, "python", "train.py"],
+        ["python", "-c", RELAY, "bash", "-c", "python train.py | cat"],
+        ["bash", "-c", 'while read -r line; do echo "$line"; done < <(python train.py); echo second command'],
+    ],
+    ids=["wrapper", "wrapper above a pipeline", "shell"],
+)
+def test_a_trainer_that_prints_much_as_it_saves_is_not_held_up_by_a_frozen_reader(start, tmp_path, command):
+    trainer = tmp_path / "train.py"
+    trainer.write_text(trainer.read_text().replace("def save(*_):", "def save(*_):\n    print('hunter22\\n' * 50_000)"))
+    task = start(*command, env={"TOKEN": "hunter22"}, secrets=["TOKEN"]).once_it_says("training").signal()
+    task.exit_code()
+    assert task.report["checkpoint"] == "checkpoints/state"
+    assert "saved" in task.log and "second command" not in task.log
+    assert task.log.count("***") > 49_000
+
+
+def test_a_halt_leaves_alone_a_pipe_that_feeds_the_trainer(start):
+    feeder = "import signal, time; signal.signal(15, lambda *_: print('data', flush=True) or exit()); time.sleep(600)"
+    task = start("bash", "-c", f'python -c "{feeder}" | (sleep 1; python train.py; true)').once_it_says("training")
+    task.signal().exit_code()
+    assert "saved" in task.log and "data" not in task.log
