@@ -1,4 +1,4 @@
-"""Halt without losing a step. Importable in every job; needs only the standard library of Python 3.7.
+"""Halt without losing a step. Every job can import this, and it needs only the standard library of Python 3.7.
 
 checkpoint = jobkit_task.Checkpoint(model=model, optimizer=optimizer)
 for step in checkpoint.steps(1000):

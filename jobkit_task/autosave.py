@@ -19,7 +19,7 @@ MOST_STEPS_BETWEEN_VOTES = 64
 
 
 def interval_seconds() -> float:
-    """The time between periodic saves, or 0 if autosave is off."""
+    """Return the time between periodic saves, or 0 if autosave is off."""
     return float(os.environ.get("JOBKIT_AUTOSAVE_SECONDS") or 0)
 
 
@@ -37,7 +37,10 @@ class _Pace:
 
 
 class Autosave:
-    """Every rank must call the same methods in the same order."""
+    """The saving of one training call. Every rank must call the same methods in the same order."""
+
+    # This is true from a call's first step until its end.
+    in_use = False
 
     def __init__(self, ranks: Ranks, model: object, settings: dict[str, object]) -> None:
         self.ranks = ranks
@@ -54,10 +57,11 @@ class Autosave:
             self._signal.hold()
 
     def start(self) -> None:
-        """Until all ranks are ready for their first step there is nothing to lose, and SIGTERM may just kill them."""
+        """Wait for all ranks, then hold SIGTERM. Before their first step they have nothing to lose by dying."""
         self.ranks.wait_for_all()
         self._signal.hold()
         self.started, self._last_save = True, time.monotonic()
+        Autosave.in_use = True
 
     def save_is_due(self, phase: str = "training") -> bool:
         """Call this after each step. `halting` then says whether a halt is the reason."""
@@ -79,7 +83,7 @@ class Autosave:
         return self.save_is_due("evaluation") and self.halting
 
     def save(self, step: int, write: Callable[[Path], dict[str, Any]], finished: bool = False) -> Path | None:
-        """A save that fails does not end the training, which the script could have done without it."""
+        """Save, and return the folder. A failure gives None, because training can go on without a save."""
         folder = None
         try:
             folder = write_save(self._folder, self.ranks, step, finished, write)
@@ -110,9 +114,10 @@ class Autosave:
         self.ranks.say(f"this training had already finished at step {self.newest.step}; its result is restored.")
 
     def prepare_to_exit(self) -> None:
-        """A launcher kills the other ranks when one exits, so none leaves before all have saved."""
+        """Wait until all ranks have saved, because a launcher kills the other ranks when one exits."""
         self.ranks.wait_for_all()
         self._signal.run_script_handler()
 
     def close(self) -> None:
+        Autosave.in_use = False
         self._signal.release()

@@ -42,7 +42,7 @@ class Recorded(NamedTuple):
 
 
 def claim_folder(model: object, settings: dict[str, object], world_size: int) -> Path:
-    """`model` describes what a save must fit. `settings` tell this call from others with the same model."""
+    """Return this call's folder. A save must fit `model`, and `settings` tell calls with one model apart."""
     task = f"{os.environ.get('JOBKIT_ROLE', 'worker')}-{os.environ.get('JOBKIT_INDEX', '0')}"
     root = checkpoint_dir().absolute() / "autosave" / task
     root.mkdir(parents=True, exist_ok=True)
@@ -87,7 +87,7 @@ def _digest(value: object) -> str:
 
 
 def _recorded_calls(root: Path) -> Iterator[Recorded]:
-    """The calls come in the order in which they first began."""
+    """Yield the calls in the order in which they first began."""
     for number in sorted(int(name[5:]) for name in os.listdir(root) if re.fullmatch(r"call-\d+", name)):
         folder = root / f"call-{number}"
         names = os.listdir(folder)
@@ -101,7 +101,7 @@ def _differing(one: dict[str, str], other: dict[str, str]) -> set[str]:
 
 
 def _telling_variables(recorded: list[Recorded]) -> list[str]:
-    """Only variables that differed between two calls of one attempt, such as SEED, can tell calls apart."""
+    """Return the variables that tell calls apart: those, such as SEED, that differed within one attempt."""
     names: set[str] = set()
     first_in_attempt: dict[str, dict[str, str]] = {}
     for call in (it.description for it in recorded):
@@ -111,7 +111,7 @@ def _telling_variables(recorded: list[Recorded]) -> list[str]:
 
 
 def _matches(call: dict[str, Any], recorded: list[Recorded]) -> list[Recorded]:
-    """The recorded calls that this one may be, best first."""
+    """Return the recorded calls that this one may be, best first."""
 
     def differences(other: Recorded, kind: str) -> set[str]:
         return _differing(call[kind], other.description[kind])
@@ -134,7 +134,7 @@ def _matches(call: dict[str, Any], recorded: list[Recorded]) -> list[Recorded]:
 
 
 def _claim_name() -> str:
-    """Outside a job, and when torchrun restarts its workers, each run of the program counts as an attempt."""
+    """Name this attempt's claim. Outside a job, or when torchrun restarts it, each run counts as an attempt."""
     attempt, restarts = os.environ.get("JOBKIT_ATTEMPT", _THIS_RUN), os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
     return f".claimed-{attempt}-{restarts}"
 
@@ -155,7 +155,7 @@ def _new_folder(root: Path) -> Path:
 
 
 def _create(folder: Path) -> bool:
-    """Only one process can create a folder, even on NFS, where locks do not exclude."""
+    """Return whether this process created the folder. Only one can, even on NFS, where locks do not exclude."""
     try:
         folder.mkdir()
     except FileExistsError:

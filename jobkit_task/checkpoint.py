@@ -8,6 +8,7 @@ from typing import Any, Callable, Iterator, Mapping
 from . import random_state
 from .autosave import Autosave
 from .halt import EXIT_CODE
+from .optimizer_settings import OptimizerSettings, groups_of
 from .ranks import Ranks
 from .saves import dump, load
 
@@ -33,12 +34,19 @@ class Checkpoint:
         self._random: dict[str, Any] | None = None
         #: The number of steps that are done.
         self.step = 0
+        named = [*self._objects.values(), *self._per_rank.values()]
+        optimizers = [it for it in named if hasattr(it, "param_groups")]
+        schedulers = [it for it in named if _is_scheduler(it)]
+        self._optimizer_settings = OptimizerSettings(groups_of(optimizers), schedulers)
         save = self._autosave.newest
         if save:
             self._autosave.announce_resume()
             own = save.state_of(self._ranks.rank)
             _restore(self._objects, load(save.folder / OBJECTS))
             _restore(self._per_rank, own["objects"])
+            self._optimizer_settings.apply_changes(
+                own.get("in_force"), groups_of(optimizers), schedulers, self._ranks.say
+            )
             self.step, self._random = save.step, own["random"]
 
     def steps(
@@ -75,7 +83,16 @@ class Checkpoint:
         states = _states(self._objects)
         if self._ranks.rank == 0:
             dump(states, folder / OBJECTS)
-        return {"objects": _states(self._per_rank), "random": random_state.capture()}
+        return {
+            "objects": _states(self._per_rank),
+            "random": random_state.capture(),
+            "in_force": self._optimizer_settings.in_force,
+        }
+
+
+def _is_scheduler(value: object) -> bool:
+    is_optimizer_or_model = hasattr(value, "param_groups") or hasattr(value, "forward")
+    return hasattr(value, "optimizer") and hasattr(value, "step") and not is_optimizer_or_model
 
 
 def _states(objects: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Callable
 
 
 def checkpoint_dir() -> Path:
-    """The folder that every attempt of this job shares; ./checkpoints outside a job."""
+    """Return the folder that every attempt of this job shares. Outside a job, that is ./checkpoints."""
     folder = Path(os.environ.get("JOBKIT_CHECKPOINT_DIR", "checkpoints"))
     folder.mkdir(parents=True, exist_ok=True)
     return folder
@@ -40,13 +40,13 @@ def atomic_save(name: str | os.PathLike[str], write: Callable[[Path], object]) -
 
 
 def scratch_beside(target: Path) -> Path:
-    """The supervisor knows unfinished saves by this name. Its ending stays, since libraries choose a format by it."""
+    """Name an unfinished save as the supervisor expects. The ending stays, since libraries choose a format by it."""
     attempt = os.environ.get("JOBKIT_ATTEMPT", "0")
     return target.with_name(f".partial-attempt{attempt}-{uuid.uuid4().hex[:8]}-{target.name}")
 
 
 def renew_lease() -> None:
-    """A host that was frozen runs on for a moment when it wakes, before its supervisor can end the task."""
+    """Raise if a newer attempt has taken over. A frozen host that wakes runs on until its supervisor notices."""
     if "JOBKIT_LEASE" in os.environ:
         try:
             os.utime(os.environ["JOBKIT_LEASE"])

@@ -49,7 +49,7 @@ def _listen() -> None:
 
 
 def should_stop() -> bool:
-    """Whether the job is being halted. Once this has been called, SIGTERM no longer ends the process.
+    """Return whether the job is being halted. Once this has been called, SIGTERM no longer ends the process.
 
     Call it first from the main thread. Ranks hear the signal at different moments, so a distributed program
     must agree on the answer, for example with an all-reduce, before it acts on it.

@@ -68,11 +68,11 @@ def _hook_accelerate_launch(module: ModuleType) -> None:
 
 
 def _fill_accelerate(flags: Namespace) -> None:
-    """These count as flags, so they win over a config file that was made on one machine."""
+    """Give the job's shape as flags, so that it wins over a config file that was made on one machine."""
     shape = _shape()
     if not hasattr(flags, "training_script") or shape.tasks == 1 or flags.num_machines not in (None, shape.tasks):
         return
-    if hasattr(flags, "has_job_shape"):  # the command's parser sees what its subcommand's has made
+    if hasattr(flags, "has_job_shape"):  # The command's parser sees what its subcommand's parser has made.
         return
     flags.has_job_shape, has_gpus = True, _has_gpus()
     total = shape.tasks * (shape.processes if has_gpus else 1)
@@ -98,7 +98,7 @@ def _fill_accelerate(flags: Namespace) -> None:
 
 
 def _has_accelerate_config(flags: Namespace) -> bool:
-    """The file then says how the processes work together, as with FSDP."""
+    """Return whether a config file says how the processes work together, as it does with FSDP."""
     from accelerate.commands.config import default_config_file
 
     return bool(flags.config_file or os.path.isfile(default_config_file))

@@ -24,7 +24,7 @@ def capture(gpus: bool = True) -> dict[str, Any]:
 
 
 def _numpy_state(numpy_random: Any) -> Any:
-    """Asking NumPy takes most of the time that a step spends in the hooks, so it is asked only after a draw."""
+    """Return NumPy's state. Asking for it is most of the hooks' cost in a step, so that is done only after a draw."""
     global _last_numpy_state
     generator: Any = numpy_random.get_bit_generator() if hasattr(numpy_random, "get_bit_generator") else None
     if type(generator).__name__ != "MT19937":

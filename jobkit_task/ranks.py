@@ -76,7 +76,7 @@ def say(text: str) -> None:
 
 
 def _cpu_group(dist: Any) -> Any:
-    """A group of its own never waits for a GPU, and cannot get between the collectives of NCCL, FSDP or DeepSpeed."""
+    """Return a Gloo group, which waits for no GPU and cannot get between the collectives of the training."""
     if dist.group.WORLD not in _cpu_groups and dist.is_gloo_available():
         _cpu_groups[dist.group.WORLD] = dist.new_group(backend="gloo", timeout=PATIENCE)
     return _cpu_groups.get(dist.group.WORLD)

@@ -36,20 +36,20 @@ class Save(NamedTuple):
         return (self.folder / "rank-0.pt").stat().st_mtime
 
     def state_of(self, rank: int) -> dict[str, Any]:
-        """A rank that did not exist at the time gets the state of rank 0, without its random state."""
+        """Return a rank's state. A rank that did not exist at the time gets that of rank 0, but no random state."""
         existed = rank < self.world_size
         state: dict[str, Any] = load(self.folder / f"rank-{rank if existed else 0}.pt", onto_own_gpu=True)
         return state if existed else {**state, "random": None}
 
 
 def saves_in(folder: Path) -> list[Save]:
-    """The complete saves, oldest first."""
+    """Return the complete saves, oldest first."""
     names = filter(None, map(NAME.fullmatch, os.listdir(folder)))
     return sorted(Save(int(name[1]), int(name[3]), name[2] == "finished", folder / name[0]) for name in names)
 
 
 def write_save(folder: Path, ranks: Ranks, step: int, finished: bool, write: Callable[[Path], dict[str, Any]]) -> Path:
-    """Every rank calls this. `write` fills the folder that it is given, and returns this rank's own state."""
+    """Make a save, on every rank. `write` fills the folder that it is given, and returns this rank's own state."""
     scratch = ranks.from_first(lambda: _make_scratch(folder))
     failure = None
     try:
@@ -74,7 +74,7 @@ def write_save(folder: Path, ranks: Ranks, step: int, finished: bool, write: Cal
 
 
 def _make_scratch(folder: Path) -> Path:
-    """The other ranks hear its name only once it exists, so no host can have cached that it is missing."""
+    """Make the save's folder before the other ranks hear its name, so that no host caches that it is missing."""
     scratch = scratch_beside(folder / "save")
     try:
         scratch.mkdir()
@@ -109,7 +109,7 @@ def dump(value: object, path: Path) -> None:
 
 
 def load(path: Path, onto_own_gpu: bool = False) -> Any:
-    """The job itself wrote these files, so they may hold any object."""
+    """Load a file that may hold any object, which is safe because the job itself wrote it."""
     with path.open("rb") as file:
         is_pytorch_archive = file.read(2) == b"PK"
         file.seek(0)

@@ -17,7 +17,7 @@ LAUNCHER_MODULES = (
     "lightning_fabric.fabric", "lightning.pytorch.trainer.trainer", "pytorch_lightning.trainer.trainer",
 )
 # fmt: on
-# A library's module -> those of ours that hook it.
+# This maps a library's module to those of ours that hook it.
 HOOKS = {}  # type: dict[str, list[str]]
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from ..ranks import say
 
-# For each library: the method that trains, the oldest version that works, and the first that is unknown.
+# Each library has the method that trains, the oldest version that works, and the first that is unknown.
 LIBRARIES = {
     "transformers": ("train", (4, 47), (6, 0)),
     "lightning": ("fit", (2, 2), (3, 0)),
@@ -24,7 +24,7 @@ LIBRARIES = {
 
 
 def hook(module: ModuleType) -> None:
-    """`module` defines a library's Trainer, and has just been imported."""
+    """Hook the Trainer in a library's module, which has just been imported."""
     library = module.__name__.partition(".")[0]
     method, oldest, unknown = LIBRARIES[library]
     version = str(getattr(sys.modules[library], "__version__", "of an unknown version"))

@@ -49,7 +49,7 @@ class Epoch:
         self.position = self.position._replace(batches=self.position.batches + batches)
 
     def random_state(self, gpus: bool = True, loaders: bool = True) -> dict[str, Any]:
-        """The state of the process, and that of the loaders' own generators and epoch counters."""
+        """Return the random state of the process, and that of the loaders' own generators and epoch counters."""
         state = random_state.capture(gpus)
         state["loaders"] = own = {}
         for path, part in self._parts() if loaders else ():

@@ -16,16 +16,18 @@ import sys
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Callable, Iterator, NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
 
 from .. import random_state
 from ..autosave import Autosave
 from ..halt import exit_now
+from ..optimizer_settings import OptimizerSettings
 from ..ranks import Ranks
 from ..saves import Save
 from . import huggingface_files as files
-from . import say_autosave_is_off, zero
+from . import own_loops, say_autosave_is_off, zero
 from .data_position import Epoch, Position
 from .layers import checksums_of, layers_of
 from .patches import Patches
@@ -47,6 +49,8 @@ PROGRESS = ("global_step", "epoch", "num_input_tokens_seen", "total_flos", "best
 _training = False
 # A finished save keeps its optimizer only while this process might call train() on the same Trainer again.
 _finished_saves: list[Path] = []
+# A second call of train() goes on with the first one's optimizer, whose settings have moved on by then.
+_settings_by_optimizer: WeakKeyDictionary[Any, OptimizerSettings] = WeakKeyDictionary()
 
 
 def install(module: ModuleType) -> None:
@@ -59,6 +63,7 @@ def install(module: ModuleType) -> None:
         def run(checkpoint: Any) -> Any:
             return original(self, checkpoint, trial, *args, **kwargs)
 
+        own_loops.stop_watching()
         # A call from inside another call's callback is a part of that call's step.
         if _training:
             return run(resume_from_checkpoint)
@@ -72,6 +77,7 @@ def install(module: ModuleType) -> None:
             _training = False
 
     module.Trainer.train = train
+    own_loops.watch_subclasses(module.Trainer)
 
 
 def _drop_optimizers() -> None:
@@ -147,6 +153,7 @@ class _TrainCall:
                         self._ranks.say(f"resuming from {theirs}, which is newer than the save at step {save.step}.")
                     else:
                         self._prepare_resume(save, patches)
+                patches.wrap(trainer, "_load_optimizer_and_scheduler", self._load_optimizer)
                 output = train(checkpoint)
             self._save_result(output)
         except _AlreadyFinished:
@@ -179,7 +186,29 @@ class _TrainCall:
             values.update({name: int(value) for name, value in values.items() if isinstance(value, _LocatedStep)})
         if "output" in self._saved:
             raise _AlreadyFinished
+        self._optimizer_settings()
         self._epoch_number, self._loss, self._gradients_pending = self._first_epoch - 1, None, False
+
+    def _optimizer_settings(self) -> OptimizerSettings:
+        """Return the optimizer's settings, which are noted when this is first called."""
+        optimizer = self._trainer.optimizer
+        while type(optimizer).__name__ == "AcceleratedOptimizer":
+            optimizer = optimizer.optimizer
+        if optimizer not in _settings_by_optimizer:
+            groups, schedulers = self._changeable()
+            # A sharded optimizer may have been loaded already, so only the script's arguments can be trusted.
+            _settings_by_optimizer[optimizer] = OptimizerSettings(
+                groups or [{"lr": self._args.learning_rate}], schedulers
+            )
+        return _settings_by_optimizer[optimizer]
+
+    def _changeable(self) -> tuple[list[Any], list[Any]]:
+        trainer = self._trainer
+        return ([], []) if files.is_sharded(trainer) else (trainer.optimizer.param_groups, [trainer.lr_scheduler])
+
+    def _load_optimizer(self, load: Any, *args: Any, **kwargs: Any) -> Any:
+        self._optimizer_settings()
+        return load(*args, **kwargs)
 
     def _begin_epoch(self) -> None:
         self._epoch_number += 1
@@ -259,6 +288,7 @@ class _TrainCall:
             "unlogged_loss": self._unlogged_loss + (0.0 if self._loss is None else self._loss.item()),
             "callbacks": {key: callback.state() for key, callback in self._stateful_callbacks()},
             "scaler": scaler.state_dict() if scaler else None,
+            "in_force": self._optimizer_settings().in_force,
         }
 
     def _batching(self) -> Batching:
@@ -398,6 +428,7 @@ class _TrainCall:
             loader = trainer.callback_handler.train_dataloader
             self._resumed_iterator = self._epoch.seek(saved["position"], lambda: iter(loader))
         self._restore_counters(saved)
+        self._optimizer_settings().apply_changes(saved.get("in_force"), *self._changeable(), self._ranks.say)
         vars(trainer.control).update(saved["control"])
         self._unlogged_loss = saved["unlogged_loss"]
         self._autosave.start()

@@ -9,10 +9,10 @@ from torch.nn.parameter import is_lazy
 
 
 def layers_of(model: Any) -> list[tuple[int, ...]]:
-    """Names are left out, since wrappers such as torch.compile change them. ZeRO-3 keeps the true shape aside."""
+    """Return the layers' shapes, which ZeRO-3 keeps aside. Names are left out, since torch.compile changes them."""
     return [() if is_lazy(it) else tuple(getattr(it, "ds_shape", it.shape)) for it in model.parameters()]
 
 
 def checksums_of(model: Any) -> list[float]:
-    """A script may evaluate with averaged weights in place of the trained ones, and those must not be saved."""
+    """Return sums that show whether a script has swapped in averaged weights, which must not be saved."""
     return [it.detach().real.sum(dtype=torch.float32).item() for it in model.parameters() if it.requires_grad]

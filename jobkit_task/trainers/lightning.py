@@ -21,6 +21,7 @@ import torch
 from .. import random_state
 from ..autosave import Autosave
 from ..halt import EXIT_CODE, HeldSignal, exit_now
+from ..optimizer_settings import OptimizerSettings, groups_of
 from ..ranks import Ranks
 from ..saves import Save, dump, load
 from . import say_autosave_is_off, zero
@@ -35,6 +36,8 @@ SHARDING_STRATEGIES = {"FSDPStrategy", "DeepSpeedStrategy", "ModelParallelStrate
 TUNING_CALLBACKS = {"LearningRateFinder", "BatchSizeFinder"}
 
 _fitting = False
+# Once the Tuner has chosen a learning rate, a rate that differs from the saved one is not the user's doing.
+_rate_was_tuned = False
 
 
 def install(module: ModuleType) -> None:
@@ -69,7 +72,9 @@ def _class_names(value: object) -> set[str]:
 
 
 def _can_autosave(trainer: Any, model: Any) -> bool:
+    global _rate_was_tuned
     tuners = [callback for callback in trainer.callbacks if _class_names(callback) & TUNING_CALLBACKS]
+    _rate_was_tuned |= any("LearningRateFinder" in _class_names(callback) for callback in tuners)
     # These are short trials, which a resumed job simply makes again.
     if trainer.fast_dev_run or any(callback._early_exit for callback in tuners):
         return False
@@ -123,11 +128,20 @@ class _FitCall:
         patches.wrap(trainer._checkpoint_connector, "_restore_modules_and_callbacks", self._choose_checkpoint)
         patches.wrap(trainer._signal_connector, "register_signal_handlers", self._keep_sigterm)
         patches.wrap(sys.modules[f"{package}.loops.fetchers"]._DataFetcher, "__iter__", self._begin_epoch)
+        patches.wrap(trainer.strategy, "setup", self._set_up_optimizers)
         patches.wrap(self._fit_loop, "run", self._run)
         patches.wrap(self._epoch_loop, "on_run_start", self._enter_epoch)
         patches.wrap(self._epoch_loop, "advance", self._advance)
         patches.wrap(self._epoch_loop.val_loop, "run", self._validate)
         patches.wrap(self._epoch_loop.val_loop, "_evaluation_step", self._validation_step)
+
+    def _set_up_optimizers(self, set_up: Any, *args: Any, **kwargs: Any) -> None:
+        set_up(*args, **kwargs)
+        if self._trainer.state.fn == "fit":
+            self._optimizer_settings = OptimizerSettings(groups_of(self._trainer.optimizers), self._schedulers())
+
+    def _schedulers(self) -> list[Any]:
+        return [config.scheduler for config in self._trainer.lr_scheduler_configs]
 
     def _keep_sigterm(self, register_handlers: Any) -> None:
         """Lightning's handler stops each rank by itself, unsaved and with exit code 0."""
@@ -143,7 +157,7 @@ class _FitCall:
         connector._original_handlers.pop(signal.SIGTERM, None)
 
     def _choose_checkpoint(self, restore: Any, theirs: Any = None, *args: Any, **kwargs: Any) -> None:
-        """This is the first moment at which the ranks can talk."""
+        """Choose between our save and the script's. This is the first moment at which the ranks can talk."""
         trainer = self._trainer
         if trainer.state.fn != "fit":  # A callback is running test() or validate().
             restore(theirs, *args, **kwargs)
@@ -176,8 +190,9 @@ class _FitCall:
 
     def _restore_schedulers(self, restore: Any) -> None:
         """With fewer ranks there are more steps, and OneCycleLR raises an error past the total that it saved."""
-        schedulers = [config.scheduler for config in self._trainer.lr_scheduler_configs]
-        plans = [(it, it.total_steps, it._schedule_phases) for it in schedulers if hasattr(it, "_schedule_phases")]
+        plans = [
+            (it, it.total_steps, it._schedule_phases) for it in self._schedulers() if hasattr(it, "_schedule_phases")
+        ]
         restore()
         for scheduler, total_steps, phases in plans:
             if total_steps > scheduler.total_steps:
@@ -254,6 +269,10 @@ class _FitCall:
         for optimizer, groups in zip(self._trainer.optimizers, saved["optimizer_settings"]):
             for group, settings in zip(optimizer.param_groups, groups):
                 group.update(settings)
+        if _rate_was_tuned and "in_force" in saved:
+            self._optimizer_settings.in_force = saved["in_force"]
+        groups = [] if self._sharded else groups_of(self._trainer.optimizers)
+        self._optimizer_settings.apply_changes(saved.get("in_force"), groups, self._schedulers(), self._ranks.say)
 
     def _same_share_of_epoch(self, saved: dict[str, Any]) -> int:
         (ranks_before, length_before, _), (ranks, length, accumulation) = saved["batching"], self._batching()
@@ -320,6 +339,7 @@ class _FitCall:
             "optimizer_settings": [
                 [_simple_values(group) for group in optimizer.param_groups] for optimizer in trainer.optimizers
             ],
+            "in_force": self._optimizer_settings.in_force,
             "checkpointing": {
                 callback.state_key: {
                     name: value

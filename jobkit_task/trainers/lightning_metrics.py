@@ -27,7 +27,7 @@ class EpochMetrics:
         self._at_start = {name: _outline(value) for name, value in vars(self._module).items()}
 
     def capture(self) -> tuple[bytes, list[Any]] | None:
-        """Tensors are kept beside the pickle, so that they can be loaded onto another device."""
+        """Return the metrics as a pickle. Tensors are kept beside it, so that they can move to another device."""
         trainer, buffer = self._trainer, io.BytesIO()
         tensors: list[Any] = []
         names = {id(value): name for name, value in self._live_objects().items()}
@@ -93,7 +93,7 @@ def _metric_state(metric: Any) -> dict[str, Any]:
 
 
 def _outline(value: Any) -> Any:
-    """A cheap sign of whether a value has changed."""
+    """Return a cheap sign of whether a value has changed."""
     if isinstance(value, (int, float)):
         return value
     return id(value), len(value) if isinstance(value, (list, dict)) else None

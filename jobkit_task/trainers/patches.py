@@ -16,7 +16,7 @@ class Patches(ExitStack):
         setattr(owner, name, value)
 
     def wrap(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-        """`wrapper` gets the original as its first argument."""
+        """Replace a method with `wrapper`, which gets the original as its first argument."""
         original = getattr(owner, name)
 
         @functools.wraps(original)

@@ -101,3 +101,13 @@ def test_an_unseeded_script_with_persistent_workers_sees_each_row_once_in_each_e
     assert "skipping ahead in the data" in job.finish().log
     rows = [row for attempt in job.attempts for line in attempt.places("rows .*") for row in json.loads(line[5:])]
     assert sorted(rows[:60]) == sorted(rows[60:]) == list(range(60))
+
+
+@both_ends
+def test_a_mended_learning_rate_takes_effect_and_a_mended_schedule_is_said_not_to(new_job, libraries):
+    job = new_job(libraries, fit())
+    job.halt_at("step 1.3")
+    mended = job.finish(env={"RATE": "0.001", "GAMMA": "0.5"})
+    assert sorted(set(mended.places("rate .*"))) == ["rate 0.00049", "rate 0.0007"]
+    assert mended.said[1] == "the script has changed the learning rate from 0.01 to 0.001, and training follows it."
+    assert mended.said[2].startswith("the script has changed gamma from 0.7 to 0.5, but the saved value stays")

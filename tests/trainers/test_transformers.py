@@ -102,3 +102,20 @@ def test_scripts_in_a_row_each_have_their_own_state(new_job):
     job.halt_at("step 4")
     assert job.finish().results == unbroken.results
     assert job.steps() == unbroken.steps()
+
+
+@both_ends
+def test_a_learning_rate_that_was_mended_takes_effect_at_the_same_place_in_the_schedule(new_job, libraries):
+    job = new_job(libraries, finetune(max_steps=12))
+    job.halt_at("step 4")
+    mended = job.halt_at("step 6", env={"RATE": "0.001"})
+    assert mended.places("rate .*") == ["rate 0.0007", "rate 0.0006"]
+    assert mended.said[1] == "the script has changed the learning rate from 0.01 to 0.001, and training follows it."
+    last = job.finish(env={"RATE": "0.001"})
+    assert (last.said, last.places("rate .*")[0]) == (["resuming from step 6."], "rate 0.0005")
+
+
+@both_ends
+def test_a_subclass_with_a_loop_of_its_own_is_told_that_autosave_is_off(new_job, libraries):
+    (said,) = new_job(libraries, finetune(use=["own loop"])).finish().said
+    assert said.startswith("autosave is off: OwnTrainer.train does not call Trainer.train")

@@ -46,6 +46,7 @@ def mask_some(rows):
 
 class Report(TrainerCallback):
     def on_step_end(self, args, state, control, **kwargs):
+        reached(f"rate {kwargs['optimizer'].param_groups[0]['lr']:.3g}", args.process_index)
         reached(f"{stage}step {state.global_step}", args.process_index)
 
     def on_prediction_step(self, args, state, control, **kwargs):
@@ -58,6 +59,10 @@ class Report(TrainerCallback):
 class OwnTrainer(Seq2SeqTrainer):
     def train(self, *args, **kwargs):
         self.calls = getattr(self, "calls", 0) + 1
+        if "own loop" in use:
+            self.create_optimizer().step()
+            self.optimizer.step()
+            sys.exit()
         return super().train(*args, **kwargs)
 
 
@@ -80,7 +85,7 @@ usual = {
     "per_device_train_batch_size": 2,
     "per_device_eval_batch_size": 2,
     "num_train_epochs": 2,
-    "learning_rate": 0.01,
+    "learning_rate": float(os.environ.get("RATE", "0.01")),
     "warmup_steps": 2,
     "logging_steps": 4,
     "save_strategy": "no",

@@ -42,7 +42,7 @@ class Model(L.LightningModule):
         super().__init__()
         self.layers = nn.Sequential(nn.Linear(4, 8), nn.Dropout(0.2), nn.Linear(8, 1))
         self.error = torchmetrics.MeanAbsoluteError()
-        self.losses, self.stage, self.lr = [], "", 0.01
+        self.losses, self.stage, self.lr = [], "", float(os.environ.get("RATE", "0.01"))
 
     def training_step(self, batch, index):
         guess = self.layers(batch[0])
@@ -50,6 +50,7 @@ class Model(L.LightningModule):
         self.error(guess, batch[1])
         self.log_dict({"loss": loss, "error": self.error}, on_epoch=True)
         self.losses.append(loss.detach())
+        reached(f"rate {self.trainer.optimizers[0].param_groups[0]['lr']:.3g}", self.global_rank)
         reached(f"rows {batch[2].tolist()}", self.global_rank)
         reached(f"{self.stage}step {self.current_epoch}.{index}", self.global_rank)
         return loss
@@ -69,7 +70,7 @@ class Model(L.LightningModule):
             steps = self.trainer.estimated_stepping_batches
             schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.05, total_steps=steps)
             return [optimizer], [{"scheduler": schedule, "interval": "step"}]
-        return [optimizer], [torch.optim.lr_scheduler.StepLR(optimizer, 1, 0.7)]
+        return [optimizer], [torch.optim.lr_scheduler.StepLR(optimizer, 1, float(os.environ.get("GAMMA", "0.7")))]
 
 
 class ValidateWithOtherWeights(L.Callback):
