@@ -1,1 +1,1 @@
-"""What travels between the user's machine and the cluster: code, packages, weights, images and copied files."""
+"""Moves code, packages, weights, images, files, logs and connections between the user's machine and the cluster."""

@@ -11,10 +11,13 @@ from pathspec import GitIgnoreSpec
 from jobkit.errors import InvalidJob
 from jobkit.progress import Progress
 from jobkit.text import read_text
+from jobkit_transfer.secrets import recognising
 
 GITS, OURS = ".gitignore", ".jobkitignore"
 # Nobody needs to be told that these are left out.
 ALWAYS_IGNORED = {".git", "__pycache__"}
+# Programs load these without being told to. Git usually ignores them, because they hold secrets.
+LOADED_DOTENVS = {".env", ".env.local", ".flaskenv"}
 
 
 class Rule(NamedTuple):
@@ -27,6 +30,8 @@ class Member(NamedTuple):
     path: Path
     is_named: bool
     """A .jobkitignore asks for it, with `!`."""
+    is_ignored_dotenv: bool = False
+    """Git ignores it, so it may reach the job only in its Secret."""
 
 
 def _rule(kind: str, folder: Path, file: Path) -> list[Rule]:
@@ -94,6 +99,13 @@ class Project:
         except (OSError, subprocess.CalledProcessError):
             return None
 
+    def _is_loaded_dotenv(self, path: Path) -> bool:
+        """A file that is not searched for secrets does not count, because it would be put on the volume."""
+        is_readable = path.name in LOADED_DOTENVS and os.path.isfile(path) and os.access(path, os.R_OK)
+        return is_readable and recognising.is_worth_reading(
+            path.relative_to(self._folder).as_posix(), path.stat().st_size
+        )
+
     def _walk(self, folder: Path, rules: list[Rule], only_tracked: bool) -> Iterator[Member]:
         rules = [*rules, *_own_rules(folder)]
         if folder != self._folder and (folder / ".git").exists() and folder not in self._tracked:
@@ -104,7 +116,9 @@ class Project:
             is_clutter = path.name in ALWAYS_IGNORED or (is_folder and (path / "pyvenv.cfg").exists())
             is_ignored = ours is None and (only_tracked or is_clutter or bool(_verdict(GITS, path, is_folder, rules)))
             if ours or (is_ignored and path not in self._tracked):
-                if path.name not in ALWAYS_IGNORED:
+                if not ours and not only_tracked and self._is_loaded_dotenv(path):
+                    yield Member(path, False, is_ignored_dotenv=True)
+                elif path.name not in ALWAYS_IGNORED:
                     self.left_out.append(path.relative_to(self._folder).as_posix() + "/" * is_folder)
                 continue
             yield Member(path, ours is False)

@@ -19,11 +19,11 @@ MAX_FILES, MAX_BYTES = 200_000, 10 << 30
 @dataclass(frozen=True)
 class Snapshot:
     listing: bytes
-    """Names every file with its checksum, so its own checksum stands for the whole folder."""
+    """The listing names every file with its checksum, so its own checksum stands for the whole folder."""
     files: dict[str, Path]
-    """By checksum."""
+    """These are the files to upload, by their checksums."""
     secrets: dict[str, bytes] = field(default_factory=dict, repr=False)
-    """The files that the listing has links to, which must reach the job in its Secret."""
+    """These are the files that the listing has links to, which must reach the job in its Secret."""
     scratch: tempfile.TemporaryDirectory[str] | None = None
     """It holds some of `files`, and lasts as long as this does."""
 
@@ -55,11 +55,15 @@ class _Lister:
         self.files: dict[str, Path] = {}
         self.secrets: dict[str, bytes] = {}
         self.secret_names: list[str] = []
+        self.ignored_dotenvs: list[str] = []
         self.stray_links: list[str] = []
         self.scratch: tempfile.TemporaryDirectory[str] | None = None
 
     def member(self, name: str, member: Member, folder: Path) -> Json | None:
         path = member.path
+        if member.is_ignored_dotenv:
+            self.ignored_dotenvs.append(name)
+            return self._secret(name, path.read_bytes())
         if not path.is_symlink():
             return self.file(name, path) if path.is_file() else {} if path.is_dir() else None
         if path.exists() and path.resolve().is_relative_to(folder):
@@ -75,9 +79,7 @@ class _Lister:
         found = path.stat()
         if recognising.is_worth_reading(name, found.st_size):
             if archives.is_secret(name, data := path.read_bytes()):
-                self.secrets[name] = data
-                self.secret_names.append(name)
-                return {"link": link_to(name)}
+                return self._secret(name, data)
             checksum = hashlib.sha256(data).hexdigest()
         else:
             checksum = checksum_of(path)
@@ -85,6 +87,11 @@ class _Lister:
                 archives.check_large(path, checksum, ".jobkitignore")
         self.files[checksum] = path
         return {"sha256": checksum, "executable": bool(found.st_mode & 0o100)}
+
+    def _secret(self, name: str, data: bytes) -> Json:
+        self.secrets[name] = data
+        self.secret_names.append(name)
+        return {"link": link_to(name)}
 
     def archive(self, path: Path) -> Json:
         checksum = checksum_of(path)
@@ -145,6 +152,8 @@ def _tell(progress: Progress, left_out: list[str], lister: _Lister) -> None:
         )
     if lister.secret_names:
         progress.note(f"Kept off the volume, and given to the job in its Secret: {briefly(lister.secret_names)}.")
+    if dotenvs := lister.ignored_dotenvs:
+        progress.note(f"note: git ignores {briefly(dotenvs)}. To keep such a file back, name it in .jobkitignore.")
     if links := lister.stray_links:
         progress.note(
             f"note: only the link is sent of {briefly(links)}, outside the folder. To send a file behind a link, "

@@ -17,7 +17,7 @@ class Signature:
 
 
 def load(folder: Path) -> dict[str, Signature]:
-    # Of TensorFlow Serving's numbered folders, the highest.
+    # TensorFlow Serving keeps versions in numbered folders, and the highest is the one to serve.
     saved = sorted((path.parent for path in folder.rglob("saved_model.pb")), key=lambda it: (len(it.name), it.name))
     if saved:
         return _tensorflow(saved[-1])
@@ -71,7 +71,7 @@ def _pytorch(file: Path) -> Signature:
         try:
             with torch.inference_mode():
                 result = module(*arguments, **keywords)
-        except (AssertionError, IndexError, RuntimeError) as error:  # how an exported program refuses a shape
+        except (AssertionError, IndexError, RuntimeError) as error:  # An exported program refuses a shape so.
             raise ValueError(str(error)) from error
         if not isinstance(result, dict):
             result = {f"output_{n}": it for n, it in enumerate([result] if torch.is_tensor(result) else result)}

@@ -1,4 +1,4 @@
-"""python -m jobkit_workbench.notebook: JupyterLab, with the user's kubeconfig, that halts its own job when idle."""
+"""Runs JupyterLab with the user's kubeconfig, and halts its own job when the notebook is idle."""
 
 import asyncio
 import json
@@ -47,20 +47,20 @@ def halt_if_idle_for(seconds: float) -> bool:
     return True
 
 
-class IdleWatch:
+class IdleMonitor:
     """Jupyter's own measure counts the polling of an open tab, so a forgotten one would hold a GPU for ever."""
 
     def __init__(self, server: Any) -> None:
         self._server, self._active = server, time.time()
-        server.contents_manager.register_post_save_hook(self._note)
+        server.contents_manager.register_post_save_hook(self._mark_active)
 
-    def _note(self, **_: object) -> None:
+    def _mark_active(self, **_: object) -> None:
         self._active = time.time()
 
     async def check(self) -> None:
         kernels = self._server.kernel_manager.list_kernels()
         if any(kernel["execution_state"] == "busy" for kernel in kernels):
-            self._note()
+            self._mark_active()
         times = [datetime.fromisoformat(kernel["last_activity"].replace("Z", "+00:00")) for kernel in kernels]
         times += filter(None, [self._server.web_app.settings.get("terminal_last_activity")])
         self._active = max([self._active, *(moment.timestamp() for moment in times)])
@@ -75,7 +75,7 @@ class IdleWatch:
 def _load_jupyter_server_extension(server: Any) -> None:
     from tornado.ioloop import PeriodicCallback
 
-    PeriodicCallback(IdleWatch(server).check, 1000 * CHECK_SECONDS).start()
+    PeriodicCallback(IdleMonitor(server).check, 1000 * CHECK_SECONDS).start()
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""python -m jobkit_workbench.serve: KServe's model server, with a token and TensorFlow Serving's request forms."""
+"""Runs KServe's model server, with a token and TensorFlow Serving's request forms."""
 
 import asyncio
 import base64
@@ -25,7 +25,7 @@ NAME, VERSION = os.environ["JOBKIT_JOB"], os.environ["JOBKIT_MODEL_VERSION"]
 
 
 def own_copy() -> Path:
-    """Made once for each version, so that a replica can restart after the source has changed or gone."""
+    """Copy the model once for each version, so that a replica can restart after the source has changed or gone."""
     versions = Path(os.environ["JOBKIT_CHECKPOINT_DIR"]).with_name("versions")
     versions.mkdir(exist_ok=True)
     source, scratch = Path(os.path.expandvars(os.environ["JOBKIT_MODEL"])), versions / f".partial-{VERSION}"
@@ -93,7 +93,7 @@ class Model(kserve.Model):  # type: ignore[misc]
         return kserve.InferResponse(request.id or "", NAME, outputs, model_version=VERSION)
 
 
-class Door:
+class AccessMiddleware:
     """The token is checked here, not at the gateway, since other users' pods can reach this port too."""
 
     def __init__(self, app: Any) -> None:
@@ -105,15 +105,15 @@ class Door:
         if scope["type"] != "lifespan":
             headers = dict(scope["headers"])
             given = headers.get(b"authorization", b"")
-            if headers.get(b"content-type", CURL_DEFAULT) == CURL_DEFAULT:  # TensorFlow Serving does not ask either
+            if headers.get(b"content-type", CURL_DEFAULT) == CURL_DEFAULT:  # TensorFlow Serving needs no type either.
                 scope["headers"] = list((headers | {b"content-type": b"application/json"}).items())
             path = scope["path"] = scope["path"].replace(f"/{NAME}/versions/{VERSION}", f"/{NAME}")
             if not (self._public or path == READINESS_PATH or hmac.compare_digest(given, self._wanted)):
                 refusal = {"error": "Send the model's token as `Authorization: Bearer TOKEN`."}
                 app = JSONResponse(refusal, 401, {"WWW-Authenticate": "Bearer"})
-            elif path.startswith("/v2/repository"):  # or any caller could unload the model
+            elif path.startswith("/v2/repository"):  # Any caller could otherwise unload the model.
                 app = JSONResponse({"error": "Change the model with `jobkit serve`."}, 404)
-            elif path == f"/v1/models/{NAME}":  # in both protocols' words
+            elif path == f"/v1/models/{NAME}":  # This answers in the words of both protocols.
                 state = {"version": VERSION, "state": "AVAILABLE", "status": {"error_code": "OK", "error_message": ""}}
                 app = JSONResponse({"name": NAME, "ready": True, "model_version_status": [state]})
         await app(scope, receive, send)
@@ -124,5 +124,5 @@ if __name__ == "__main__":
     # The log is kept, and the probe comes every second.
     logging.getLogger("kserve.trace").addFilter(lambda _: False)
     logging.getLogger("uvicorn.access").addFilter(lambda record: READINESS_PATH not in record.getMessage())
-    kserve.model_server.app.add_middleware(Door)
+    kserve.model_server.app.add_middleware(AccessMiddleware)
     kserve.ModelServer(http_port=PORT, enable_grpc=False, enable_latency_logging=False).start([model])

@@ -73,21 +73,21 @@ def scrub(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the files.")] = False,
     output: Output = Format.TEXT,
 ) -> None:
-    """Remove from your volume the secret files that jobkit 0.1.0 uploaded with your code.
+    """Remove the secrets that jobkit 0.1.0 left among your code and in your logs, and name the images that hold some.
 
-    A halted or failed job gets its own in its Secret, and can still be resumed.
+    A halted or failed job gets its secret files in its Secret, and can still be resumed.
     """
     found = connect(context).scrub(dry_run)
     if output != Format.TEXT:
         print_data(asdict(found), output)
-    elif found.files:
-        print("\n".join(found.files))
+    elif found.files or found.logs:
+        print("\n".join([*found.files, *(f":{log}" for log in found.logs)]))
         say("Others may have read these files, so replace the secrets in them.")
     else:
         say("No uploaded file holds a secret.")
-    left = [f"{name} is using its copies. Once it is halted or has ended, run this again." for name in found.busy_jobs]
-    left += [f":{path} was changed after its upload. Delete it with `jobkit rm`." for path in found.edited]
-    if left:
+    for line in found.how_to_remove_images():
+        say(line)
+    if left := found.what_is_left():
         raise JobkitError("\n".join(["Some secret files stay on your volume.", *left]))
 
 

@@ -62,7 +62,7 @@ class Download:
         is_folder = entries[0]["kind"] == "folder"
         if not is_folder and _is_stream(target):
             return self._stream(entries, target)
-        target = _place(posixpath.basename(self._source), is_folder, target, into)
+        target = _destination(posixpath.basename(self._source), is_folder, target, into)
         copying.check_kind(
             entries[0], local.describe(target, ".", follow=is_folder), not is_folder and target.is_dir(), target
         )
@@ -225,7 +225,7 @@ def _digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:24]
 
 
-def _place(name: str, is_folder: bool, target: Path, into: bool) -> Path:
+def _destination(name: str, is_folder: bool, target: Path, into: bool) -> Path:
     """A folder that an earlier run made as the copy is the copy again, and not a place to put it in."""
     if into or target.name in ("", "..") or not is_folder:
         return target / name if into or target.is_dir() else target
@@ -262,13 +262,13 @@ def _put_in_place(entries: list[Json], differing: set[str], target: Path, stagin
             if path.is_dir() and not path.is_symlink():
                 path.rmdir()
             staged.replace(path)
-        _stamp(path, entry)
+        _set_time_and_mode(path, entry)
     shutil.rmtree(staging)
     for entry in reversed(folders):
-        _stamp(target / entry["name"], entry)
+        _set_time_and_mode(target / entry["name"], entry)
 
 
-def _stamp(path: Path, entry: Json) -> None:
+def _set_time_and_mode(path: Path, entry: Json) -> None:
     """Some file systems have no modes, and some systems cannot set a link's time."""
     with suppress(PermissionError, NotImplementedError):
         os.utime(path, ns=(entry["mtime"], entry["mtime"]), follow_symlinks=entry["kind"] != "link")

@@ -38,7 +38,7 @@ def upload(
     for entry in (entry for entry in entries if "mode" in entry and not modes):
         entry["mode"] = 0o777 if entry["mode"] & 0o100 or entry["kind"] == "folder" else 0o666
     copying.note_stray_links(entries, progress)
-    top = _place(volume, source, target)
+    top = _destination(volume, source, target)
     there = _scan(volume, top)
     parents = {posixpath.dirname(name) or "." for name in there if name != "."}
     todo, replaced = [], []
@@ -82,7 +82,7 @@ def upload(
     return copying.bytes_left(todo)
 
 
-def _place(volume: FileService, source: Path, target: str) -> str:
+def _destination(volume: FileService, source: Path, target: str) -> str:
     """A folder that an earlier run made as the copy is the copy again, and not a place to put it in."""
     name, path = Path(os.path.abspath(source)).name, in_use.normal(target)
     if ".." in Path(posixpath.normpath(target.lstrip("/"))).parts:
@@ -102,7 +102,7 @@ def _scan(volume: FileService, top: str) -> dict[str, Json]:
 
 
 def _start(volume: FileService, entry: Json, path: str, there: dict[str, Json]) -> Json:
-    """Say where to go on. What has arrived of a file lies beside it, which for a lone file is not in `there`."""
+    """Return where to go on. What has arrived of a file lies beside it, so for a lone file it is not in `there`."""
     if entry["size"] <= RESUMABLE_BYTES:
         return {"offset": 0}
     partial = copying.partial_name(entry | {"name": posixpath.basename(path)})

@@ -110,7 +110,7 @@ def _rezip(file: IO[bytes], links: dict[str, str], target: Path) -> None:
         for member in old.infolist():
             entry = copy.copy(member)
             entry.extra, entry._compresslevel = b"", 1  # type: ignore[attr-defined]
-            if not member.flag_bits & 0x800:  # macOS writes UTF-8 without saying so
+            if not member.flag_bits & 0x800:  # macOS writes UTF-8 without saying so.
                 with suppress(UnicodeError):
                     entry.filename = member.filename.encode("cp437").decode()
             if link := links.get(_normal(member.filename)):

@@ -1,4 +1,4 @@
-"""The Hugging Face Hub, with the user's own token, cache and settings."""
+"""Fetches from the Hugging Face Hub, with the user's own token, cache and settings."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -23,12 +23,12 @@ PICKLED = re.compile(r"\.(bin|pt|pth|ckpt|bin\.index.*\.json)$")
 @dataclass(frozen=True)
 class Model:
     name: str
-    """As the user wrote it, which is how their cache knows it."""
+    """This is the name as the user wrote it, which is how their cache knows it."""
     id: str
-    """Its name at the Hub today."""
+    """This is its name at the Hub today."""
     commit: str
     files: dict[str, str | None]
-    """The checksum of each file that is worth sending, where the Hub gives one."""
+    """Each file that is worth sending is here, with its checksum if the Hub gives one."""
 
 
 def worth_sending(paths: Collection[str]) -> list[str]:
@@ -43,7 +43,7 @@ def worth_sending(paths: Collection[str]) -> list[str]:
 
 
 def _weights_name(path: str) -> str:
-    """It is the same for every shard and format of one set of weights."""
+    """Return a name that is the same for every shard and format of one set of weights."""
     return re.sub(r"-\d+-of-\d+|\.(bin|pt|pth|ckpt|safetensors|index|json)\b|pytorch_", "", path)
 
 
@@ -82,7 +82,7 @@ def _explained(name: str, revision: str) -> Iterator[None]:
         raise NotFound(f"{name} has no revision {revision!r}. Name a branch, a tag or a commit.") from error
     except errors.RepositoryNotFoundError as error:
         raise NotFound(f"Hugging Face has no model {name}. Check its spelling. If it is private, {log_in}.") from error
-    except Exception as error:  # the library passes on the errors of whichever HTTP client its version uses
+    except Exception as error:  # The library passes on the errors of whichever HTTP client its version uses.
         response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
         status = getattr(response, "status_code", None)
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):

@@ -81,7 +81,7 @@ def _pip_settings() -> Settings:
     for file in filter(os.path.isfile, _pip_files()):
         try:
             parser.read_string(read_settings(file))
-        except configparser.Error as error:  # its text would show the line, which may hold a password
+        except configparser.Error as error:  # The error's text would show the line, which may hold a password.
             raise InvalidJob(f"{file} is not a valid configuration of pip. Mend it.") from error
     given = [pair for section in ("global", "install") if section in parser for pair in parser.items(section)]
     given += [(name.removeprefix("PIP_"), value) for name, value in os.environ.items() if name.startswith("PIP_")]
@@ -90,7 +90,7 @@ def _pip_settings() -> Settings:
 
 
 def _pip_files() -> Iterator[Path]:
-    """Yield them in pip's order, in which the last one wins."""
+    """Yield pip's configuration files in pip's order, in which the last one wins."""
     named, home = os.environ.get("PIP_CONFIG_FILE"), Path.home()
     if named == os.devnull:
         return

@@ -12,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
+from packaging.requirements import InvalidRequirement, Requirement
+
 from jobkit.errors import InvalidJob
 from jobkit.model import Json
 from jobkit.model.job import Job
@@ -21,7 +23,7 @@ from jobkit_transfer import project
 from jobkit_transfer.protocol import JobClient
 from jobkit_transfer.supplies.probing import Prober
 from jobkit_transfer.supplies.python import ImagePython
-from jobkit_transfer.supplies.requirements import Requirements
+from jobkit_transfer.supplies.requirements import INCLUDING_OPTIONS, Requirements
 from jobkit_transfer.volume import Volume
 
 FORMAT = 1
@@ -66,17 +68,31 @@ def send_for_python(volume: Volume, progress: Progress, requirements: Requiremen
             from uv import find_uv_bin
 
             uv = find_uv_bin()
-        except (ImportError, FileNotFoundError):
-            progress.note(
-                f"warning: {requirements.file.name} is not installed, because this jobkit has no uv, as in a notebook. "
-                "Submit the same requirements once from your own machine, and submits from here will use its packages."
-            )
+        except (ImportError, FileNotFoundError) as error:
+            if not _is_met_by_image(requirements, python):
+                raise InvalidJob(
+                    f"Cannot install {requirements.file.name}: this jobkit has no uv, as in a notebook. Submit the "
+                    "same requirements once from your own machine, and submits from here will use its packages. Or "
+                    "add --no-requirements to run with the image's packages, or name an --image that has these."
+                ) from error
+            progress.note(f"The image has all that {requirements.file.name} asks for.")
             return None
         with tempfile.TemporaryDirectory(prefix="jobkit-") as scratch:
             known = _resolve_and_upload(uv, volume, progress, requirements, python, Path(scratch))
         volume.remember(known, *key)
     listing: str | None = known["listing"]
     return listing
+
+
+def _is_met_by_image(requirements: Requirements, python: ImagePython) -> bool:
+    """Return True only if that is certain without uv, which alone can follow a project, a path or an address."""
+    includes = {f"--{kind} {requirements.copy_name(it)}" for it in requirements.lists for kind in INCLUDING_OPTIONS}
+    lines = {line for lines in requirements.lists.values() for line in lines if line} - includes
+    try:
+        wanted = [it for it in map(Requirement, lines) if python.applies(it)]
+    except InvalidRequirement:
+        return False
+    return not requirements.projects and all(python.satisfies(it) and not (it.url or it.extras) for it in wanted)
 
 
 def _resolve_and_upload(

@@ -90,7 +90,7 @@ def pack(distribution: PathDistribution, archive: Path) -> Path:
 
 
 def _entry(name: str, executable: bool) -> zipfile.ZipInfo:
-    """Its date is always the default one."""
+    """Return a zip entry with the default date, so that the archive does not depend on the time."""
     entry = zipfile.ZipInfo(name)
     entry.compress_type, entry.external_attr = zipfile.ZIP_DEFLATED, (0o100755 if executable else 0o100644) << 16
     # The default level takes three times as long. Python 3.11 has no public name for this.

@@ -1,4 +1,4 @@
-"""An image's Python, as `probe` describes it."""
+"""Holds what `probe` has found out about an image's Python."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-# The minor versions of glibc that uv has a platform for.
+# These are the minor versions of glibc that uv has a platform for.
 MANYLINUX = (17, 28, *range(31, 41))
 
 
@@ -25,16 +25,16 @@ class ImagePython:
     version: str
     implementation: str
     glibc: int | None
-    """The minor version, or None for musl."""
+    """This is the minor version, or None for musl."""
     sites: list[str]
-    """The folders that hold its packages. The first one tells this Python from any other."""
+    """These folders hold its packages. The first one tells this Python from any other."""
     search_path: str
     distributions: list[tuple[str, str, list[str]]]
-    """The name, version and requirements of each, in the order in which Python finds them."""
+    """Each is a name, a version and its requirements. They are in the order in which Python finds them."""
 
     @property
     def platform(self) -> str:
-        """The platform as uv names it."""
+        """This is the platform as uv names it."""
         if self.glibc is None:
             return "x86_64-unknown-linux-musl"
         return f"x86_64-manylinux_2_{max(minor for minor in MANYLINUX if minor <= max(self.glibc, MANYLINUX[0]))}"

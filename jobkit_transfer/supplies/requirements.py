@@ -16,6 +16,7 @@ from jobkit_transfer.supplies import read_settings
 from jobkit_transfer.supplies.sources import SourceProject
 
 SHORT_OPTIONS = {"-r": "requirement", "-c": "constraint", "-e": "editable", "-i": "index-url", "-f": "find-links"}
+INCLUDING_OPTIONS = ("requirement", "constraint")
 # These are settings of pip, which `indexes` translates.
 INDEX_OPTIONS = ("index-url", "extra-index-url", "find-links", "no-index", "trusted-host", "pre")
 OPTION = re.compile(r"(?P<name>--[a-z-]+|-[a-z])[\s=]*(?P<value>.*)")
@@ -30,11 +31,11 @@ class Requirements:
         self._code = code.resolve() if code and code.is_dir() else None
         # pip is run from the top of a project, and a path such as `-e .` starts there.
         self.folder = self._code if self._code and file.is_relative_to(self._code) else file.parent
-        # The lines of each requirements file, as uv can read them. The first file includes the others.
+        # These are the lines of each requirements file, as uv can read them. The first file includes the others.
         self.lists: dict[Path, list[str]] = {}
         self.projects: list[SourceProject] = []
         self.index_options: defaultdict[str, list[str]] = defaultdict(list)
-        # The versions of Python that a file asks for.
+        # These are the versions of Python that each file asks for.
         self.pythons: dict[Path, str] = {}
         self.notes: list[str] = []
         self._texts: list[str] = []
@@ -56,7 +57,7 @@ class Requirements:
 
     @property
     def checksum(self) -> str:
-        """It is the same for the same files in any folder, on any machine."""
+        """The checksum is the same for the same files in any folder, on any machine."""
         return hashlib.sha256("\0".join([*self._texts, *self.import_roots()]).encode()).hexdigest()
 
     @property
@@ -117,7 +118,7 @@ class Requirements:
             base = file.parent if is_folder and (file.parent / value).exists() else self.folder
             self.index_options[name].append(str(base / value) if is_folder else value or "true")
             return ""
-        if name in ("requirement", "constraint") and "://" not in value:
+        if name in INCLUDING_OPTIONS and "://" not in value:
             included = Path(os.path.normpath(file.parent / value))
             if not included.is_file():
                 raise InvalidJob(f"{file} includes {value}, which does not exist. Mend or remove that line.")

@@ -60,7 +60,7 @@ class Resolver:
         self._variables |= dict.fromkeys(("CC", "CXX", "FC", "CARGO", "RUSTC"), "false")
         self._variables.setdefault("UV_PYTHON_DOWNLOADS", "never")
         self._keep_frameworks = True
-        # Why each of these packages cannot come from its source.
+        # This says why each of these packages cannot come from its source.
         self._wheels_only: dict[str, str] = {}
 
     def install(self) -> list[PathDistribution]:
@@ -110,7 +110,7 @@ class Resolver:
         return {name: str(own.version) for name in FRAMEWORKS if (own := self._python.installed.get(name))}
 
     def _give_up_frameworks(self) -> None:
-        """Say so before the download, which can be of several GB."""
+        """Allow a second copy of a framework, and warn before its download, which can be of several GB."""
         self._keep_frameworks = False
         plan = dict(re.findall(r"(?m)^ \+ ([\w.-]+)(?:==| @ )(\S+)", self._pip_install("--dry-run").stderr))
         named = (self._requirements.lock or self._requirements.file).name

@@ -1,4 +1,4 @@
-"""A project that is itself a package. It runs from the job's code, as after `pip install -e`, and is never built."""
+"""Reads a project that is itself a package. It is never built, and runs from the job's code as after `-e .`."""
 
 import tomllib
 from dataclasses import dataclass

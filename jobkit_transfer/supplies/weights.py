@@ -1,6 +1,6 @@
-"""From `--hf NAME[@REVISION]` to the checksum in spec.weights.
+"""Turns `--hf NAME[@REVISION]` into the checksum in spec.weights.
 
-It names a listing of a Hugging Face cache, whose files are blobs on the volume. The token is used here and never sent.
+The checksum names a listing of a Hugging Face cache, whose files are blobs on the volume. The token is never sent.
 """
 
 import json
@@ -80,7 +80,7 @@ def _send(volume: Volume, progress: Progress, name: str, revision: str) -> Json:
     checksums = {path: checksum for path, checksum in model.files.items() if checksum}
     missing = set(volume.missing_blobs(checksums.values()))
     needed = [path for path in model.files if path not in checksums or checksums[path] in missing]
-    progress.note(f"Fetching {len(needed)} files of {name}")  # the library shows its own progress
+    progress.note(f"Fetching {len(needed)} files of {name}")  # The library shows its own progress.
     fetched = hub.fetch(model, needed)
     checksums |= {path: project.checksum_of(file) for path, file in fetched.items() if path not in checksums}
     volume.upload_blobs({checksums[path]: file for path, file in fetched.items()}, f"files of {name}")

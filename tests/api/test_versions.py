@@ -52,13 +52,12 @@ def test_an_older_release_is_not_installed_over_a_newer(plane, cluster_version):
 
 @pytest.fixture
 def newer_schema(plane):
-    """The job has a field `future` in its spec, its roles and its status, and a task may be in any state."""
+    """The job has a field `future` in its spec, its roles and its status."""
     original = plane.api.call("GET", CRD)["spec"]["versions"]
     versions = deepcopy(original)
     parts = versions[0]["schema"]["openAPIV3Schema"]["properties"]
     for part in (parts["spec"], parts["spec"]["properties"]["roles"]["items"], parts["status"]):
         part.setdefault("properties", {})["future"] = {"type": "string"}
-    parts["status"]["properties"]["tasks"]["items"]["properties"]["state"].pop("enum", None)
     plane.api.call("PATCH", CRD, {"spec": {"versions": versions}})
     yield
     plane.api.call("PATCH", CRD, {"spec": {"versions": original}})

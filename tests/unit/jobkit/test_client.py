@@ -10,13 +10,16 @@ import yaml
 from typer.testing import CliRunner
 
 from jobkit.cli import control, inspect, services, sharing
+from jobkit.cli.common import Invocation
 from jobkit.cli.main import app
-from jobkit.cli.submit import JobFlags
 from jobkit.client import Client, Job, LogLine, Phase
 from jobkit.client.pipelines import Pipelines
-from jobkit.errors import NotFound, TimedOut, Unavailable
+from jobkit.client.services import Services
+from jobkit.errors import Conflict, NotFound, TimedOut, Unavailable
+from jobkit.formats import parse_flags
 from jobkit.model import PIPELINE_LABEL
 from jobkit.registry import login_for
+from jobkit_formats.services import model_server, notebook
 from jobkit_transfer.logs import read_logs
 
 DOWN = Unavailable("It is down.")
@@ -62,7 +65,8 @@ def test_a_new_priority_changes_preempt_only_when_asked(client, flags, more):
 
 def test_the_whole_volume_is_not_sent_from_a_notebook(monkeypatch):
     monkeypatch.setattr(Path, "cwd", lambda: Path("/jobkit"))
-    assert JobFlags().overrides(["a"])["ship_code"] is False
+    result = CliRunner().invoke(app, ["submit", "--dry-run"], obj=Invocation(["a"]))
+    assert (result.exit_code, result.stderr) == (0, "No folder was named, so /jobkit is not sent.\n")
 
 
 @pytest.mark.parametrize("error", [DOWN, TimedOut("It is still Queued.")])
@@ -114,3 +118,41 @@ def test_a_login_is_found_as_docker_writes_it_and_only_for_its_host(entry, serve
     config = {"auths": {"other": {"username": "you", "password": "c"}, server: entry}}
     assert login_for(config, host) == ("me", "a:b")
     assert login_for(config, "hub") is None
+
+
+def stored(submission, **status):
+    """Return the job as the cluster would have it."""
+    job = submission.new_job()
+    job.spec.roles[0].main["image"] = "images.test/own"
+    return Job(job.resource | {"status": status})
+
+
+def test_a_halted_notebook_with_another_size_is_replaced_and_keeps_the_rest(client, tmp_path):
+    client.find.return_value = stored(
+        notebook(parse_flags({"vc": "vision", "memory": "3Gi"}), tmp_path), phase="Halted"
+    )
+    client.find.return_value.spec.weights = "0" * 64
+    keep = {"image", "vc", "memory", "cpu", "packages", "volumes"}
+    client.cluster.return_value = {}
+    Services(client).start(notebook(parse_flags({}), tmp_path), keep)
+    assert client.resume.called and not client.submit.called
+    Services(client).start(notebook(parse_flags({"gpus": 2}), tmp_path), keep)
+    spec = client.submit.call_args.args[0].new_job().spec
+    assert (spec.virtual_cluster, spec.weights, spec.roles[0].gpus) == ("vision", "0" * 64, 2)
+    assert (spec.roles[0].main["image"], spec.roles[0].main["resources"]["limits"]["memory"]) == (
+        "images.test/own",
+        "3Gi",
+    )
+
+
+def test_a_models_next_version_keeps_the_live_ones_access_and_cannot_change_its_size(client):
+    live = {"live": {"version": 1, "model": "/jobkit/one", "public": True}}
+    first = model_server("/jobkit/one", parse_flags({"name": "model", "replicas": 3}))
+    job = client.find.return_value = stored(first, phase="Running", serving=live)
+    client.cluster.return_value = {}
+    keep = {"image", "replicas", "public"}
+    Services(client).serve(model_server("/jobkit/two", parse_flags({"name": "model"})), keep, wait=False)
+    client.change.call_args.args[1](edited := job.copy())
+    assert job.patch_to(edited) == {"spec": {"serving": {"model": "/jobkit/two", "version": 2, "public": True}}}
+    with pytest.raises(Conflict, match="cannot change model's resources"):
+        Services(client).serve(model_server("/jobkit/two", parse_flags({"name": "model", "gpus": 1})), keep)

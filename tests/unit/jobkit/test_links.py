@@ -5,13 +5,17 @@ import socket
 import socketserver
 import subprocess
 from http.server import ThreadingHTTPServer
+from unittest.mock import MagicMock
 from urllib.parse import urlsplit
 
 import pytest
 import requests
 
-from jobkit_transfer.tunnel import DATA, Tunnel
-from tests.support import run
+from jobkit.client import Job
+from jobkit.errors import JobkitError
+from jobkit.model import SERVICE_LABEL
+from jobkit_transfer.tunnel import DATA, Tunnel, open_tunnel
+from tests.support import role, run, training_job
 from tests.unit.transfer.supplies.world import Replies, serving
 
 
@@ -84,3 +88,29 @@ def test_another_protocol_works_for_the_links_own_user_only(link):
     if os.getuid() == 0:
         command = ["bash", "-c", talk + r"printf 'there\n\n' >&3; cat <&3"]
         assert subprocess.run(command, user=65534, cwd="/", capture_output=True, check=True).stdout == b""
+
+
+class Starting(Echo):
+    """The program hangs up on the first two requests."""
+
+    requests = 0
+
+    def do_GET(self):
+        Starting.requests += 1
+        self.close_connection = True
+        if Starting.requests > 2:
+            super().do_GET()
+
+
+def test_a_services_link_is_given_once_its_program_answers_unless_it_is_halted(monkeypatch):
+    job = Job(training_job("job", role()))
+    job.labels[SERVICE_LABEL], job.spec.roles[0].main["ports"] = "tensorboard", [{"containerPort": 6006}]
+    client = MagicMock(**{"get.return_value": job})
+    task = ThreadingHTTPServer(("127.0.0.1", 0), Starting)
+    monkeypatch.setattr(Tunnel, "_connect", lambda _: Line(task.server_address))
+    with serving(task):
+        open_tunnel(client, job, None, None, 0, gated=True).shutdown()
+        assert Starting.requests == 3
+        Starting.requests, job.spec.suspend = 0, True
+        with pytest.raises(JobkitError, match="jobkit status job"):
+            open_tunnel(client, job, None, None, 0, gated=True)

@@ -29,7 +29,7 @@ def test_tracked_files_are_sent_whatever_git_ignores(cluster, tmp_path, home, in
 
 
 def test_a_job_with_code_can_only_read_the_unpacked_archives():
-    supplies.attach(job("a", "Starting", code="0" * 64), {"role": "worker"}, pod := {"containers": [{}]})
+    supplies.attach(job("a", "Starting", code="0" * 64), "worker", pod := {"containers": [{}]})
     mounts = {it["mountPath"]: it for it in pod["containers"][0]["volumeMounts"]}
     assert mounts["/jobkit/archives"].items() >= {"subPath": "archives", "readOnly": True}.items()
 

@@ -2,10 +2,14 @@
 
 import json
 import os
+from http.server import ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
+from typer.testing import CliRunner
 
+from jobkit.cli import files as commands
+from jobkit.cli.main import app
 from jobkit.client import Job
 from jobkit.errors import InvalidJob
 from jobkit.formats import changed, convert, load
@@ -15,8 +19,9 @@ from jobkit_transfer.project import Snapshot, checksum_of, snapshot
 from jobkit_transfer.scrubbing import scrub
 from jobkit_transfer.secrets import storing
 from tests.job_files import FOLDER
-from tests.support import run
+from tests.support import role, run
 from tests.unit.transfer.files.folders import holders, job, packed, private_key, write
+from tests.unit.transfer.supplies.world import Replies, serving, sha256
 
 PLANTED = "Planted7Secret"
 SECRET_FILES = {
@@ -77,6 +82,36 @@ def test_a_secret_file_reaches_the_task_and_not_the_volume(cluster, tmp_path, na
     assert not holders(cluster.root, PLANTED)
     assert as_a_task_sees(folder, name, sent.secrets, tmp_path).read_bytes() == (project / name).read_bytes()
     assert f"in its Secret: {name}" in cluster.notes
+
+
+@pytest.mark.parametrize("name", [".env", ".env.local", "app/.flaskenv"])
+@pytest.mark.parametrize("is_link", [False, True])
+def test_a_dotenv_that_git_ignores_reaches_the_task_and_not_the_volume(cluster, tmp_path, name, is_link):
+    project = write(tmp_path / "project", {".gitignore": ".env*\n.flaskenv\nprivate/\n", name: f"A={PLANTED}"})
+    if is_link:
+        (project / "private").mkdir()
+        (project / name).symlink_to((project / name).rename(project / "private/values"))
+    sent, folder = send(cluster, project)
+    assert list(sent.secrets) == [name]
+    assert not holders(cluster.root, PLANTED)
+    assert as_a_task_sees(folder, name, sent.secrets, tmp_path).read_text() == f"A={PLANTED}"
+    assert f"git ignores {name}" in cluster.notes
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {".env": f"A={PLANTED}", ".jobkitignore": ".env"},
+        {".env/pyvenv.cfg": "", ".env/lib/.env": f"A={PLANTED}"},
+        {".env/bin/python": PLANTED},
+        {"old/.env": f"A={PLANTED}", ".env.production": f"A={PLANTED}", "key.pem": private_key(PLANTED)},
+        {"node_modules/a/.env": f"A={PLANTED}", ".env": f"A={PLANTED}\n" * 400_000},
+    ],
+)
+def test_other_ignored_files_stay_on_the_users_machine(cluster, tmp_path, files):
+    sent, _ = send(cluster, write(tmp_path / "project", files | {".gitignore": ".env*\nold/\n*.pem\n"}))
+    assert not sent.secrets
+    assert not holders(cluster.root, PLANTED)
 
 
 def test_files_that_only_look_alike_are_sent_as_they_are(cluster, tmp_path):
@@ -224,3 +259,60 @@ def test_scrub_removes_old_uploads_secrets_but_those_of_a_running_job(cluster, t
     jobs.pop()
     assert scrub(client, dry_run=False).files == [".env"]
     assert not holders(cluster.root, "InUse")
+
+
+def test_scrub_masks_secrets_in_the_logs_of_jobs_that_do_not_run(cluster, tmp_path):
+    upload_as_the_first_release(cluster, tmp_path, "removed", {".env": f"API_KEY={PLANTED}\nRATE=0.00001"}, {})
+    (exposed := role())["template"]["spec"]["containers"][0]["env"] = [{"name": "DB_PASSWORD", "value": "FromAFlag"}]
+    cluster.jobs = [job("ended", "Succeeded", exposed), job("run", "Running")]
+    said = f"key {PLANTED} rate 0.00001\r\xff\nFromAFlag hf_{'a' * 34} https://me:word@a.test\n".encode("latin-1")
+    logs = [f"jobs/{name}-12345678/logs/1/worker-0.log" for name in ("ended", "removed", "run")]
+    write(cluster.root, dict.fromkeys(logs, said) | {"jobs/ended-12345678/logs/2/worker-0.log": "plain"})
+    assert scrub(client_of(cluster), dry_run=True).logs == logs[:2]
+    assert (cluster.root / logs[0]).read_bytes() == said
+
+    result = scrub(client_of(cluster), dry_run=False)
+    masked = b"key *** rate 0.00001\r\xff\n*** *** https://me:***@a.test\n"
+    assert [(cluster.root / log).read_bytes() for log in logs] == [masked, masked, said]
+    assert (result.logs, result.busy_logs) == (logs[:2], logs[2:])
+    assert scrub(client_of(cluster), dry_run=False).logs == []
+
+
+def registry_with(images):
+    """Each image is a repository's name and the files that its Dockerfile copied."""
+    paths = {}
+    for name, files in images.items():
+        history = [{"created_by": "RUN install"}, {"empty_layer": True}, {"created_by": "COPY . . # buildkit"}]
+        blobs = [json.dumps({"history": history}).encode(), packed("tgz", {"key": private_key("a")}), files]
+        parts = [{"digest": f"sha256:{sha256(blob)}", "size": len(blob)} for blob in blobs]
+        found = {f"blobs/{part['digest']}": blob for part, blob in zip(parts, blobs, strict=True)}
+        found["tags/list"] = json.dumps({"tags": ["0123456789ab"]}).encode()
+        found["manifests/0123456789ab"] = json.dumps({"config": parts[0], "layers": parts[1:]}).encode()
+        paths |= {f"/v2/users/ada/{name}/{path}": data for path, data in found.items()}
+
+    class Registry(Replies):
+        def do_GET(self):
+            self.reply(200 if self.path in paths else 404, paths.get(self.path, b""))
+
+    return ThreadingHTTPServer(("127.0.0.1", 0), Registry), paths
+
+
+def test_scrub_names_the_images_that_hold_secrets_and_how_to_remove_them(cluster, monkeypatch):
+    leaky, clean = packed("tgz", {"app/.env": f"A={PLANTED}"}), packed("tgz", {"app/train.py": "pass"})
+    server, paths = registry_with({"used": leaky, "removed": leaky, "clean": clean, "zstd": b"\x28\xb5\x2f\xfd"})
+    pinned = f"registry.test/users/ada/used@sha256:{sha256(paths['/v2/users/ada/used/manifests/0123456789ab'])}"
+    (built := role())["template"]["spec"]["containers"][0]["image"] = pinned
+    cluster.jobs = [job("copy", "Halted", built), job("clean", "Succeeded"), job("zstd", "Killed")]
+    write(cluster.root, {"jobs/removed-2-12345678/output/a": ""})
+    with serving(server):
+        url = f"http://127.0.0.1:{server.server_port}"
+        client = client_of(cluster, {"host": "registry.test", "pushUrl": url, "tokenUrl": url})
+        client.scrub = lambda dry_run: scrub(client, dry_run)
+        monkeypatch.setattr(commands, "connect", lambda _: client)
+        said = CliRunner().invoke(app, ["scrub"]).stderr
+    for name in ("used", "removed"):
+        assert f"registry.test/users/ada/{name}:0123456789ab holds app/.env" in said
+    assert "zstd:0123456789ab may hold secrets" in said
+    assert "ada/clean" not in said
+    assert "jobkit rm copy\n" in said
+    assert "jobkit cluster clean-registry --keep-days 0" in said

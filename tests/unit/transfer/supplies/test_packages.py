@@ -135,10 +135,31 @@ def test_a_second_submit_needs_neither_index_nor_uv_and_another_sends_only_what_
         user.folder = user.folder.rename(home / "elsewhere")
         user.submit()
         assert (user.checksum, user.notes.said, user.cluster.blobs()) == (first, [], blobs)
-        assert user.submit("small") == []
-        assert "once from your own machine" in user.notes
+        with pytest.raises(InvalidJob, match=r"once from your own machine.*--no-requirements"):
+            user.submit("small")
     user.submit("tool\nsmall")
     assert "Uploading 1 of 2 packages" in user.notes
+
+
+@pytest.mark.parametrize(
+    ("wanted", "is_met"),
+    [
+        ("torch>=2  # a comment\n--index-url https://index.test\nsmall; sys_platform == 'win32'", True),
+        ("torch==2.2.0", False),
+        ("torch\nsmall", False),
+        ("torch[more]", False),
+        ("torch @ https://index.test/torch.whl", False),
+        ("./torch.whl", False),
+    ],
+)
+def test_without_uv_new_requirements_pass_only_if_the_image_meets_them(user, monkeypatch, wanted, is_met):
+    monkeypatch.setitem(sys.modules, "uv", None)
+    if is_met:
+        assert user.submit(wanted) == []
+        assert "The image has all" in user.notes
+    else:
+        with pytest.raises(InvalidJob, match="once from your own machine"):
+            user.submit(wanted)
 
 
 def test_packages_that_the_volume_has_lost_are_sent_again(user):

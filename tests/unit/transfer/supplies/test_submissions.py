@@ -12,6 +12,7 @@ from jobkit_formats import services
 from jobkit_platform.common.supplies import attach
 from jobkit_platform.files.server import Handler
 from jobkit_transfer.sending import Sender
+from jobkit_transfer.supplies.probing import Prober
 from tests.support import role, run, training_job
 
 PROJECT = {"pyproject.toml": "[project]\nname = 'a'"}
@@ -86,7 +87,7 @@ def test_an_older_cluster_is_named_as_the_cause(cluster, monkeypatch):
 def test_only_a_task_that_has_supplies_gets_the_read_only_mount():
     job = Job(training_job("job", role("worker"), role("helper"), packages={"worker": "0" * 64}))
     pods = {name: each.pod for name, each in job.roles.items()}
-    supplies = {name: attach(job, {"role": name}, pod) for name, pod in pods.items()}
+    supplies = {name: attach(job, name, pod) for name, pod in pods.items()}
     (mount,) = pods["worker"]["containers"][0]["volumeMounts"]
     assert (mount["mountPath"], mount["readOnly"]) == (supplies["worker"]["view"], True)
     assert "packages" not in supplies["helper"]
@@ -97,3 +98,15 @@ def test_a_dry_run_and_the_client_load_nothing_that_only_packages_and_weights_ne
     program = "import sys, jobkit.client, jobkit.formats as it; it.load(sys.argv[1], command='x', hf=['a']).planned()"
     loaded = run(sys.executable, "-c", f"{program}; print(*sys.modules)", folder_with(tmp_path, TXT)).stdout.split()
     assert not {"jobkit_transfer.supplies", "uv", "huggingface_hub", "installer"} & set(loaded)
+
+
+def test_a_probe_runs_first_in_line_as_the_jobs_own_account_and_is_removed():
+    job = Job(training_job("job", role(pod={"securityContext": {"runAsUser": 7}}), virtualCluster="vision"))
+    status = {"phase": "Succeeded", "images": {"probe": {"image": "a.test/b@sha256:1"}}}
+    client = MagicMock(progress=Progress(), **{"volume.recall.return_value": None, "volume.read.return_value": "null"})
+    client.submit.side_effect = lambda submission: Job(submission.resource | {"status": status})
+    assert Prober(client, {}).examine(job, job.spec.roles[0], "a.test/b@sha256:1") == ("a.test/b@sha256:1", None)
+    probe = client.submit.call_args.args[0].new_job()
+    assert (probe.spec.virtual_cluster, probe.spec.priority, probe.spec.preempt) == ("vision", 1000, False)
+    assert probe.spec.roles[0].pod["securityContext"] == {"runAsUser": 7}
+    client.remove.assert_called_once_with(probe.name, force=True, purge=True)

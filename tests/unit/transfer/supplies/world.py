@@ -19,9 +19,9 @@ import urllib3
 
 from jobkit.api import Api
 from jobkit.client import Progress
+from jobkit_platform.common.portable.storage import blob_path
 from jobkit_platform.files import volume as stored
 from jobkit_platform.files.server import FileServer
-from jobkit_platform.supervisor.code import blob_path
 from jobkit_transfer.supplies import probe
 from jobkit_transfer.supplies.python import ImagePython
 from jobkit_transfer.volume import Volume
@@ -31,7 +31,7 @@ from tests.support import run
 TASK = """
 import json, os, sys
 sys.path.append(sys.argv[1])
-from supervisor import code, settings, supplies
+from jobkit_platform.supervisor import code, settings, supplies
 given, environment = settings.Settings(json.loads(sys.argv[2]), ""), dict(os.environ)
 if given.code:
     code.unpack_once(given.volume, given.code, given.working_dir)

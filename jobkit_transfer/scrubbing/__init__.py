@@ -1,17 +1,22 @@
-"""`jobkit scrub`: removes the secret files that jobkit 0.1.0 uploaded with the code."""
+"""This is `jobkit scrub`, which removes the secrets that jobkit 0.1.0 left among the code and in logs."""
 
 import hashlib
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from jobkit.errors import Conflict
+from jobkit.errors import Conflict, JobkitError, NotFound
 from jobkit.model import Json
 from jobkit.model.elastic import ElasticJob
 from jobkit.model.job import Job
+from jobkit.model.volume import JOBS
+from jobkit.progress import briefly
 from jobkit_transfer import in_use, project
 from jobkit_transfer.protocol import JobClient
+from jobkit_transfer.scrubbing.images import LeakyImage, find_leaky_images
+from jobkit_transfer.scrubbing.logs import scrub_logs
 from jobkit_transfer.secrets import archives, link_to, recognising, storing
 from jobkit_transfer.tasks import is_at_rest
 
@@ -24,6 +29,32 @@ class Scrubbed:
     """These keep their secret files, because their tasks cannot be changed just now."""
     edited: list[str]
     """These paths on the volume are no longer as they were uploaded, and so are left."""
+    logs: list[str]
+    """These logs showed secrets, which are now masked."""
+    busy_logs: list[str]
+    """These logs show secrets and are left, because their jobs are running."""
+    images: list[LeakyImage]
+
+    def what_is_left(self) -> list[str]:
+        """Return a sentence for each secret that stays on the volume, with the way to remove it."""
+        return [
+            *(f"{job} is using its copies. Once it is halted or has ended, run this again." for job in self.busy_jobs),
+            *(f":{path} was changed after its upload. Delete it with `jobkit rm`." for path in self.edited),
+            *(f"A running job's log shows a secret. Once the job stops: jobkit rm :{log}" for log in self.busy_logs),
+        ]
+
+    def how_to_remove_images(self) -> list[str]:
+        lines = [
+            f"warning: {it.image} {f'holds {briefly(it.files)}' if it.files else 'may hold secrets'}."
+            for it in self.images
+        ]
+        if jobs := sorted({job for it in self.images for job in it.jobs}):
+            lines += [
+                "An image stays while a job names it. Once you need these no more:",
+                f"  jobkit rm {' '.join(jobs)}",
+            ]
+        clean_up = "Ask your operator to run this, which removes every user's builds that no job names:"
+        return lines and [*lines, clean_up, "  jobkit cluster clean-registry --keep-days 0"]
 
 
 @dataclass(frozen=True)
@@ -49,7 +80,13 @@ def scrub(client: JobClient, dry_run: bool) -> Scrubbed:
                     _give(client, job, files)
             except Conflict:
                 busy.append(job)
+    # The logs come first, because the files are all that tells which values are secret.
+    contents = (file for secret in found.values() for file in secret.files.items())
+    values = {value for name, data in contents for value in recognising.masked_values(name, data)}
+    folders = _job_folders(client)
+    logs, busy_logs = scrub_logs(volume, client.progress, folders, values, dry_run)
     edited = []
+    images: list[LeakyImage] = []
     if not dry_run:
         order = {
             "secrets": [it.order for it in found.values()],
@@ -57,7 +94,19 @@ def scrub(client: JobClient, dry_run: bool) -> Scrubbed:
             "spared_folders": [job.folder for job in busy],
         }
         edited = volume.ask("POST /scrub", order)["edited"]
-    return Scrubbed(sorted({name for it in found.values() for name in it.names}), [job.name for job in busy], edited)
+    try:
+        images += find_leaky_images(client, folders)
+    except JobkitError as error:
+        client.progress.note(f"warning: not all of your images were searched. {error}")
+    names = sorted({name for it in found.values() for name in it.names})
+    return Scrubbed(names, [job.name for job in busy], edited, logs, busy_logs, images)
+
+
+def _job_folders(client: JobClient) -> list[str]:
+    """Return the folders of all jobs that have run, those of removed jobs included."""
+    with suppress(NotFound):
+        return [f"{JOBS}/{entry['name']}" for entry in client.volume.listing(JOBS)[1:] if entry["folder"]]
+    return []
 
 
 def _listings(job: Job) -> list[str]:
