@@ -86,7 +86,9 @@ class RoleSpec(ApiStruct):
         True
     )
     min_succeeded: Annotated[int | None, Schema("The job succeeds once this many of the role's tasks have.", 1)] = None
-    max_failed: Annotated[int, Schema("How many of the role's tasks may fail without the job.", 0), Setting()] = 0
+    max_failed: Annotated[
+        int, Schema("How many of the role's tasks may fail without failing the job.", 0), Setting()
+    ] = 0
     succeed_with_first: Annotated[
         bool | None, Schema("The job succeeds when the role's task 0 does."), Setting(unset="false")
     ] = None

@@ -154,7 +154,7 @@ spec:
                       type: integer
                       minimum: 1
                     maxFailed:
-                      description: How many of the role's tasks may fail without the job.
+                      description: How many of the role's tasks may fail without failing the job.
                       type: integer
                       minimum: 0
                       default: 0
