@@ -15,7 +15,7 @@ from jobkit_platform.scheduler.lifecycle import demands
 from jobkit_platform.scheduler.placement.holdings import Record
 from jobkit_platform.scheduler.placement.needs import pod_amounts
 from jobkit_platform.scheduler.placement.queue import Queue
-from jobkit_platform.scheduler.reporting.meter import Meter
+from jobkit_platform.scheduler.usage import UsageMeter
 
 
 class Cluster:
@@ -24,7 +24,7 @@ class Cluster:
         self._requeue = requeue
         self.queue = Queue(time.time)
         self.hardware = Hardware(self.queue)
-        self.meter = Meter(api)
+        self.meter = UsageMeter(api)
         self.jobs: dict[str, Job] = {}
         self.pods_of: defaultdict[str, dict[str, Json]] = defaultdict(dict)
         # This is set whenever the published reports may be out of date.

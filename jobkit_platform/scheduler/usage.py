@@ -15,7 +15,7 @@ from jobkit_platform.scheduler.placement.holdings import Record
 log = logging.getLogger(__name__)
 
 
-class Meter:
+class UsageMeter:
     def __init__(self, api: AsyncApi) -> None:
         self._api = api
         self.ledger = Ledger(time.time())
