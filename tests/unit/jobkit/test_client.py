@@ -65,8 +65,9 @@ def test_a_new_priority_changes_preempt_only_when_asked(client, flags, more):
 
 def test_the_whole_volume_is_not_sent_from_a_notebook(monkeypatch):
     monkeypatch.setattr(Path, "cwd", lambda: Path("/jobkit"))
-    result = CliRunner().invoke(app, ["submit", "--dry-run"], obj=Invocation(["a"]))
-    assert (result.exit_code, result.stderr) == (0, "No folder was named, so /jobkit is not sent.\n")
+    monkeypatch.setattr("jobkit.formats.load", load := MagicMock())
+    CliRunner().invoke(app, ["submit", "--dry-run"], obj=Invocation(["a"]))
+    assert load.call_args.kwargs["ship_code"] is False
 
 
 @pytest.mark.parametrize("error", [DOWN, TimedOut("It is still Queued.")])
