@@ -9,8 +9,8 @@ from jobkit.api import Api
 from jobkit.errors import Forbidden
 from jobkit.model import jobs_path
 from tests.api.control_plane import NAMESPACE, REGISTRY
+from tests.job_files.pods import ACCEPTED, REFUSED
 from tests.support import eventually, role, training_job
-from tests.unit.formats.pods import ACCEPTED, REFUSED
 
 CONTROL_TAINT = "node-role.kubernetes.io/control-plane"
 TERM = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}}

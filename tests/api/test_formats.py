@@ -12,8 +12,8 @@ from jobkit.formats import load
 from jobkit.model import jobs_path
 from tests.api.control_plane import NAMESPACE
 from tests.job_files import FILES, FOLDER, edited
+from tests.job_files.pods import ACCEPTED, REFUSED
 from tests.support import PROJECT, eventually
-from tests.unit.formats.pods import ACCEPTED, REFUSED
 
 SECRETS = f"/api/v1/namespaces/{NAMESPACE}/secrets"
 SMALL = {"ship_code": False, "gpus": 0, "cpus": 0.1}

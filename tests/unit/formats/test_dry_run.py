@@ -6,8 +6,7 @@ import pytest
 import yaml
 
 from jobkit.model import VOLUME_CLAIM
-from tests.job_files import edited, main_container
-from tests.unit.formats import pods
+from tests.job_files import edited, main_container, pods
 
 OURS = [(pods.mounts({"mountPath": "/jobkit"}), "already a mount"), (pods.pod(volumes=[VOLUME_CLAIM]), "already a")]
 
