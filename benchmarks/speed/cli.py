@@ -38,7 +38,8 @@ def time_command(*command: str | Path, **environment: str) -> float:
 
 
 def measure() -> Iterator[Result]:
-    compileall.compile_dir(PROJECT / "jobkit", quiet=1)  # as pip does, except for an editable install
+    for package in PROJECT.glob("jobkit*/"):  # pip compiles them too, except in an editable install.
+        compileall.compile_dir(package, quiet=1)
     yield Amount("jobkit --help", median(time_command(JOBKIT, "--help") for _ in range(11)), "s", 0.25)
     for example in ("ddp", "parameter_server/tfjob.yaml", "openpai/job.yaml"):
         dry_run = (JOBKIT, "submit", PROJECT / "examples" / example, "--dry-run")

@@ -8,8 +8,7 @@ from jobkit.model import GPU
 from jobkit.model.advice import advice, blamed_task
 from jobkit.model.elastic import ElasticJob
 from jobkit.model.job import Job, sized
-from jobkit.model.quantities import container_requests, seconds
-from jobkit.model.shapes import Size
+from jobkit.model.quantities import Size, container_requests, seconds
 from jobkit.model.spec import RoleSpec
 from jobkit.model.status import AttemptStatus, QueuePlace, TaskState, TaskStatus
 from jobkit.model.volume import as_tasks_see

@@ -58,9 +58,9 @@ class JobStore:
             items += self.api.call("GET", self._elastic_jobs)["items"]
         return sorted(map(as_job, items), key=lambda job: job.metadata.creation_timestamp or "")
 
-    def find(self, name: str) -> Job | None:
+    def find(self, name: str, except_in: str = "") -> Job | None:
         is_valid = name.isascii() and name.replace("-", "").isalnum()
-        for collection in (self._jobs, self._elastic_jobs) if is_valid else ():
+        for collection in (it for it in (self._jobs, self._elastic_jobs) if is_valid and it != except_in):
             with suppress(NotFound):
                 return as_job(self.api.call("GET", f"{collection}/{name}"))
         return None

@@ -70,9 +70,9 @@ class Submitter:
 
     def _create_if_free(self, job: Job, **query: str) -> Job | None:
         # The API server would not notice a pipeline, or a job of the other kind, that has this name.
-        if self._store.find(job.name) or self._store.has_pipeline(job.name):
-            return None
         path = job.collection(self._api.namespace)
+        if self._store.find(job.name, except_in=path) or self._store.has_pipeline(job.name):
+            return None
         try:
             return as_job(self._api.call_with_retries("POST", path, job.resource, fieldValidation="Strict", **query))
         except Conflict:

@@ -1,8 +1,10 @@
 """Reads Kubernetes quantities and timestamps. The client library does too, but takes half a second to import."""
 
+import math
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
+from typing import NamedTuple
 
 from jobkit.model import Json
 
@@ -25,6 +27,20 @@ def container_requests(container: Json) -> dict[str, Decimal]:
     resources = container.get("resources") or {}
     amounts = {**(resources.get("limits") or {}), **(resources.get("requests") or {})}
     return {name: parse_quantity(amount) for name, amount in amounts.items()}
+
+
+class Size(NamedTuple):
+    gpus: float
+    cpu: float
+    memory: float
+
+    def holds(self, task: "Size") -> int:
+        pairs = ((self.gpus, task.gpus), (self.cpu, task.cpu), (self.memory, task.memory))
+        return int(min([1e6, *(round(have / need, 6) for have, need in pairs if need)]))
+
+    def __str__(self) -> str:
+        amounts = ((self.gpus, "GPU"), (self.cpu, "CPU"), (self.memory / 2**30, "GiB"))
+        return ", ".join(f"{round(n, 2):g} {unit}" for n, unit in amounts if 0 < n < math.inf) or "no resources"
 
 
 def timestamp(seconds: float) -> str:

@@ -10,7 +10,7 @@ from jobkit.model import GPU, Json
 from jobkit.model.job import Job
 from jobkit.model.layout import AMD_GPU, Cell, Layout, Machine
 from jobkit.model.packing import pack
-from jobkit.model.quantities import container_requests
+from jobkit.model.quantities import Size, container_requests
 from jobkit.model.spec import RoleSpec
 
 
@@ -24,21 +24,6 @@ def pod_requests(pod_spec: Json) -> dict[str, Decimal]:
             peak[name] = max(peak[name], running[name] + amount)
             running[name] += amount * stays
     return dict(peak)
-
-
-@dataclass(frozen=True, order=True)
-class Size:
-    gpus: float
-    cpu: float
-    memory: float
-
-    def holds(self, task: "Size") -> int:
-        pairs = ((self.gpus, task.gpus), (self.cpu, task.cpu), (self.memory, task.memory))
-        return int(min([1e6, *(round(have / need, 6) for have, need in pairs if need)]))
-
-    def __str__(self) -> str:
-        amounts = ((self.gpus, "GPU"), (self.cpu, "CPU"), (self.memory / 2**30, "GiB"))
-        return ", ".join(f"{round(n, 2):g} {unit}" for n, unit in amounts if 0 < n < math.inf) or "no resources"
 
 
 @dataclass(frozen=True, order=True)

@@ -1,9 +1,8 @@
 """Reading the stream of events that the Kubernetes API server sends for a watch."""
 
 import json
-from typing import Any
 
-Json = dict[str, Any]
+from jobkit.model import Json
 
 
 class EventParser:

@@ -11,7 +11,7 @@ from adaptdl_sched.policy.pollux import PolluxPolicy
 from adaptdl_sched.utils import patch_job_status
 
 from jobkit.model import GPU, Json, elastic
-from jobkit.model.shapes import Size
+from jobkit.model.quantities import Size
 from jobkit_platform.adaptdl.api import ALL_JOBS, connect, follow, survive
 from jobkit_platform.adaptdl.replicas import with_requests
 

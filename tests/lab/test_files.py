@@ -5,8 +5,8 @@ import uuid
 import pytest
 
 from jobkit.errors import Conflict
+from tests.folders import packed, tree, write
 from tests.support import refusal
-from tests.unit.transfer.files.folders import packed, tree, write
 
 pytestmark = pytest.mark.slow
 SMALL = ["--cpus", "0.1", "--image", "registry.jobkit.internal:5000/platform/pause:3.10.1"]

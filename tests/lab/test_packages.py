@@ -7,8 +7,8 @@ import pytest
 
 from jobkit import __version__
 from jobkit.client import Phase
+from tests.local_services import wheel
 from tests.support import PROJECT, eventually, refusal
-from tests.unit.transfer.supplies.world import wheel
 
 SMALL = ["--cpus", "0.5", "--memory", "300Mi"]
 CHECK = """
@@ -110,7 +110,7 @@ def test_a_notebook_gets_them_keeps_them_and_submits_without_uv(lab, project):
     try:
         assert "greeter 1.0" in finished(lab, inside(f"{submit} --name {name()} -- greet").stdout.strip())
         unknown = inside(f"echo other >> /jobkit/{place[1:]}/requirements.txt; {submit} --name {name()} -- true")
-        assert unknown.returncode == 0
+        assert unknown.returncode == 1
         assert "once from your own machine" in unknown.stderr
     finally:
         lab.jobkit("rm", place)

@@ -8,9 +8,9 @@ import uuid
 import pytest
 import yaml
 
+from tests.folders import packed, private_key, write
 from tests.lab.operating import cluster
 from tests.support import cannot_run, refusal, run
-from tests.unit.transfer.files.folders import packed, private_key, write
 
 pytestmark = pytest.mark.slow
 PLATFORM = "registry.jobkit.internal:5000/platform"

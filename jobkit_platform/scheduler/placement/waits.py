@@ -2,7 +2,7 @@
 
 from jobkit.model import GPU
 from jobkit.model.layout import Layout
-from jobkit.model.shapes import Size
+from jobkit.model.quantities import Size
 from jobkit_platform.scheduler.placement.needs import UNIT, Demand, Group
 from jobkit_platform.scheduler.placement.placer import Option
 from jobkit_platform.scheduler.placement.tickets import Request, Wait

@@ -15,8 +15,8 @@ from jobkit.client import Job
 from jobkit.errors import JobkitError
 from jobkit.model import SERVICE_LABEL
 from jobkit_transfer.tunnel import DATA, Tunnel, open_tunnel
+from tests.local_services import Replies, serving
 from tests.support import role, run, training_job
-from tests.unit.transfer.supplies.world import Replies, serving
 
 
 class Line:

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.unit.transfer.supplies.world import Cluster, serving
+from tests.local_services import Cluster, serving
 
 
 @pytest.fixture

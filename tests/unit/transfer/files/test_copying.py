@@ -9,8 +9,8 @@ import pytest
 
 from jobkit.cli import files as commands
 from jobkit.errors import Conflict, JobkitError
+from tests.folders import job, tree, write
 from tests.support import eventually, role
-from tests.unit.transfer.files.folders import job, tree, write
 
 LARGE = os.urandom(1 << 20) * 12
 CHECKPOINTS = "jobs/run-12345678/checkpoints"

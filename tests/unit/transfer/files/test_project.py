@@ -9,8 +9,8 @@ from jobkit.formats import like
 from jobkit_platform.common import supplies
 from jobkit_platform.supervisor import code, mending
 from jobkit_transfer.project import snapshot
+from tests.folders import job, packed, write
 from tests.support import run
-from tests.unit.transfer.files.folders import job, packed, write
 
 
 @pytest.mark.parametrize("inner", [".", "project"])

@@ -18,10 +18,10 @@ from jobkit_transfer import build_context
 from jobkit_transfer.project import Snapshot, checksum_of, snapshot
 from jobkit_transfer.scrubbing import scrub
 from jobkit_transfer.secrets import storing
+from tests.folders import holders, job, packed, private_key, write
 from tests.job_files import FOLDER
+from tests.local_services import Replies, serving, sha256
 from tests.support import role, run
-from tests.unit.transfer.files.folders import holders, job, packed, private_key, write
-from tests.unit.transfer.supplies.world import Replies, serving, sha256
 
 PLANTED = "Planted7Secret"
 SECRET_FILES = {

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from jobkit_ops.bundle import layers
-from tests.unit.transfer.supplies.world import Cluster, serving
+from tests.local_services import Cluster, serving
 
 
 @pytest.fixture(scope="session")

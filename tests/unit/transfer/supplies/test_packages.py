@@ -17,8 +17,8 @@ from jobkit.formats import load
 from jobkit_transfer.project import snapshot
 from jobkit_transfer.supplies.packages import send_for_python
 from jobkit_transfer.supplies.requirements import Requirements
+from tests.local_services import Image, index_server, sdist, serving, source_tree, wheel
 from tests.support import run
-from tests.unit.transfer.supplies.world import Image, index_server, sdist, serving, source_tree, wheel
 
 LOGIN = "ada:s3cret-word"
 NOBODY_LISTENS = "http://127.0.0.1:1/simple"

@@ -13,7 +13,7 @@ from huggingface_hub import constants
 from jobkit.errors import Forbidden, NotFound, Unavailable
 from jobkit_transfer.supplies.hub import worth_sending
 from jobkit_transfer.supplies.weights import send_weights
-from tests.unit.transfer.supplies.world import Replies, serving, sha256
+from tests.local_services import Replies, serving, sha256
 
 TOKEN = "hf_only-at-home"
 FIRST, SECOND, THIRD = "1" * 40, "2" * 40, "3" * 40
