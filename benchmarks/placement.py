@@ -10,7 +10,7 @@ from itertools import count
 
 from jobkit.model import GPU
 from jobkit.model.layout import Layout, Machine, Piece
-from jobkit_platform.scheduler.placement.holdings import Record, Task
+from jobkit_platform.scheduler.placement.holdings import Occupancy, PlacedTask
 from jobkit_platform.scheduler.placement.needs import UNIT, Demand, Node, Terms
 from jobkit_platform.scheduler.placement.queue import Queue
 from jobkit_platform.scheduler.placement.tickets import Request
@@ -56,7 +56,7 @@ class Churn:
         queue.offer(request)
         queue.admit()
         nodes = queue.tickets[terms.job].grant["worker"]
-        queue.record(Record(terms, [Task(demand, node) for node in nodes]))
+        queue.record(Occupancy(terms, [PlacedTask(demand, node) for node in nodes]))
         queue.withdraw(terms.job)
         taken = time.perf_counter() - began
         self._running[team].append((terms, gpus))
@@ -70,7 +70,7 @@ class Churn:
             while self._used[team] + gpus / 2 > self._most:
                 terms, freed = running.pop(self._random.randrange(len(running)))
                 self._used[team] -= freed
-                self._queue.record(Record(terms, []))
+                self._queue.record(Occupancy(terms, []))
             self._queue.admit()
             yield self._place(team, gpus)
 

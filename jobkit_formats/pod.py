@@ -270,7 +270,7 @@ class HostFolder(Section):
     path: Annotated[str, Field(pattern="^/")]
 
 
-class Volume(Projection):
+class PodVolume(Projection):
     refused: ClassVar = dict.fromkeys(
         (*OTHER_STORAGE, *CLOUD_STORAGE),
         "it could reach other users' files. Name a shared data volume as a persistentVolumeClaim, or remove the "
@@ -351,7 +351,7 @@ class Pod(Section):
     containers: Annotated[list[Container], Field(min_length=1, max_length=16)]
     """Up to 16. The first is the task."""
     init_containers: list[Container] | None = None
-    volumes: list[Volume] | None = None
+    volumes: list[PodVolume] | None = None
     image_pull_secrets: list[Named] | None = None
     security_context: Security | None = None
     node_name: str | None = None

@@ -6,7 +6,7 @@ from typing import Protocol
 from benchmarks.sharing.trace import GPUS_PER_NODE, Job
 from jobkit.model import GPU
 from jobkit.model.layout import Layout, Machine, Piece
-from jobkit_platform.scheduler.placement.holdings import Record, Task
+from jobkit_platform.scheduler.placement.holdings import Occupancy, PlacedTask
 from jobkit_platform.scheduler.placement.needs import UNIT, Demand, Node, Terms
 from jobkit_platform.scheduler.placement.queue import Queue
 from jobkit_platform.scheduler.placement.tickets import Request
@@ -46,7 +46,7 @@ class VirtualClusters:
         self._queue.offer(request)
 
     def leave(self, job: Job) -> None:
-        self._queue.record(Record(self._requests[job.name][1].terms, []))
+        self._queue.record(Occupancy(self._requests[job.name][1].terms, []))
 
     def decide(self, now: float) -> tuple[list[Job], list[Job]]:
         self._now, queue, started, evicted = now, self._queue, [], []
@@ -56,7 +56,9 @@ class VirtualClusters:
                 self._entitled_since.setdefault(name, now)
             if name in queue.tickets and (grant := queue.tickets[name].grant):
                 self.longest_clearing = max(self.longest_clearing, now - self._entitled_since.pop(name))
-                queue.record(Record(request.terms, [Task(request.groups[0][0], node) for node in grant["worker"]], now))
+                queue.record(
+                    Occupancy(request.terms, [PlacedTask(request.groups[0][0], node) for node in grant["worker"]], now)
+                )
                 queue.withdraw(name)
                 started.append(job)
             if name in queue.holdings.by_job and queue.holdings.by_job[name].evicted_by:

@@ -20,7 +20,7 @@ from rich.console import Console
 from jobkit.errors import JobkitError
 from jobkit_ops import ROOT
 from jobkit_ops.cluster.inventory import private_folder
-from jobkit_ops.cluster.progress import Event, Progress, text_of
+from jobkit_ops.cluster.progress import Event, PlaybookProgress, text_of
 from jobkit_ops.system import open_private
 
 LOGS_KEPT = 50
@@ -51,12 +51,12 @@ class Options:
         ]
 
 
-def run(playbook: str, options: Options, **variables: object) -> Progress:
+def run(playbook: str, options: Options, **variables: object) -> PlaybookProgress:
     """Run a playbook to its end. Variables that are None are left to the inventory."""
     passwords = dict(DECLINED)
     if options.ask_become_pass:
         passwords[r"^BECOME password.*: *$"] = getpass.getpass("Password for sudo on the hosts: ")
-    progress = Progress(Console(stderr=True, highlight=False, soft_wrap=True, quiet=options.verbose))
+    progress = PlaybookProgress(Console(stderr=True, highlight=False, soft_wrap=True, quiet=options.verbose))
     with (
         _log(options.inventories[0], Path(playbook).stem) as log,
         tempfile.TemporaryDirectory(prefix="jobkit-") as scratch,

@@ -23,7 +23,7 @@ class Play:
     changes: int = 0
 
 
-class Progress:
+class PlaybookProgress:
     """Hears every event of a run. Progress goes to `console`, and the playbook's own messages to standard output."""
 
     def __init__(self, console: Console) -> None:

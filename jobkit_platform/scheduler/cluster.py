@@ -12,7 +12,7 @@ from jobkit_platform.common.informer import Informer
 from jobkit_platform.common.kube import AsyncApi
 from jobkit_platform.scheduler.hardware import LAYOUT_MAP, Hardware
 from jobkit_platform.scheduler.lifecycle import demands
-from jobkit_platform.scheduler.placement.holdings import Record
+from jobkit_platform.scheduler.placement.holdings import Occupancy
 from jobkit_platform.scheduler.placement.needs import pod_amounts
 from jobkit_platform.scheduler.placement.queue import Queue
 from jobkit_platform.scheduler.usage import UsageMeter
@@ -68,9 +68,9 @@ class Cluster:
     def release(self, uid: str) -> None:
         """Free the room of a job that is gone, once its pods are too."""
         if holding := self.queue.holdings.by_job.get(uid):
-            self._hold(Record(holding.terms, []))
+            self._hold(Occupancy(holding.terms, []))
 
-    def _hold(self, record: Record) -> None:
+    def _hold(self, record: Occupancy) -> None:
         if self.queue.record(record):
             self.admit_soon()
         holding = self.queue.holdings.by_job.get(record.terms.job)

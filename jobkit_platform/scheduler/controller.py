@@ -21,7 +21,7 @@ from jobkit_platform.scheduler.cluster import Cluster
 from jobkit_platform.scheduler.lifecycle import demands, grace
 from jobkit_platform.scheduler.lifecycle.attempt import Facts
 from jobkit_platform.scheduler.lifecycle.pod_names import live_tasks
-from jobkit_platform.scheduler.lifecycle.progress import Progress, Tenure
+from jobkit_platform.scheduler.lifecycle.progress import StatusBuilder, Tenure
 from jobkit_platform.scheduler.placement import waits
 from jobkit_platform.scheduler.placement.tickets import Request
 from jobkit_platform.scheduler.pod_control import MALFORMED, PodControl
@@ -118,10 +118,10 @@ class Controller:
             self._work.add_after(uid, deadline - time.time())
         return await self._remove_if_expired(job)
 
-    def _decide(self, job: Job, admit: bool = True) -> tuple[Progress, bool]:
+    def _decide(self, job: Job, admit: bool = True) -> tuple[StatusBuilder, bool]:
         """Return the next status, and whether it takes up a grant of room."""
         queue, facts = self._cluster.queue, self._facts(job)
-        progress = Progress(job, facts, self._tenure(job))
+        progress = StatusBuilder(job, facts, self._tenure(job))
         progress.advance()
         self._note_pulls(job, progress.status, facts.pods)
         # The end of an attempt is recorded, and its reservations freed, before the next asks for any.
@@ -200,7 +200,7 @@ class Controller:
                 lost.add(name)
         return frozenset(lost)
 
-    def _ready(self, job: Job, progress: Progress) -> bool:
+    def _ready(self, job: Job, progress: StatusBuilder) -> bool:
         """Check what can be checked before the job takes a place in the queue."""
         if progress.phase in PLACED:
             return True
@@ -218,7 +218,7 @@ class Controller:
             progress.enter(Phase.FAILED, "InvalidTemplate", f"A template is malformed: {error!r}")
         return False
 
-    def _request(self, job: Job, progress: Progress) -> Request | None:
+    def _request(self, job: Job, progress: StatusBuilder) -> Request | None:
         try:
             if progress.phase not in PLACED:
                 progress.status.shares = self._cluster.hardware.shares(job)

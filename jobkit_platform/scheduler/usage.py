@@ -10,7 +10,7 @@ from jobkit.model.quantities import seconds
 from jobkit.model.reports import CONFIG_MAPS, DAY, USAGE, Account, Ledger, from_config_map
 from jobkit_platform.common.kube import AsyncApi
 from jobkit_platform.scheduler.placement.fair_share import FairShare
-from jobkit_platform.scheduler.placement.holdings import Record
+from jobkit_platform.scheduler.placement.holdings import Occupancy
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class UsageMeter:
                 noon = seconds(f"{day}T00:00:00Z") + DAY / 2
                 fair_share.remember(account.vc, account.user, account.borrowed, amount, noon)
 
-    def hold(self, record: Record, borrowed: bool) -> None:
+    def hold(self, record: Occupancy, borrowed: bool) -> None:
         terms, gpus = record.terms, sum(task.demand.gpus for task in record.tasks)
         old, new = self._held.pop(terms.job, None), (Account(terms.user, terms.vc, borrowed), gpus) if gpus else None
         if new:

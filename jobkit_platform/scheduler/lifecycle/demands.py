@@ -7,7 +7,7 @@ from jobkit.model.quantities import seconds
 from jobkit.model.spec import RoleSpec
 from jobkit.model.status import PLACED, JobStatus, TaskState
 from jobkit_platform.scheduler.lifecycle import grace
-from jobkit_platform.scheduler.placement.holdings import Record, Task
+from jobkit_platform.scheduler.placement.holdings import Occupancy, PlacedTask
 from jobkit_platform.scheduler.placement.needs import Demand, Group, Terms, pod_amounts
 
 
@@ -42,14 +42,15 @@ def longest_stay(job: Job, status: JobStatus) -> float:
     return float(max(0, limit - status.run_seconds) + grace.promised(job.spec, status))
 
 
-def record(job: Job) -> Record:
+def record(job: Job) -> Occupancy:
     if not (tasks := job.status.live_tasks):
-        return Record(terms(job), [])
+        return Occupancy(terms(job), [])
     demands = {name: _demand(sized(role, job.status), 1, 1) for name, role in job.roles.items()}
     cells = job.status.allocation.cells if job.status.allocation else {}
     addresses = {(role, node): iter(found) for role, nodes in cells.items() for node, found in nodes.items()}
     held = [
-        Task(demands[task.role], task.node, next(addresses.get((task.role, task.node), iter(())), "")) for task in tasks
+        PlacedTask(demands[task.role], task.node, next(addresses.get((task.role, task.node), iter(())), ""))
+        for task in tasks
     ]
     since = seconds(job.status.attempts[-1].started_at)
-    return Record(terms(job), held, since, since + longest_stay(job, job.status), bool(job.status.stopping))
+    return Occupancy(terms(job), held, since, since + longest_stay(job, job.status), bool(job.status.stopping))

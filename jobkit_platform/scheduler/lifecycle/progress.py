@@ -35,7 +35,7 @@ class Tenure:
     outranked: bool = False
 
 
-class Progress:
+class StatusBuilder:
     """It builds the next status, to be written once."""
 
     def __init__(self, job: Job, facts: Facts, tenure: Tenure | None = None) -> None:

@@ -17,18 +17,18 @@ from jobkit_platform.scheduler.placement.tickets import CPUS
 Addresses = dict[str, dict[str, list[str]]]
 
 
-class Task(NamedTuple):
+class PlacedTask(NamedTuple):
     demand: Demand
     node: str
     address: str = ""
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class Occupancy:
     """It lists a job's live tasks, as its status has them."""
 
     terms: Terms
-    tasks: Sequence[Task]
+    tasks: Sequence[PlacedTask]
     since: float = 0
     ends: float = math.inf
     stopping: bool = False
@@ -74,11 +74,11 @@ class Holdings:
             ):
                 yield holding
 
-    def record(self, record: Record) -> bool:
+    def record(self, record: Occupancy) -> bool:
         """Return whether anything changed that may let another job start."""
         terms = record.terms
         holding = self.by_job.get(terms.job) or Holding(terms, borrowing=terms.priority < 0)
-        missing: defaultdict[tuple[str, str], list[Task]] = defaultdict(list)
+        missing: defaultdict[tuple[str, str], list[PlacedTask]] = defaultdict(list)
         for task in record.tasks:
             missing[task.demand.role, task.node].append(task)
         surplus = []
@@ -105,7 +105,7 @@ class Holdings:
             self.update(holding, terms)
         return changed or bool(found)
 
-    def _adopt(self, holding: Holding, task: Task) -> Reservation:
+    def _adopt(self, holding: Holding, task: PlacedTask) -> Reservation:
         reservation = self._allocator.reserve(holding, task.demand, self._allocator.pool.host(task.node))
         reservation.stage, reservation.address = Stage.RECORDED, task.address
         return reservation
@@ -141,7 +141,7 @@ class Holdings:
             (self.demote if holding.borrowing else self.update)(holding)
 
     def addresses(self, job: str, tasks: Iterable[tuple[str, str]]) -> Addresses:
-        """For these pairs of role and node, return what `Task.address` should be after a restart."""
+        """For these pairs of role and node, return what `PlacedTask.address` should be after a restart."""
         wanted = Counter(tasks)
         found: Addresses = {}
         for reservation in self.by_job[job].reservations if job in self.by_job else ():

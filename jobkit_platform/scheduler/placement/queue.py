@@ -10,7 +10,7 @@ from jobkit_platform.scheduler.placement.allocator import Allocator
 from jobkit_platform.scheduler.placement.claims import Claims
 from jobkit_platform.scheduler.placement.fair_share import ADVANCE_SECONDS, FairShare, weight
 from jobkit_platform.scheduler.placement.feasibility import Feasibility
-from jobkit_platform.scheduler.placement.holdings import Holdings, Record
+from jobkit_platform.scheduler.placement.holdings import Holdings, Occupancy
 from jobkit_platform.scheduler.placement.needs import Amounts, Node
 from jobkit_platform.scheduler.placement.pool import Holding, Stage
 from jobkit_platform.scheduler.placement.tickets import CPUS, Lines, Request, Ticket, Wait
@@ -64,7 +64,7 @@ class Queue:
             self._hardware_changed()
         return changed
 
-    def record(self, record: Record) -> bool:
+    def record(self, record: Occupancy) -> bool:
         if changed := self.holdings.record(record):
             self._room_freed(record.terms.vc)
         return changed

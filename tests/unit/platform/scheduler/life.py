@@ -7,7 +7,7 @@ from jobkit.model.status import LIVE
 from jobkit_platform.scheduler.lifecycle import grace
 from jobkit_platform.scheduler.lifecycle.attempt import Facts
 from jobkit_platform.scheduler.lifecycle.pod_names import pod_name
-from jobkit_platform.scheduler.lifecycle.progress import Progress
+from jobkit_platform.scheduler.lifecycle.progress import StatusBuilder
 from tests.support import role, training_job
 
 
@@ -38,7 +38,7 @@ class Life:
     def reconcile(self, seconds=0, tenure=None, **spec):
         self.now += seconds
         self.resource["spec"].update(spec)
-        progress = Progress(self.job, Facts(self.now, dict(self.pods), self.lost), tenure)
+        progress = StatusBuilder(self.job, Facts(self.now, dict(self.pods), self.lost), tenure)
         progress.advance()
         if progress.wants_room:
             progress.start({d.role: ["node"] * d.most for group in progress.groups() for d in group})

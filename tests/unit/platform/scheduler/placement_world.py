@@ -10,7 +10,7 @@ from jobkit.model.layout import Layout, Machine
 from jobkit_ops import cells
 from jobkit_ops.cells import hived
 from jobkit_ops.cells.report import Report
-from jobkit_platform.scheduler.placement.holdings import Record, Task
+from jobkit_platform.scheduler.placement.holdings import Occupancy, PlacedTask
 from jobkit_platform.scheduler.placement.needs import UNIT, Demand, Node, Terms
 from jobkit_platform.scheduler.placement.queue import Queue
 from jobkit_platform.scheduler.placement.tickets import Request
@@ -153,7 +153,7 @@ class World:
         grant = self.queue.tickets[name].grant if name in self.queue.tickets else {}
         roles = {demand.role: demand for group in job.request.groups for demand in group}
         job.since = job.since if job.tasks else self.now
-        job.tasks = job.tasks + [Task(roles[role], where) for role, nodes in grant.items() for where in nodes]
+        job.tasks = job.tasks + [PlacedTask(roles[role], where) for role, nodes in grant.items() for where in nodes]
         found = self.queue.holdings.addresses(name, [(task.demand.role, task.node) for task in job.tasks])
         job.tasks = [task._replace(address=found[task.demand.role][task.node].pop(0)) for task in job.tasks]
         self._record(name)
@@ -164,7 +164,7 @@ class World:
     def _record(self, name):
         job = self.jobs[name]
         self.queue.record(
-            Record(job.request.terms, job.tasks, job.since, job.since + job.request.seconds, job.stopping)
+            Occupancy(job.request.terms, job.tasks, job.since, job.since + job.request.seconds, job.stopping)
         )
 
     def where(self, name):
