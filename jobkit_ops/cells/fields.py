@@ -52,9 +52,6 @@ class Fields:
     def at(self, key: str) -> Location:
         return (*self.where, self._spellings.get(key, key))
 
-    def has(self, key: str) -> bool:
-        return self._values.get(key) is not None
-
     def text(self, key: str, required: bool = False) -> str:
         value = self._values.get(key)
         if isinstance(value, dict | list):
