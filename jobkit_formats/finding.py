@@ -16,7 +16,6 @@ from jobkit_formats.native import NativeJob
 from jobkit_formats.registry import DEFAULT, FORMATS, Format
 from jobkit_formats.schema import Source
 
-KINDS = {kind: each for each in FORMATS for kind in each.kinds}
 LIKELY_FILES = tuple(name for each in FORMATS for name in each.likely_files)
 PROGRAMS = {".py": "python", ".sh": "bash"}
 # These limit the search for a job among a folder's files.
@@ -99,7 +98,7 @@ def _looks_like_a_job(path: Path) -> bool:
     if path.name in LIKELY_FILES:
         return True
     possible = [each for each in FORMATS if path.suffix in each.suffixes and each.stem in ("", path.stem)]
-    signs = [rf"^kind: *\W?{kind}" for each in possible for kind in each.kinds]
+    signs = [rf"^kind: *\W?{kind}\b" for each in possible for kind in each.kinds]
     signs += [each.sign for each in possible if each.sign]
     text = documents.read_text(path)
     return any(re.search(sign, text, re.MULTILINE) for sign in signs)
@@ -165,7 +164,9 @@ def _format_of(content: Any) -> Format | None:
     if not isinstance(content, dict):
         return DEFAULT
     if "kind" in content:
-        return KINDS.get(closest(str(content["kind"]), KINDS, 0.8) or "")
+        group = str(content.get("apiVersion")).rpartition("/")[0]
+        kinds = {kind: each for each in FORMATS for kind in each.kinds if each.api_group in ("", group)}
+        return kinds.get(closest(str(content["kind"]), kinds, 0.8) or "")
     return next((each for each in FORMATS if content.keys() & each.keys), DEFAULT)
 
 

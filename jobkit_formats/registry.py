@@ -35,6 +35,8 @@ class Format(NamedTuple):
 
     kinds: tuple[str, ...] = ()
     """A YAML or JSON document is of this format if it has one of these as its `kind`."""
+    api_group: str = ""
+    """If another system has a kind of the same name, the document's `apiVersion` must also be in this group."""
     keys: tuple[str, ...] = ()
     """So is a document with no `kind` and one of these keys at its top."""
     opening: str = ""
@@ -46,7 +48,7 @@ class Format(NamedTuple):
     """In a folder or a zip file, a file with one of these names is taken for a job."""
     suffixes: tuple[str, ...] = (".yaml", ".yml")
     sign: str = ""
-    """In a folder, so is a file with one of `suffixes` whose text has this pattern, or one of `kinds`."""
+    """In a folder, a file with one of `suffixes` is taken for a job if it has this pattern or one of `kinds`."""
     stem: str = ""
     """If this is set, the sign counts only in a file with this stem. Such a file wins over a Dockerfile."""
 

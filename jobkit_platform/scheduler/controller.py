@@ -20,8 +20,8 @@ from jobkit_platform.scheduler import expiry, retention
 from jobkit_platform.scheduler.cluster import Cluster
 from jobkit_platform.scheduler.lifecycle import demands, grace
 from jobkit_platform.scheduler.lifecycle.attempt import Facts
+from jobkit_platform.scheduler.lifecycle.phases import StatusBuilder, Tenure
 from jobkit_platform.scheduler.lifecycle.pod_names import live_tasks
-from jobkit_platform.scheduler.lifecycle.progress import StatusBuilder, Tenure
 from jobkit_platform.scheduler.placement import waits
 from jobkit_platform.scheduler.placement.tickets import Request
 from jobkit_platform.scheduler.pod_control import MALFORMED, PodControl

@@ -226,7 +226,7 @@ def _digest(text: str) -> str:
 
 
 def _destination(name: str, is_folder: bool, target: Path, into: bool) -> Path:
-    """A folder that an earlier run made as the copy is the copy again, and not a place to put it in."""
+    """Return where the copy goes. If an earlier run made the target as its copy, do not nest another inside it."""
     if into or target.name in ("", "..") or not is_folder:
         return target / name if into or target.is_dir() else target
     state = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))

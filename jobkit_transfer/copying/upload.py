@@ -83,7 +83,7 @@ def upload(
 
 
 def _destination(volume: FileService, source: Path, target: str) -> str:
-    """A folder that an earlier run made as the copy is the copy again, and not a place to put it in."""
+    """Return where the copy goes. If an earlier run made the target as its copy, do not nest another inside it."""
     name, path = Path(os.path.abspath(source)).name, in_use.normal(target)
     if ".." in Path(posixpath.normpath(target.lstrip("/"))).parts:
         raise Conflict(f":{target} leads out of your volume.")

@@ -24,7 +24,7 @@ from jobkit_platform.common.pod_state import (
     main_status,
     observe,
 )
-from jobkit_platform.scheduler.lifecycle import grace, limits, saves, verdict
+from jobkit_platform.scheduler.lifecycle import grace, saves, size_limits, verdict
 from jobkit_platform.scheduler.lifecycle.pod_names import pod_name
 from jobkit_platform.scheduler.lifecycle.rollout import Rollout
 from jobkit_platform.scheduler.placement.pool import Placement
@@ -58,7 +58,7 @@ class Facts:
 
 
 class Attempt:
-    """It edits `status` in place."""
+    """It follows the tasks of a job's current attempt, and edits `status` in place."""
 
     def __init__(self, job: Job, status: JobStatus, facts: Facts) -> None:
         self._job, self._status, self._facts = job, status, facts
@@ -115,7 +115,7 @@ class Attempt:
             self._restarts_left = math.inf if most is None else most - failures
             for place, task in enumerate(self.tasks):
                 self.tasks[place] = self._restarted_if_due(task)
-        limits.trim(self.tasks)
+        size_limits.trim(self.tasks)
 
     def _observe_task(self, task: TaskStatus) -> Observation:
         name = pod_name(self._job, self._status.attempt, task)

@@ -5,7 +5,7 @@ from collections import Counter
 from jobkit.model.job import Job
 from jobkit.model.status import Phase, Stopping, TaskState, TaskStatus
 from jobkit_platform.common.pod_state import KILLED_BEFORE, OWN_LIMITS
-from jobkit_platform.scheduler.lifecycle.limits import blame
+from jobkit_platform.scheduler.lifecycle.size_limits import blame
 
 KILLED = Stopping(Phase.KILLED, "Killed", "Killed on request.")
 HALTED = Stopping(Phase.HALTED, "Halted", "Halted on request.")

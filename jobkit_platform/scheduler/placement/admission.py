@@ -19,7 +19,7 @@ class AdmissionCycle:
         self._claims, self._clock = claims, clock
         self._allocator, self._holdings = claims.allocator, claims.holdings
         self.heads: dict[Source, Ticket] = {}
-        # Tickets that their own virtual cluster cannot make room for. They keep nothing idle.
+        # Their own virtual cluster cannot make room for these tickets, so no hardware is kept idle for them.
         self.bystanders: list[Ticket] = []
         # What stood in the way of each kind of group, so that a long line of like jobs costs one try.
         self._failures: dict[object, Obstacle] = {}
@@ -97,5 +97,5 @@ class AdmissionCycle:
 
 
 def _outranks(head: Ticket, ticket: Ticket) -> bool:
-    """The head can take back whatever the ticket gets."""
+    """Say whether the head could preempt the ticket's job, and so take back whatever that job gets."""
     return head.request.terms.preempt and head.request.terms.priority > ticket.request.terms.priority

@@ -25,7 +25,7 @@ class _Account:
 
 
 class FairShare:
-    """Return GPU-seconds. Borrowing has accounts of its own, so it costs no place in the guaranteed queue."""
+    """It counts GPU-seconds. Borrowing has accounts of its own, so it costs no place in the guaranteed queue."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock

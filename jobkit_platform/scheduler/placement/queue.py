@@ -86,7 +86,7 @@ class Queue:
             return
         self.withdraw(job)
         fresh = self.tickets[job] = Ticket(request, waits.BEHIND)
-        fresh.reserved = bool(ticket and ticket.reserved and ticket.request.terms == request.terms)
+        fresh.keeps_lead = bool(ticket and ticket.keeps_lead and ticket.request.terms == request.terms)
         self._unfiled[fresh] = None
 
     def withdraw(self, job: str) -> None:
@@ -147,7 +147,7 @@ class Queue:
         request = ticket.request
         ticket.borrowing = self._borrows(request)
         ticket.options = [self.feasibility.options(request.terms, ticket.borrowing, g) for g in request.groups]
-        ticket.assessed, ticket.horizon = self.feasibility.epoch, None
+        ticket.options_epoch, ticket.horizon = self.feasibility.epoch, None
         if not all(ticket.options):
             self._too_large[ticket] = None
             return self._tell(ticket, waits.too_large(request, ticket.options, self.allocator.layout))
@@ -196,8 +196,8 @@ class Queue:
 
     def _is_misfiled(self, ticket: Ticket) -> bool:
         request = ticket.request
-        if ticket.assessed != self.feasibility.epoch:
-            ticket.assessed, ticket.horizon = self.feasibility.epoch, None
+        if ticket.options_epoch != self.feasibility.epoch:
+            ticket.options_epoch, ticket.horizon = self.feasibility.epoch, None
             if ticket.options != [self.feasibility.options(request.terms, ticket.borrowing, g) for g in request.groups]:
                 return True
         return ticket.borrowing != self._borrows(request)
@@ -214,9 +214,9 @@ class Queue:
         for ticket in heads:
             if not ticket.reservations:
                 self._tell(ticket, waits.no_room(ticket.request))
-            if freed and ticket in former and not ticket.reserved:
+            if freed and ticket in former and not ticket.keeps_lead:
                 lines.leave(ticket)
-                ticket.reserved = True
+                ticket.keeps_lead = True
                 lines.join(ticket)
 
     def _try_to_grant(self, ticket: Ticket) -> None:

@@ -36,12 +36,12 @@ class Ticket:
     request: Request
     wait: Wait
     borrowing: bool = False
-    # For each group, the ways to place it on an otherwise empty cluster, as of `assessed`.
+    # For each group, the ways to place it on an otherwise empty cluster, as the nodes were at `options_epoch`.
     options: list[list[Option]] = field(default_factory=list)
     sources: frozenset[Source] = frozenset()
-    assessed: int = -1
+    options_epoch: int = -1
     # Cells have stood idle for it, so fair share can no longer put another user's job first.
-    reserved: bool = False
+    keeps_lead: bool = False
     # The earliest that it can start, if known.
     horizon: float | None = None
     reservations: list[Reservation] = field(default_factory=list)
@@ -57,7 +57,7 @@ class Ticket:
         return all(roles.count(d.role) >= (d.most if d.one_by_one else d.least) for d in demands)
 
     def rank(self) -> tuple[int, bool, tuple[int, str], str]:
-        return -self.request.terms.priority, not self.reserved, self.request.age, self.request.terms.job
+        return -self.request.terms.priority, not self.keeps_lead, self.request.age, self.request.terms.job
 
 
 def _line(ticket: Ticket) -> tuple[str, frozenset[Source]]:
@@ -65,7 +65,7 @@ def _line(ticket: Ticket) -> tuple[str, frozenset[Source]]:
 
 
 class Lines:
-    """Tickets of one virtual cluster with the same sources form a line. No decision looks past a line's front."""
+    """Tickets of one virtual cluster with the same sources form a line. Only a line's first jobs are looked at."""
 
     def __init__(self) -> None:
         self._by_line_and_user: dict[object, list[Ticket]] = {}

@@ -13,7 +13,7 @@ from jobkit.model.job import Job
 from jobkit.model.quantities import seconds
 from jobkit.model.reports import Account, Ledger
 from jobkit.model.status import PLACED, Phase
-from jobkit_platform.scheduler.lifecycle.progress import PREEMPTED
+from jobkit_platform.scheduler.lifecycle.phases import PREEMPTED
 
 WAITS = prometheus_client.Histogram(
     "jobkit_queue_wait_seconds", "From Queued to Starting.", ["vc"], buckets=(1, 10, 60, 600, 3600, 21600, 86400)

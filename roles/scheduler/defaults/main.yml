@@ -17,7 +17,7 @@ scheduler_replicas: 1
 scheduler_node_lost_seconds: 60
 # How long a task runs on when it cannot reach the shared volume.
 scheduler_lease_seconds: 120
-# How long a placed task may keep failing to start, for example to pull its image.
+# How long a placed task may keep failing to start. With no error, it gets six times as long.
 scheduler_start_timeout_seconds: 600
 # How long a notebook may be idle before it halts. With 0 it never does.
 scheduler_notebook_idle_seconds: 7200

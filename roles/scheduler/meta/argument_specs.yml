@@ -32,7 +32,7 @@ argument_specs:
         description: How long a task runs on when it cannot reach the shared volume.
         type: int
       scheduler_start_timeout_seconds:
-        description: How long a placed task may keep failing to start, for example to pull its image.
+        description: How long a placed task may keep failing to start. With no error, it gets six times as long.
         type: int
       scheduler_notebook_idle_seconds:
         description: How long a notebook may be idle before it halts. With 0 it never does.

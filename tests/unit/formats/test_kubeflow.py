@@ -174,7 +174,7 @@ def test_a_mistake_is_named(refused, old, new, message):
 
 def test_a_template_holds_nothing_that_the_cluster_would_refuse():
     rules = {it["name"]: it for it in yaml.safe_load((PROJECT / "charts/scheduler/template-rules.yaml").read_text())}
-    checked = {"podFields": pod.Pod, "containerFields": pod.Container, "volumeTypes": pod.Volume}
+    checked = {"podFields": pod.Pod, "containerFields": pod.Container, "volumeTypes": pod.PodVolume}
     for rule, model in (checked | {"securityFields": pod.Security}).items():
         kept = {field.alias for field in model.model_fields.values()} - {"nodeName"}
         kept -= {"hostPath"}  # the client puts a granted volume in its place

@@ -35,6 +35,18 @@ def test_a_script_can_be_a_format(monkeypatch, tmp_path):
         load(tmp_path / "other.sh")
 
 
+def test_a_kind_that_two_systems_share_is_told_by_its_api_group(monkeypatch, tmp_path):
+    module = SimpleNamespace(translate=lambda source, request: assemble(source, {"command": "a"}, request.flags))
+    entry = registry.Format("batch", (), (), kinds=("Task",), api_group="batch.test")
+    monkeypatch.setitem(sys.modules, "jobkit_formats.batch", module)
+    monkeypatch.setattr(finding, "FORMATS", (*registry.FORMATS, entry))
+    (file := tmp_path / "task.yaml").write_text("apiVersion: batch.test/v1\nkind: Task\n")
+    assert list(roles_of(load(file))) == ["worker"]
+    file.write_text("apiVersion: other.test/v1\nkind: Task\n")
+    with pytest.raises(InvalidJob, match="does not run the kind 'Task'"):
+        load(file)
+
+
 def test_a_formats_flag_is_refused_with_another_format(refused):
     assert "--executes is one of TonY's flags" in refused("command: a", executes="a.py")
     assert "--checkpoint-storage-class is for an AdaptDLJob" in refused("command: a", checkpoint_storage_class="a")

@@ -6,8 +6,8 @@ from jobkit.model.job import Job
 from jobkit.model.status import LIVE
 from jobkit_platform.scheduler.lifecycle import grace
 from jobkit_platform.scheduler.lifecycle.attempt import Facts
+from jobkit_platform.scheduler.lifecycle.phases import StatusBuilder
 from jobkit_platform.scheduler.lifecycle.pod_names import pod_name
-from jobkit_platform.scheduler.lifecycle.progress import StatusBuilder
 from tests.support import role, training_job
 
 

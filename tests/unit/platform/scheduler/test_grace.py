@@ -3,7 +3,7 @@
 import pytest
 
 from jobkit_platform.scheduler.lifecycle.demands import longest_stay
-from jobkit_platform.scheduler.lifecycle.progress import Tenure
+from jobkit_platform.scheduler.lifecycle.phases import Tenure
 from tests.support import role
 from tests.unit.platform.scheduler.life import Life
 

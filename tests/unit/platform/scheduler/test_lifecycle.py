@@ -6,7 +6,7 @@ import pytest
 
 from jobkit.cli import display
 from jobkit_platform.scheduler.lifecycle.demands import longest_stay
-from jobkit_platform.scheduler.lifecycle.limits import MAX_JOB_BYTES, why_too_big
+from jobkit_platform.scheduler.lifecycle.size_limits import MAX_JOB_BYTES, why_too_big
 from tests.support import role
 from tests.unit.platform.scheduler.life import Life
 

@@ -10,7 +10,7 @@ from jobkit.model.job import Job
 from jobkit.model.quantities import seconds, timestamp
 from jobkit.model.status import FINISHED, PLACED, AttemptStatus, Phase, PhaseChange, Stopping, TaskState
 from jobkit_platform.common.pod_state import NODE_RESTARTED, OUTAGES, SIGNALLED, TURNED_AWAY, VOLUME_AWAY
-from jobkit_platform.scheduler.lifecycle import demands, grace, limits, verdict
+from jobkit_platform.scheduler.lifecycle import demands, grace, size_limits, verdict
 from jobkit_platform.scheduler.lifecycle.attempt import Attempt, Facts
 from jobkit_platform.scheduler.placement.needs import Group, Terms
 from jobkit_platform.scheduler.placement.pool import Placement
@@ -181,7 +181,7 @@ class StatusBuilder:
             self._enqueue("Resumed", "Resumed.")
         # Its roles may have changed while it was out of the queue.
         unchecked = not status.images or self._job.phase != Phase.QUEUED
-        if unchecked and (problem := limits.why_too_big(self._job)):
+        if unchecked and (problem := size_limits.why_too_big(self._job)):
             self.enter(Phase.FAILED, "InvalidTemplate", problem)
             return
         if self._facts.pods:

@@ -27,7 +27,7 @@ def why_too_big(job: Job) -> str | None:
 
 
 def trim(tasks: list[TaskStatus]) -> None:
-    """When thousands of tasks have something to say, those that failed first are heard."""
+    """Drop the messages and last lines of all tasks but the few that failed first."""
     kept = {
         "message": MAX_TASKS_WITH_MESSAGES,
         "cause": MAX_TASKS_WITH_MESSAGES,
