@@ -46,11 +46,11 @@ def load(source: Source, request: Request) -> Submission:
 def _translate(source: Source, request: Request) -> NativeJob:
     job, flags = source.parse(AdaptDLJob), request.flags
     for flag, setting in declared.flags().items():
-        # An annotation can stand for a few settings. Autosave has its own message below, and may be turned off.
+        # An annotation can stand for a few settings. A variable stands for autosave.
         if flags.given(flag) is not None and setting.name not in elastic.ANNOTATIONS and flag != "autosave":
             raise InvalidJob(f"{declared.spelling(flag)} is not for an AdaptDLJob, which AdaptDL places. Remove it.")
-    if flags.hf or flags.requirements not in (None, "false") or flags.given("autosave"):
-        raise InvalidJob("--hf, --requirements and --autosave are not for an AdaptDLJob. Use a Dockerfile.")
+    if flags.hf or flags.requirements not in (None, "false"):
+        raise InvalidJob("--hf and --requirements are not for an AdaptDLJob. Use a Dockerfile.")
     if (job.spec.min_replicas or 0) > (job.spec.max_replicas or MAX_TASKS):
         raise source.error(("spec", "minReplicas"), "minReplicas is above maxReplicas. Lower it.")
     template = pod.read(source, ("spec", "template"))
@@ -88,6 +88,8 @@ def _as_elastic(submission: Submission, source: Source, request: Request) -> Sub
     pod_spec = role.pod
     if (grace := request.flags.given("grace")) is not None:
         pod_spec["terminationGracePeriodSeconds"] = grace
+    if (autosave := request.flags.given("autosave")) is not None:
+        role.main.setdefault("env", []).append({"name": elastic.AUTOSAVE_VARIABLE, "value": str(autosave)})
     if secret := os.environ.get("ADAPTDL_SUBMIT_REPO_CREDS"):
         pod_spec.setdefault("imagePullSecrets", []).append({"name": secret})
     marks = {"labels": given.metadata.labels, "annotations": _storage(request.format_flags)}

@@ -16,6 +16,7 @@ JOB_LABEL = "adaptdl/job"
 # The one taint that AdaptDL's allocator accepts. It marks the elastic nodes.
 TAINT = {"key": "petuum.com/nodegroup", "value": "adaptdl", "effect": "NoSchedule"}
 CHECKPOINT_PATH, SHARE_PATH = "/adaptdl/checkpoint", "/adaptdl/share"
+AUTOSAVE_VARIABLE = "ADAPTDL_AUTOSAVE_SECONDS"
 # Where a task sees each -> its name in the job's folder.
 FOLDERS = {CHECKPOINT_PATH: volume.CHECKPOINTS, SHARE_PATH: volume.SHARE}
 # A field of JobSpec, or a setting of the checkpoints' claim -> the annotation that stands for it.

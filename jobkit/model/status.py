@@ -1,7 +1,7 @@
 """A TrainingJob's status, which only the scheduler writes. A field without a description is the scheduler's own."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import field
 
@@ -134,9 +134,9 @@ class HaltWarning(ApiStruct):
 
 class PinnedImage(ApiStruct):
     image: Annotated[str, Schema("The image, by its digest once that is known.")]
-    # These are looked up only for a role that has no command.
-    entrypoint: list[str] | None = None
-    cmd: list[str] | None = None
+    # These lists are looked up only for a role that has no command. Release 0.1.0 stored whatever the image had.
+    entrypoint: Any = None
+    cmd: Any = None
 
 
 class FailedVersion(ApiStruct):

@@ -1,10 +1,12 @@
 """The scheduler's picture of the cluster, rebuilt from the API server at every start."""
 
 import asyncio
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable
 
+from jobkit.errors import InvalidJob
 from jobkit.model import UID_LABEL, Json, jobs_path
 from jobkit.model.job import Job
 from jobkit.model.reports import CONFIG_MAPS
@@ -16,6 +18,8 @@ from jobkit_platform.scheduler.placement.holdings import Occupancy
 from jobkit_platform.scheduler.placement.needs import pod_amounts
 from jobkit_platform.scheduler.placement.queue import Queue
 from jobkit_platform.scheduler.usage import UsageMeter
+
+log = logging.getLogger(__name__)
 
 
 class Cluster:
@@ -60,7 +64,8 @@ class Cluster:
 
     def predecessors(self, job: Job) -> dict[str, Job]:
         found = ((name, self.job_informer.items.get(f"{job.namespace}/{name}")) for name in job.spec.after)
-        return {name: self.jobs[resource["metadata"]["uid"]] for name, resource in found if resource}
+        uids = {name: resource["metadata"]["uid"] for name, resource in found if resource}
+        return {name: self.jobs[uid] for name, uid in uids.items() if uid in self.jobs}
 
     def successors(self, job: Job) -> list[Job]:
         return [self.jobs[uid] for uid in self._successors.get(f"{job.namespace}/{job.name}", ()) if uid in self.jobs]
@@ -79,6 +84,10 @@ class Cluster:
 
     def _job_changed(self, old: Json | None, new: Json | None) -> None:
         job = Job(new or old or {})
+        if not _is_readable(job):
+            if new or job.uid not in self.jobs:
+                return
+            job = self.jobs[job.uid]
         for name in job.spec.after:
             successors = self._successors[f"{job.namespace}/{name}"]
             (successors.add if new else successors.discard)(job.uid)
@@ -119,6 +128,15 @@ class Cluster:
     def _layout_changed(self, old: Json | None, new: Json | None) -> None:
         self.hardware.set_layout(new)
         self.admit_soon()
+
+
+def _is_readable(job: Job) -> bool:
+    """A status that was damaged by hand must stop only its own job. The last readable version keeps its room."""
+    try:
+        return bool(job.spec and job.status)
+    except InvalidJob as error:
+        log.error("%s/%s is left alone until its status is mended or it is deleted. %s", job.namespace, job.name, error)
+        return False
 
 
 def _keep(fields: Json, *wanted: str) -> None:

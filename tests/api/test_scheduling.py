@@ -161,6 +161,20 @@ def test_a_restarted_scheduler_keeps_placements_order_and_outcomes(plane, submit
     assert [pod["metadata"]["uid"] for pod in plane.pods("running")] == [before[0]["metadata"]["uid"]]
 
 
+def test_a_status_that_cannot_be_read_stops_no_other_job(plane, submit, reaches):
+    path = submit("damaged", suspend=True).path
+    reaches("damaged", "Halted")
+    plane.api.call("PATCH", f"{path}/status", {"status": {"tasks": "none"}})
+    plane.stop(plane.scheduler)
+    plane.start_scheduler()
+    submit("next")
+    reaches("next", "Starting")
+    eventually(lambda: "damaged is left alone" in (plane.folder / "scheduler.log").read_text())
+    plane.api.call("DELETE", path)
+    submit("last")
+    reaches("last", "Starting")
+
+
 def test_the_order_outlasts_a_restart_and_later_writes_to_the_jobs(plane, client, submit, reaches):
     submit("running", role(replicas=2, gpus=4))
     plane.start_pods("running", 2)

@@ -12,13 +12,19 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 ELASTIC = ("-i", "inventories/lab", "-i", "inventories/lab-elastic")
 ROLES = "--tags=adaptdl,scheduler,users"
 CRASHES_ONCE = """
-import os, time, adaptdl.env, adaptdl.torch as adl
+import os, time, adaptdl.checkpoint, adaptdl.env, adaptdl.torch as adl
 adl.init_process_group("gloo")
 loader = adl.AdaptiveDataLoader(list(range(40)), batch_size=4)
+class Fragile(adaptdl.checkpoint.State):
+    def save(self, file):
+        if epoch == 2:
+            raise OSError("no room")
+fragile = Fragile("fragile")
+os.makedirs("/adaptdl/checkpoint/checkpoint-0/mine", exist_ok=True)
 for epoch in adl.remaining_epochs_until(8):
     print("epoch", epoch)
     for batch in loader:
-        time.sleep(0.01)
+        time.sleep(0.4)  # Each epoch outlasts the time between two saves.
     if epoch == 5 and adaptdl.env.num_restarts() == 0:
         os._exit(1)
 """
@@ -88,12 +94,14 @@ def test_a_job_that_crashes_goes_on_from_its_last_periodic_save(lab, tmp_path):
     (tmp_path / "adaptdljob.yaml").write_text(
         "kind: AdaptDLJob\nspec: {minReplicas: 2, maxReplicas: 2, template: {spec: {containers: [{name: main}]}}}"
     )
-    flags = ("--cpus", "0.5", "--env", "ADAPTDL_AUTOSAVE_SECONDS=0.001")
+    flags = ("--cpus", "0.5", "--autosave", "1s")
     job = lab.submit(tmp_path, *flags, "--", "python3", "train.py")
     assert lab.client.wait(job).phase == "Failed"
     lab.jobkit("resume", job)
     assert lab.client.wait(job).phase == "Succeeded"
     assert re.findall(r"^epoch (\d+)", lab.log(job, attempt=2, task="replica-0"), re.M) == ["5", "6", "7"]
+    assert "a periodic save failed, and training goes on: OSError('no room')" in lab.log(job, attempt=1)
+    assert "mine/" in lab.jobkit("ls", f"{job}:checkpoints/checkpoint-0").stdout
 
 
 def test_bert_reads_a_folder_laid_out_as_wikitext_2_and_finishes(lab, tmp_path):

@@ -2,6 +2,7 @@ import pytest
 
 from jobkit.errors import InvalidJob
 from jobkit.formats import convert, load
+from jobkit_platform.adaptdl import compat
 from tests.support import PROJECT
 
 HELLO, BERT = PROJECT / "examples/adaptdl_hello", PROJECT / "examples/adaptdl_bert"
@@ -67,3 +68,9 @@ def test_flags_that_would_do_nothing_are_refused(path, flags, message):
 def test_it_has_no_native_form():
     with pytest.raises(InvalidJob, match="--dry-run"):
         convert(HELLO)
+
+
+@pytest.mark.parametrize(("given", "seconds"), [("off", "0"), ("2m", "120")])
+def test_autosave_reaches_the_trainer(given, seconds):
+    (main,) = load(PROJECT / "examples/adaptdl_bert", autosave=given).resource["spec"]["template"]["spec"]["containers"]
+    assert {"name": compat.AUTOSAVE_VARIABLE, "value": seconds} in main["env"]
