@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +54,10 @@ class Document:
     def embedded(self, location: Location, text: str) -> list["Document"]:
         """Return the documents in a block of text that stands under the key at `location`, with this file's lines."""
         return parse(self.path, "\n" * self.line(location) + text)
+
+
+def value_at(content: Any, location: Location) -> Any:
+    return reduce(getitem, location, content)
 
 
 def read_text(path: Path) -> str:

@@ -42,13 +42,11 @@ def find(path: Path, flags: NativeJob, format_flags: dict[str, Any]) -> Found:
     if chosen and format_flags.get(chosen.file_flag):
         file = beside(folder, format_flags[chosen.file_flag])
         if not path.is_dir() and not (file.exists() and file.samefile(path)):
-            raise InvalidJob(
-                f"Both {path} and {registry.FLAGS[chosen.file_flag].spellings[0]} name a job file. Give one."
-            )
+            raise InvalidJob(f"Both {path} and --{chosen.file_flag} name a job file. Give one.")
     elif path.is_dir():
         file = _first_in(path, chosen.files) if chosen else _job_file_in(path, flags)
     if file is None:
-        found, source = chosen or DEFAULT, Source({}, lambda _, message: message)
+        found, source = chosen or DEFAULT, Source({})
     elif file.suffix.lower() == ".zip":
         (found, source), code = _recognise(*_zipped_job_file(file), flags.name), file
     else:
@@ -78,7 +76,7 @@ def _first_in(folder: Path, names: Iterable[str]) -> Path | None:
 
 
 def _job_file_in(folder: Path, flags: NativeJob) -> Path | None:
-    usual = (name for each in FORMATS if not each.flags_suffice for name in each.files)
+    usual = (name for each in FORMATS if not each.file_flag for name in each.files)
     if (file := _first_in(folder, usual)) or flags.command:
         return file
     suffixes = {suffix for each in FORMATS for suffix in each.suffixes}
@@ -125,7 +123,7 @@ def _recognise(path: Path, text: str, wanted_name: str | None) -> tuple[Format, 
             raise InvalidJob(
                 f"{path} holds {len(names)} jobs: {', '.join(names[:8])}. Choose with --name, or split it."
             )
-    if not jobs and not sources:
+    if not sources:
         raise InvalidJob(f"{path} holds 0 documents. It must describe a job.")
     if not jobs:
         raise sources[0].error(
@@ -149,11 +147,8 @@ def _sources(document: Document) -> list[Source]:
 
 
 def _source(document: Document, root: Location) -> Source:
-    content = document.content
-    for step in root:
-        content = content[step]
     return Source(
-        content,
+        documents.value_at(document.content, root),
         lambda location, message: document.problem((*root, *location), message),
         quoted=lambda location: (*root, *location) in document.quoted,
     )

@@ -1,6 +1,9 @@
-"""Reads job.yaml, which is jobkit's own format."""
+"""Reads and writes job.yaml, which is jobkit's own format."""
+
+import yaml
 
 from jobkit.text import suggestion
+from jobkit_formats import shell
 from jobkit_formats.documents import Location
 from jobkit_formats.native import SECRET, NativeJob
 from jobkit_formats.overlay import Request, requirements_file, with_flags
@@ -34,3 +37,27 @@ def resolve(source: Source, job: NativeJob, request: Request, flags: NativeJob, 
     for name in (name for text in texts for name in SECRET.findall(text) if name not in known):
         raise source.error((*at, "secrets"), f"there is no secret {name[:60]!r}. {suggestion(name, known, 'secrets')}")
     return job
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = '"' if not data.replace("\n", "").isprintable() else "|" if "\n" in data else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def as_yaml(job: NativeJob) -> str:
+    """Return the file's text. Secrets are written without their values, which then come from the shell."""
+    settings = job.model_dump(by_alias=True, exclude_none=True)
+    for role in filter(None, (settings, *settings.get("roles", {}).values())):
+        if "command" in role:
+            role["command"] = shell.as_text(role["command"])
+        for name, variable in role.get("variables", {}).items():
+            role["variables"][name] = variable["value"] if len(variable) == 1 else variable
+    if job.secrets:
+        settings["secrets"] = dict.fromkeys(job.secrets)
+    settings |= {key: False for key in ("code", "requirements") if settings.get(key) == "false"}
+    ordered = dict(sorted(settings.items(), key=lambda item: (item[0] != "name", item[0] == "roles")))
+    return yaml.dump(ordered, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 20)

@@ -101,7 +101,7 @@ def _flags(words: list[str]) -> dict[str, str]:
 def _problems(job: Job, launch: Launch, roles: list[RoleSpec]) -> Iterator[str]:
     name, flags, role = launch.launcher, launch.flags, launch.role
     nodes, processes, rank, address = FLAGS[name]
-    tasks, gpus = sum(each.replicas for each in roles), role.gpus
+    tasks, gpus, conventions = sum(each.replicas for each in roles), role.gpus, job.spec.conventions
     if re.fullmatch(r"[0-9]{1,9}", asked := flags.get(processes, "")) and 0 < gpus < int(asked):
         yield f"{name} --{processes} {asked} starts more processes than a task has GPUs ({gpus}). Remove the flag."
     bounds = re.fullmatch(r"([0-9]{1,9})(?::([0-9]{1,9}))?", flags.get(nodes, ""))
@@ -112,7 +112,7 @@ def _problems(job: Job, launch: Launch, roles: list[RoleSpec]) -> Iterator[str]:
         if launch.certain:
             raise InvalidJob(message)
         yield message
-    elif (short := least - sum(map(_fewest, roles))) > 0:
+    elif (short := least - sum(each.min_replicas or each.replicas for each in roles)) > 0:
         if launch.certain and role.min_replicas and role.min_replicas + short <= role.replicas:
             role.min_replicas += short
             yield f"{spelt} needs {least} tasks, so the job waits for that many. Remove the flag to start with fewer."
@@ -128,13 +128,5 @@ def _problems(job: Job, launch: Launch, roles: list[RoleSpec]) -> Iterator[str]:
         yield f"{name} --{rank} {flags[rank]} gives every task the same rank, so they never meet. Remove the flag."
     elif found := next((it for it in (address, "rdzv_endpoint") if _ITSELF.match(flags.get(it, ""))), ""):
         yield f"With {name} --{found} {flags[found]}, each task looks for the others in itself. Remove the flag."
-    elif name != "torchrun" and not bounds and _lacks_launchers(job):
+    elif name != "torchrun" and not bounds and "pytorch" in conventions and "launchers" not in conventions:
         yield f"{name} would train {tasks} lone copies. Add `launchers` to the job's conventions."
-
-
-def _fewest(role: RoleSpec) -> int:
-    return role.min_replicas or role.replicas
-
-
-def _lacks_launchers(job: Job) -> bool:
-    return {"pytorch", "launchers"} & set(job.spec.conventions) == {"pytorch"}

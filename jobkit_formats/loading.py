@@ -9,12 +9,11 @@ from jobkit.model import KIND
 from jobkit.model.job import Job
 from jobkit.model.submission import Remarks, Submission
 from jobkit.text import suggestion
-from jobkit_formats import finding, launchers, registry, secret_variables
+from jobkit_formats import finding, job_yaml, launchers, registry, secret_variables
 from jobkit_formats.finding import Found
 from jobkit_formats.native import NativeJob
 from jobkit_formats.overlay import Request, parse_flags
 from jobkit_formats.uploads import complete, to_submission
-from jobkit_formats.writing import as_yaml
 
 
 def load(path: Path | None, keywords: Mapping[str, Any]) -> Submission:
@@ -42,7 +41,7 @@ def convert(path: Path | None, keywords: Mapping[str, Any]) -> tuple[str, Remark
     secret_variables.declare(job)
     if job.secrets:
         remarks.notes.append(f"Secrets are left out. To submit, set {', '.join(job.secrets)} in your shell.")
-    return as_yaml(job), remarks
+    return job_yaml.as_yaml(job), remarks
 
 
 def for_a_stored_job(keywords: Mapping[str, Any]) -> tuple[NativeJob, Path | None]:

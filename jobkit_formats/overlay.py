@@ -78,7 +78,7 @@ def requirements_file(named: str | None, folder: Path) -> str | None:
     return named and ("false" if is_off(named) else str((folder / named).absolute()))
 
 
-def assemble(source: Source, settings: Json, flags: NativeJob | None = None) -> NativeJob:
+def assemble(source: Source, settings: Json, flags: NativeJob) -> NativeJob:
     """Check the settings that another format was translated into, and return their job with the flags applied."""
     job = Source(settings, lambda _, message: source.describe((), message), source.remarks).parse(NativeJob)
-    return with_flags(job, flags) if flags else job
+    return with_flags(job, flags)

@@ -77,11 +77,12 @@ def load(source: Source, request: Request) -> Submission:
 
 def _ancestors(source: Source, steps: dict[str, Step]) -> dict[str, set[str]]:
     """Return each step with all the steps that it comes after, in an order in which they can run."""
-    for name, step in steps.items():
+    after = {name: step.given("after") or [] for name, step in steps.items()}
+    for name in steps:
         at: Location = ("steps", name)
         if name != to_name(name, MAX_STEP_NAME):
             raise source.error(at, f"{name[:60]!r} cannot be a step's name. Use {to_name(name, MAX_STEP_NAME)!r}.")
-        for earlier in step.given("after") or []:
+        for earlier in after[name]:
             if earlier not in steps:
                 raise source.error(
                     (*at, "after"), f"there is no step {earlier!r}. {suggestion(earlier, steps, 'steps')}"
@@ -89,15 +90,13 @@ def _ancestors(source: Source, steps: dict[str, Step]) -> dict[str, set[str]]:
             if steps[earlier].serve:
                 raise source.error((*at, "after"), f"{earlier} serves and never ends, so nothing can come after it.")
     try:
-        order = list(
-            TopologicalSorter({name: step.given("after") or [] for name, step in steps.items()}).static_order()
-        )
+        order = list(TopologicalSorter(after).static_order())
     except CycleError as error:
         cycle = error.args[1][::-1]
         raise source.error(("steps", cycle[0], "after"), f"this is a cycle: {' after '.join(cycle)}.") from None
     found: dict[str, set[str]] = {}
     for name in order:
-        found[name] = {each for earlier in steps[name].given("after") or [] for each in (earlier, *found[earlier])}
+        found[name] = {each for earlier in after[name] for each in (earlier, *found[earlier])}
     return found
 
 

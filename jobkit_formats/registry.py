@@ -55,10 +55,9 @@ class Format(NamedTuple):
     flags: tuple[Flag, ...] = ()
     misplaced_flag: str = "{flag} is not for {file}. Remove it."
     """The error for one of its flags with a file of another format."""
-    flags_suffice: bool = False
-    """Whether its flags describe a job without a file. Its `files` are then looked for only when one is given."""
     file_flag: str = ""
-    """The flag that names the job file."""
+    """The flag that names the job file, if its flags also describe a job without one. Its `files` are then looked for
+    only when one of its flags is given."""
 
     def reader(self) -> ModuleType:
         """Import and return the format's module."""
@@ -123,7 +122,6 @@ FORMATS = (
             _tony("debug", "ignored, as it is for Java.", hidden=True, ignored_switch=True),
         ),
         misplaced_flag="{flag} is one of TonY's flags, and {file} is not a tony.xml.",
-        flags_suffice=True,
         file_flag="conf_file",
     ),
     Format(
@@ -167,4 +165,4 @@ def _listed(words: list[str], conjunction: str) -> str:
 def chosen_by(keywords: dict[str, object]) -> Format | None:
     """Return the format, if any, whose own flags are among these and describe a job without a file."""
     given = (each for each in FORMATS if any(keywords.get(flag.name) is not None for flag in each.flags))
-    return next((each for each in given if each.flags_suffice), None)
+    return next((each for each in given if each.file_flag), None)

@@ -1,6 +1,6 @@
 """Checks a file against a format's schema, and collects what its author must be told."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -11,7 +11,7 @@ from jobkit.errors import InvalidJob
 from jobkit.model.spec import MAX_TASKS
 from jobkit.model.submission import Remarks
 from jobkit.text import closest, folded, suggestion
-from jobkit_formats.documents import Location
+from jobkit_formats.documents import Location, value_at
 
 MAX_COUNT = 1_000_000
 MAX_PROBLEMS_SHOWN = 10
@@ -31,18 +31,19 @@ def is_off(value: object) -> bool:
     return str(value).lower() in ("false", "no", "off")
 
 
-def one_of(*choices: str) -> BeforeValidator:
-    """Return a validator that takes one of the choices, in any letter case and with or without hyphens."""
+def choose(value: object, choices: Sequence[str]) -> str:
+    """Return the choice that the value names, in any letter case and with or without hyphens."""
 
     def plain(text: object) -> str:
         return "".join(filter(str.isalnum, folded(text)))
 
-    def choose(value: object) -> str:
-        if chosen := next((choice for choice in choices if plain(choice) == plain(value)), None):
-            return chosen
-        raise ValueError(f"{str(value)[:60]!r} is not known. {suggestion(str(value), choices)}")
+    if chosen := next((choice for choice in choices if plain(choice) == plain(value)), None):
+        return chosen
+    raise ValueError(f"{str(value)[:60]!r} is not known. {suggestion(str(value), choices)}")
 
-    return BeforeValidator(choose)
+
+def one_of(*choices: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: choose(value, choices))
 
 
 class Section(BaseModel):
@@ -108,7 +109,7 @@ class Source:
     """A source holds one job's settings, as they were written."""
 
     content: Any
-    describe: Callable[[Location, str], str]
+    describe: Callable[[Location, str], str] = lambda _, message: message
     """This puts a place before a message: on a file's line, or in a flag."""
     remarks: Remarks = field(default_factory=Remarks)
     quoted: Callable[[Location], bool] = lambda _: True
@@ -130,10 +131,12 @@ class Source:
     def error(self, location: Location, message: str) -> InvalidJob:
         return InvalidJob(self.describe(location, message))
 
+    def part(self, at: Location, content: Any) -> "Source":
+        """Return a source for content that was made from what stands at `at`, and is reported there."""
+        return Source(content, lambda place, message: self.describe((*at, *place), message), self.remarks)
+
     def parse(self, model: type[Model], location: Location = ()) -> Model:
-        content = self.content
-        for step in location:
-            content = content[step]
+        content = value_at(self.content, location)
         screening = _Screening(self, dict(_mappings(content, location)))
         try:
             result = model.model_validate(content, context=screening)

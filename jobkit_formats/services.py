@@ -23,7 +23,7 @@ def _service(kind: str, settings: Json, main: Json, flags: NativeJob, pod: Json 
     settings = {"image": WORKBENCH, "code": "false", "conventions": [], "template": template} | settings
     if kind in TOKENS:
         settings["secrets"] = {TOKENS[kind]: secrets.token_urlsafe(32)}
-    source = Source({}, lambda _, message: message)
+    source = Source({})
     submission = to_submission(assemble(source, settings, flags), True, source.remarks)
     metadata = submission.resource["metadata"]
     metadata.update(name=check_name(flags.name or metadata["name"]), labels={SERVICE_LABEL: kind})

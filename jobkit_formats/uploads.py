@@ -8,8 +8,8 @@ from pathlib import Path
 from jobkit.errors import InvalidJob
 from jobkit.model import Json
 from jobkit.model.images import Reference
-from jobkit.model.job import to_name
-from jobkit.model.spec import JobSpec, RoleSpec
+from jobkit.model.job import Job, to_name
+from jobkit.model.spec import RoleSpec
 from jobkit.model.submission import DOCKER_CONFIG, Remarks, Submission, is_python_project
 from jobkit.text import suggestion
 from jobkit_formats import secret_variables
@@ -38,7 +38,7 @@ def complete(job: NativeJob, source: Source, request: Request, foreign: bool) ->
 def apply_code_flags(job: NativeJob, request: Request, source: Source) -> None:
     """--code, --no-code, --archive and a folder named after the job file all win over the file."""
     if request.ship_code is False:
-        if _has_dockerfile(job) and _imageless(_roles(to_resource(job))):
+        if _has_dockerfile(job) and any("image" not in role.main for role in Job(to_resource(job)).spec.roles):
             source.keep_warning(NOT_BUILT)
         if unsent := [*(job.files or {}), *(job.archives or {})]:
             source.keep_warning(f"No code is sent, and so neither is {', '.join(unsent)[:400]}.")
@@ -53,21 +53,13 @@ def _has_dockerfile(job: NativeJob) -> bool:
     return job.code not in (None, "false") and job.build is not False and os.path.isfile(f"{job.code}/Dockerfile")
 
 
-def _roles(resource: Json) -> list[RoleSpec]:
-    return JobSpec.from_json(resource["spec"]).roles
-
-
-def _imageless(roles: list[RoleSpec]) -> list[RoleSpec]:
-    return [role for role in roles if "image" not in role.main]
-
-
 def to_submission(job: NativeJob, exact_name: bool, remarks: Remarks) -> Submission:
     resource = to_resource(job)
-    roles = _roles(resource)
+    roles = Job(resource).spec.roles
     code = None if job.code in (None, "false") else Path(str(job.code))
     if code:
         note_requirements(resource, job.requirements, code)
-    imageless = _imageless(roles)
+    imageless = [role for role in roles if "image" not in role.main]
     build = code if imageless and _has_dockerfile(job) else None
     for role in roles:
         _check_program(role, bool(build), remarks)
@@ -77,14 +69,12 @@ def to_submission(job: NativeJob, exact_name: bool, remarks: Remarks) -> Submiss
     for path in filter(None, (code, *files.values(), *archives.values())):
         if not (os.path.isfile(path) or (path is code and os.path.isdir(path))):
             remarks.obstacles.append(f"{path} {'is not a file' if os.path.exists(path) else 'does not exist'}.")
-    packed = [path for path in (code, *archives.values()) if path and os.path.isfile(path)]
-    if packed:
+    for path in filter(os.path.isfile, filter(None, (code, *archives.values()))):
         from jobkit_formats.archives import check
 
-        for path in packed:
-            names = check(path)
-            if path is code and (twice := names & archives.keys()):
-                raise InvalidJob(f"{path} has a {min(twice)}, where another archive is to go. Take it out.")
+        names = check(path)
+        if path is code and (twice := names & archives.keys()):
+            raise InvalidJob(f"{path} has a {min(twice)}, where another archive is to go. Take it out.")
     # Tasks start in what is uploaded, if anything is, so files and archives need the code beside them.
     code = None if build and imageless == roles and not (files or archives) else code
     secrets = _secrets(job, remarks)

@@ -31,6 +31,7 @@ class _Translation:
         self._tags = Tags(source)
         self._logins: dict[str, str] = {}
         self._default_storages = file.extras.storages == []
+        self._checked: dict[Location, protocol.Prerequisite] = {}
         self._prerequisites = self._index_prerequisites()
         self._check_role_names((*HIVED, "taskRoles"), file.extras.hived_scheduler.task_roles)
 
@@ -63,21 +64,16 @@ class _Translation:
         return job
 
     def _index_prerequisites(self) -> dict[tuple[str, str], Location]:
-        """Return where each prerequisite is, by its type and name."""
+        """Check each prerequisite, and return where each is, by its type and name."""
         index: dict[tuple[str, str], Location] = {}
         for place, given in enumerate(self._file.prerequisites):
             at = ("prerequisites", place)
-            one = self._prerequisite(at, given)
+            known = {key: value for key, value in given.items() if key in protocol.Prerequisite.model_fields}
+            one = self._checked[at] = self._source.part(at, known).parse(protocol.Prerequisite)
             if (key := (one.type.lower(), one.name)) in index:
                 raise self._source.error(at, f"there is already a {one.type[:60]} named {one.name[:60]!r}. Keep one.")
             index[key] = at
         return index
-
-    def _prerequisite(self, at: Location, given: Json) -> protocol.Prerequisite:
-        known = {key: value for key, value in given.items() if key in protocol.Prerequisite.model_fields}
-        return Source(known, lambda place, text: self._source.describe((*at, *place), text)).parse(
-            protocol.Prerequisite
-        )
 
     def _find(self, kind: str | None, name: str, at: Location) -> Location:
         """Return where a prerequisite is. With no `kind`, it may be of any type but an image."""
@@ -169,7 +165,7 @@ class _Translation:
                 raise self._source.error(at, "prerequisites require each other over 64 deep.")
             if at not in seen:
                 seen.add(at)
-                one = self._prerequisite(at, self._file.prerequisites[int(at[1])])
+                one = self._checked[at]
                 for name in one.require:
                     apply(self._find(None, name, (*at, "require")), depth + 1)
                 if one.plugin:
@@ -178,7 +174,7 @@ class _Translation:
         for name in role.prerequisites:
             apply(self._find(None, name, ("taskRoles", spelt, "prerequisites")), 0)
         for kind, at in roots.items():
-            if at not in seen and self._file.prerequisites[int(at[1])].get("plugin"):
+            if at not in seen and self._checked[at].plugin:
                 message = f"the plugin of this {kind} is not run. Name it under the role's prerequisites too."
                 self._source.warn(("taskRoles", spelt, kind), message)
         self._default_storages |= additions.default_storages

@@ -39,9 +39,7 @@ class Additions:
     def add_plugin(self, plugin: protocol.Plugin, at: Location, in_first_role: bool) -> None:
         def parameters(model: type[Model]) -> Model:
             filled = _filled(plugin.parameters, lambda text: self.fill(text, at))
-            here = Source(filled, lambda place, text: self.source.describe((*at, "parameters", *place), text))
-            here.remarks = self.source.remarks
-            return here.parse(model)
+            return self.source.part((*at, "parameters"), filled).parse(model)
 
         match plugin.plugin.removeprefix(PREFIX):
             case "ssh":

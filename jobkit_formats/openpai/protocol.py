@@ -24,9 +24,7 @@ class Auth(Section):
 
 
 class Prerequisite(Section):
-    """A tag may name any key of a prerequisite, so every key is allowed."""
-
-    open_ended: ClassVar = True
+    """A tag may name any key of a prerequisite, so every key is allowed, and only these are checked."""
 
     name: str
     type: str

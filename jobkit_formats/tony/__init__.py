@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 from pathlib import Path
-from typing import Annotated
 
 from jobkit.errors import InvalidJob
 from jobkit.model import Json
@@ -14,12 +13,13 @@ from jobkit_formats import hadoop_xml, native, units
 from jobkit_formats.finding import beside
 from jobkit_formats.native import NativeJob, Role
 from jobkit_formats.overlay import Request, assemble
-from jobkit_formats.schema import Source, one_of
-from jobkit_formats.tony.properties import Properties, checked, count, items, milliseconds
+from jobkit_formats.schema import Source, choose
+from jobkit_formats.tony.properties import Properties, count, items, milliseconds
 from jobkit_formats.tony.variables import PORT, RENDEZVOUS, chief, set_variables
 from jobkit_formats.uploads import note_missing_scripts, scripts_in
 
 MEBIBYTES = {"": 1, "M": 1, "Mi": 1, "G": 1024, "Gi": 1024, "T": 1024**2, "Ti": 1024**2}
+FRAMEWORKS = ("tensorflow", "pytorch", "horovod", "mxnet", "standalone")
 NO_COMMAND = "There is no program to run. Name it with --executes, or put the command after --."
 
 # The registry reads a file of this format with this function, in place of the YAML reader.
@@ -33,9 +33,8 @@ def _pairs(settings: list[str]) -> dict[str, str]:
 def translate(source: Source, request: Request) -> NativeJob:
     given = request.format_flags
     properties = Properties(source, given.get("conf", []))
-    choices = one_of("tensorflow", "pytorch", "horovod", "mxnet", "standalone")
-    framework = properties.get("application.framework", checked(Annotated[str, choices]), "tensorflow")
-    mode = properties.get("application.distributed-mode", checked(Annotated[str, one_of("GANG", "FCFS")]), "GANG")
+    framework = properties.get("application.framework", lambda text: choose(text, FRAMEWORKS), "tensorflow")
+    mode = properties.get("application.distributed-mode", lambda text: choose(text, ("GANG", "FCFS")), "GANG")
     log_dir = properties.text("application.tensorboard-log-dir")
     log_dir = given.get("sidecar_tensorboard_log_dir", log_dir)
     limits = ("application.timeout", "task.executor.execution-timeout-ms", "worker.timeout")
@@ -77,8 +76,8 @@ def _interpreter(given: Json) -> str:
 def _command(properties: Properties, given: Json) -> str:
     in_file = properties.text("containers.command")
     if not given.get("executes"):
-        for flag in given.keys() & {"task_params"}:
-            raise InvalidJob(f"--{flag} is for the program that --executes names. Give that too.")
+        if "task_params" in given:
+            raise InvalidJob("--task_params is for the program that --executes names. Give that too.")
         return in_file
     return " ".join(filter(None, [_interpreter(given), given["executes"], given.get("task_params")]))
 
@@ -120,12 +119,9 @@ def _roles(source: Source, properties: Properties, request: Request) -> Json:
             raise source.error(("tony.docker.enabled",), f"{name} has no image. Set tony.docker.containers.image.")
     if not roles:
         for key in source.content:
-            if (
-                key.count(".") == 2
-                and not key.endswith(".instances")
-                and closest(key.split(".")[2], ["instances"], 0.75)
-            ):
-                meant = key.rpartition(".")[0] + ".instances"
+            owner, _, setting = key.rpartition(".")
+            if key.count(".") == 2 and setting != "instances" and closest(setting, ["instances"], 0.75):
+                meant = f"{owner}.instances"
                 raise source.error((key,), f"{key[:100]!r} is not a setting. Did you mean {meant[:100]!r}?")
         raise source.error((), "the job has no tasks. Set tony.worker.instances to 1 or more.")
     return roles

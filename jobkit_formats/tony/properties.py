@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -29,15 +29,11 @@ IGNORED = {
 Value = TypeVar("Value")
 
 
-def checked(kind: Any) -> Callable[[str], Any]:
-    def check(text: str) -> Any:
-        try:
-            return TypeAdapter(kind).validate_python(text)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise ValueError(fault.get("ctx", {}).get("error") or f"{text[:60]!r} is not true or false") from None
-
-    return check
+def _boolean(text: str) -> bool:
+    try:
+        return TypeAdapter(bool).validate_python(text)
+    except ValidationError:
+        raise ValueError(f"{text[:60]!r} is not true or false") from None
 
 
 def count(text: str, most: int = MAX_TASKS) -> int:
@@ -86,7 +82,7 @@ class Properties:
         return self.get(key, str, default)
 
     def flag(self, key: str) -> bool:
-        return bool(self.get(key, checked(bool), False))
+        return self.get(key, _boolean, False)
 
     def describe(self, key: str, message: str) -> str:
         return f"--conf: {message}" if key in self._from_flags else self._source.describe((key,), message)

@@ -39,18 +39,15 @@ def chief(roles: dict[str, Role]) -> str | None:
 def set_variables(
     source: Source, properties: Properties, job: NativeJob, roles: dict[str, Role], framework: str, mode: str
 ) -> None:
-    tracked = (
-        "{{" + " + ".join(f"{name}.count" for name, role in roles.items() if role.given("awaited") is not False) + "}}"
-    )
+    counts = (f"{name}.count" for name, role in roles.items() if role.given("awaited") is not False)
+    tracked = "{{" + " + ".join(counts) + "}}"
     shared = {"TASK_INDEX": "{{index}}", "TASK_NUM": tracked, "JOB_ID": "{{id}}", "DISTRIBUTED_MODE": mode}
     shared |= dict.fromkeys(("SESSION_ID", "ATTEMPT_NUMBER"), "{{retries}}")
     needed = {"pytorch": "worker", "horovod": "worker", "mxnet": "scheduler"}.get(framework)
     if needed and needed not in roles:
         raise source.error(("tony.application.framework",), f"a {framework} job needs tony.{needed}.instances.")
-    if (
-        framework == "standalone"
-        and sum(role.replicas or 1 for name, role in roles.items() if name != "tensorboard") > 1
-    ):
+    tasks = sum(role.replicas or 1 for name, role in roles.items() if name != "tensorboard")
+    if framework == "standalone" and tasks > 1:
         raise source.error(("tony.application.framework",), "a standalone job has exactly one task.")
     if framework == "horovod" or (framework == "tensorflow" and mode == "GANG"):
         shared["CLUSTER_SPEC"] = _cluster(list(roles))

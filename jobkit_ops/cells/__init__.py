@@ -2,15 +2,13 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import getitem
 from pathlib import Path
 from typing import Any
 
 from jobkit.errors import InvalidJob
 from jobkit.model.layout import Layout, Machine
 from jobkit_formats import documents
-from jobkit_formats.documents import Document, Location
+from jobkit_formats.documents import Document, Location, value_at
 from jobkit_ops.cells import hardware, hived, short_form
 from jobkit_ops.cells.report import InvalidConfig, Report
 
@@ -39,7 +37,7 @@ def check_file(path: Path, machines: Sequence[Machine] | None = None, coming: Co
             report.stop_if_wrong()
         return Checked(list(result.layout.virtual_clusters), result.layout, report.warnings)
     if place := find_short_form(found):
-        return check_short_form(_value(*place), machines, place)
+        return check_short_form(value_at(place[0].content, place[1]), machines, place)
     raise InvalidConfig(
         f"{path}:1: this defines no virtual clusters. Expected HiveD's physicalCluster and virtualClusters (bare, "
         "under hivedscheduler.config, or in a ConfigMap's hivedscheduler.yaml), or an inventory's "
@@ -49,11 +47,7 @@ def check_file(path: Path, machines: Sequence[Machine] | None = None, coming: Co
 
 def find_short_form(found: Iterable[Document], equal_to: Any = None) -> tuple[Document, Location] | None:
     places = ((each, where) for each in found for where in each.lines if where[-1:] == (short_form.VARIABLE,))
-    return next((place for place in places if equal_to in (None, _value(*place))), None)
-
-
-def _value(document: Document, where: Location) -> Any:
-    return reduce(getitem, where, document.content)
+    return next(((each, where) for each, where in places if equal_to in (None, value_at(each.content, where))), None)
 
 
 def check_short_form(

@@ -1,14 +1,14 @@
 """Reads the skuTypes and cellTypes of a HiveD config."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
 
 from jobkit.model.layout import Sku
 from jobkit.model.quantities import parse_quantity
 from jobkit.text import closest
 from jobkit_formats.documents import Location
-from jobkit_formats.units import split_size
+from jobkit_formats.units import size
 from jobkit_ops.cells.fields import Fields
 from jobkit_ops.cells.report import choices
 
@@ -45,13 +45,11 @@ def _number(fields: Fields, key: str) -> float:
 
 
 def _memory(fields: Fields) -> int:
-    text = fields.text("memory")
-    try:
-        number, unit = split_size(text)
-    except ValueError:
-        number, unit = Decimal(0), ""
-    # OpenPAI knows only the binary units.
-    amount = int(parse_quantity(f"{number:f}{unit}")) if not unit or unit.endswith("i") else 0
+    text, amount = fields.text("memory"), 0
+    with suppress(ValueError):
+        # OpenPAI knows only the binary units.
+        if (quantity := size(text))[-1] not in "kMGT":
+            amount = int(parse_quantity(quantity))
     if text and amount < LEAST_MEMORY:
         fields.report.error(
             fields.at("memory"), f"memory is {text}, which OpenPAI reads as bytes. Write it like 8192Mi or 56Gi."
