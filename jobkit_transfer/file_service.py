@@ -86,8 +86,7 @@ class FileService:
 
     def listing(self, path: str = "", recursive: bool = False) -> list[Json]:
         """Return entries with name, folder and size. The first, named ".", is the path itself."""
-        entries: list[Json] = self.call("GET /listing", {"path": f"/{path}", **({"recursive": 1} if recursive else {})})
-        return entries
+        return list(self.call("GET /listing", {"path": f"/{path}", **({"recursive": 1} if recursive else {})}))
 
     def touch(self, path: str) -> None:
         self.call("PUT /file", {"path": f"/{path}"})
@@ -100,12 +99,10 @@ class FileService:
         return snapshot.checksum
 
     def read_listing(self, checksum: str) -> Json:
-        listing: Json = self.call("GET /blobs/listing", {"checksum": checksum})
-        return listing
+        return dict(self.call("GET /blobs/listing", {"checksum": checksum}))
 
     def missing_blobs(self, checksums: Iterable[str]) -> list[str]:
-        missing: list[str] = self.ask("POST /blobs/missing", list(checksums))
-        return missing
+        return list(self.ask("POST /blobs/missing", list(checksums)))
 
     def upload_blobs(self, files: dict[str, Path], what: str, ending: bytes = b"") -> None:
         """Send those of the files, given by their checksums, that the volume does not have."""

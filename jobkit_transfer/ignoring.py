@@ -38,7 +38,7 @@ def _rule(kind: str, folder: Path, file: Path) -> list[Rule]:
     if not file.is_file():
         return []
     try:
-        return [Rule(kind, folder, GitIgnoreSpec.from_lines(read_text(file).replace("\xa0", " ").splitlines()))]
+        return [Rule(kind, folder, GitIgnoreSpec.from_lines(read_text(file).splitlines()))]
     except ValueError as error:
         raise InvalidJob(f"{file}: {error}. Mend or remove that line.") from error
 

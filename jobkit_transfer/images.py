@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import tarfile
 import tempfile
-from collections import deque
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,7 +24,6 @@ from jobkit.registry import OCI, Repository, login_for
 from jobkit_transfer import build_context
 
 LAYER_TYPES = {b"\x1f\x8b": "tar+gzip", b"\x28\xb5": "tar+zstd"}
-SHOWN_LINES = 15
 
 
 class _Member(io.RawIOBase):
@@ -64,15 +62,14 @@ def registry_login(api: Api, registry: Json) -> tuple[str, str] | None:
 
 
 def _docker(progress: Progress, *arguments: str) -> None:
-    last_lines: deque[str] = deque(maxlen=SHOWN_LINES)
+    cause = ""
     with subprocess.Popen(
         ["docker", *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
     ) as docker:
         for line in docker.stdout or []:
-            last_lines.append(line.rstrip())
+            cause = line.rstrip() or cause
             progress.note(f"  {line.rstrip()}")
     if docker.returncode:
-        cause = next((line for line in reversed(last_lines) if line), "")
         raise JobkitError(f"`docker {arguments[0]}` failed: {cause}\nMend that, or use --image, which needs no Docker.")
 
 

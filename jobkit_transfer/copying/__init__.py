@@ -38,24 +38,18 @@ def partial_name(entry: Json) -> str:
 
 def check_kind(entry: Json, there: Json | None, holds_files: bool, place: object) -> None:
     """A link or an empty folder can give way to another kind of entry. Data cannot."""
-    if (
-        there
-        and there["kind"] != entry["kind"]
-        and (holds_files or (there["kind"], entry["kind"]) == ("file", "folder"))
-    ):
+    if not there or there["kind"] == entry["kind"]:
+        return
+    if holds_files or (there["kind"], entry["kind"]) == ("file", "folder"):
         raise Conflict(f"{place} is a {there['kind']}, and the source has a {entry['kind']} there. Remove one of them.")
 
 
 def note_stray_links(entries: list[Json], progress: Progress) -> None:
-    stray = [
-        entry["name"]
-        for entry in entries
-        if entry["kind"] == "link"
-        and (
-            os.path.isabs(entry["link"])
-            or posixpath.normpath(posixpath.join(posixpath.dirname(entry["name"]), entry["link"])).split("/")[0] == ".."
-        )
-    ]
+    stray = []
+    for link in (entry for entry in entries if entry["kind"] == "link"):
+        target = posixpath.normpath(posixpath.join(posixpath.dirname(link["name"]), link["link"]))
+        if os.path.isabs(link["link"]) or target.split("/")[0] == "..":
+            stray.append(link["name"])
     if stray:
         progress.note(
             f"note: {len(stray)} link(s), such as {stray[0]}, lead out of the folder and are copied as links. "

@@ -152,11 +152,8 @@ class Download:
             first = self._path({"name": min(writing)})
             self._progress.note(f"note: {len(writing)} log(s), such as :{first}, are copied as far as they have got.")
         # A lone file that has since been replaced in one step was whole when it was read.
-        if (
-            len(saved) == 1
-            and now.keys() == saved.keys()
-            and all(now[it].get("inode") != saved[it].get("inode") for it in now)
-        ):
+        is_lone = len(saved) == 1 and now.keys() == saved.keys()
+        if is_lone and all(now[it].get("inode") != saved[it].get("inode") for it in now):
             return
         for name in sorted(saved.keys() | now.keys()):
             if saved.get(name) != now.get(name):
@@ -169,11 +166,8 @@ class Download:
             path = target / entry["name"]
             # What lies behind a link that gives way to a folder is no part of the target.
             is_new = (posixpath.dirname(entry["name"]) or None) in differing
-            there = (
-                None
-                if is_new
-                else local.describe(path, entry["name"], entry is entries[0] and entry["kind"] == "folder")
-            )
+            is_top_folder = entry is entries[0] and entry["kind"] == "folder"
+            there = None if is_new else local.describe(path, entry["name"], follow=is_top_folder)
             if not copying.is_same(entry, there):
                 copying.check_kind(entry, there, bool(there and there["kind"] == "folder" and os.listdir(path)), path)
                 differing.add(entry["name"])

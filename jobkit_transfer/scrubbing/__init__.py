@@ -156,9 +156,8 @@ def _search(client: JobClient, dry_run: bool) -> Iterator[_Secret]:
                 for upload in uploads:
                     if secret := _examine(upload, file, Path(scratch, checksum)):
                         yield secret
-                        repacked |= (
-                            {secret.order["entry"]["archive"]: Path(scratch, checksum)} if upload["archive"] else {}
-                        )
+                        if upload["archive"]:
+                            repacked[secret.order["entry"]["archive"]] = Path(scratch, checksum)
         if repacked and not dry_run:
             client.volume.upload_blobs(repacked, "archives without their secrets")
 

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from jobkit.errors import InvalidJob
-from jobkit_transfer.supplies import read_settings
+from jobkit.text import read_text
 
 Settings = dict[str, list[str]]
 LISTS = ("extra-index-url", "find-links", "trusted-host", "constraint")
@@ -80,7 +80,7 @@ def _pip_settings() -> Settings:
     parser = configparser.RawConfigParser(strict=False)
     for file in filter(os.path.isfile, _pip_files()):
         try:
-            parser.read_string(read_settings(file))
+            parser.read_string(read_text(file))
         except configparser.Error as error:  # The error's text would show the line, which may hold a password.
             raise InvalidJob(f"{file} is not a valid configuration of pip. Mend it.") from error
     given = [pair for section in ("global", "install") if section in parser for pair in parser.items(section)]

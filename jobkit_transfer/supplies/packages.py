@@ -4,7 +4,6 @@ A checksum names a listing on the volume: one archive for each distribution that
 they are for. The volume remembers which listing each set of requirements led to, so uv runs only for a new set.
 """
 
-import hashlib
 import json
 import os
 import tempfile
@@ -126,8 +125,7 @@ def _resolve_and_upload(
         "sources": requirements.import_roots(),
     }
     text = json.dumps(listing, sort_keys=True).encode()
-    volume.upload_snapshot(project.Snapshot(text, dict(zip(checksums, archives, strict=True))), "packages")
-    checksum = hashlib.sha256(text).hexdigest()
+    checksum = volume.upload_snapshot(project.Snapshot(text, dict(zip(checksums, archives, strict=True))), "packages")
     return {"listing": checksum, "local": local, "blobs": [checksum, *checksums]}
 
 

@@ -12,7 +12,7 @@ import yaml
 
 from jobkit.errors import InvalidJob
 from jobkit.model.submission import is_python_project
-from jobkit_transfer.supplies import read_settings
+from jobkit.text import read_text
 from jobkit_transfer.supplies.sources import SourceProject
 
 SHORT_OPTIONS = {"-r": "requirement", "-c": "constraint", "-e": "editable", "-i": "index-url", "-f": "find-links"}
@@ -38,6 +38,7 @@ class Requirements:
         # These are the versions of Python that each file asks for.
         self.pythons: dict[Path, str] = {}
         self.notes: list[str] = []
+        # Stored memos are named by a checksum of these, so `read_text` must go on giving the same text.
         self._texts: list[str] = []
         self._unpinned: list[str] = []
         if file.suffix.lower() == ".toml" or file.name == "uv.lock":
@@ -81,7 +82,7 @@ class Requirements:
         return self._code is not None and path.is_relative_to(self._code)
 
     def _read(self, file: Path) -> str:
-        self._texts.append(text := read_settings(file))
+        self._texts.append(text := read_text(file))
         return text
 
     def _add_project(self, folder: Path, extras: tuple[str, ...] = ()) -> None:
@@ -89,8 +90,7 @@ class Requirements:
             known.extras += extras
             return
         self.projects.append(project := SourceProject(folder, extras))
-        for file in project.defining_files():
-            self._texts.append(read_settings(file))
+        self._texts += map(read_text, project.defining_files())
         if wanted := project.setting("project.requires-python"):
             self.pythons[project.file] = str(wanted)
 

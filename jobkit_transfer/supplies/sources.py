@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from jobkit.errors import InvalidJob
-from jobkit_transfer.supplies import read_settings
+from jobkit.text import read_text
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class SourceProject:
         self.file = folder / "pyproject.toml"
         if self.file.is_file():
             try:
-                self._settings = tomllib.loads(read_settings(self.file))
+                self._settings = tomllib.loads(read_text(self.file))
             except tomllib.TOMLDecodeError as error:
                 raise InvalidJob(f"{self.file} is not valid TOML: {error}. Mend it.") from error
         else:
