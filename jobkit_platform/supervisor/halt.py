@@ -28,6 +28,7 @@ RANK_VARIABLES = {"TORCHELASTIC_RUN_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "HO
 GROUP_THREADS = ("pt_gloo", "gloo_tcp", "pt_nccl")
 POLL_SECONDS = 0.05
 FLUSH_SECONDS = 2
+RELAY_SECONDS = 0.005
 
 
 def _starts_ranks(process: Process, others: list[Process]) -> bool:
@@ -75,6 +76,10 @@ def _is_wrapper(process: Process) -> bool:
     )
 
 
+def _has_terminal_or_socket(process: Process) -> bool:
+    return any(file.target.startswith("socket:") or file.target.endswith("/ptmx") for file in process.open_files())
+
+
 class Halt:
     def __init__(self, drain: Callable[[Path], None]) -> None:
         """`drain` is given each pipe whose reader has been frozen, and must keep reading it."""
@@ -87,6 +92,8 @@ class Halt:
         # This maps each launcher to its ranks.
         self._launchers: dict[int, set[int]] = {}
         self._filters: set[int] = set()
+        # These wrappers may be relaying output from a terminal or a socket, which nobody else can read for them.
+        self._relays: set[int] = set()
         # This holds how each training process ended, where that could be seen.
         self.endings: dict[int, int | None] = {}
         # These files were being written by processes that had no handler, and that the signal therefore killed.
@@ -104,6 +111,7 @@ class Halt:
         deaf = [it for it in map(processes.find, self._trainers) if it and not it.catches_sigterm]
         self.cut = {Path(file.target) for trainer in deaf for file in trainer.open_files() if file.is_written}
         self._drain_pipes(ending={trainer.pid for trainer in deaf})
+        self._relays = {it.pid for it in map(processes.find, self._wrappers) if it and _has_terminal_or_socket(it)}
         # A shell is signalled too, so that it does not go on to its next command. It stays frozen for now.
         processes.send(self._shells | self._trainers, signal.SIGTERM)
 
@@ -130,6 +138,19 @@ class Halt:
             self._drained.add(name)
             self._drain(readers[name])
 
+    def _let_relays_read(self) -> bool:
+        """Thaw the relays for a moment if a trainer waits for them, and return whether it did."""
+        trainers = [processes.find(pid) for pid in self._trainers] if self._relays else []
+        if not all(trainers) or not any(trainer and trainer.waits_to_print for trainer in trainers):
+            return False
+        # The trainers stand still meanwhile, so that no wrapper sees one end and goes on to its next command.
+        processes.send(self._trainers, signal.SIGSTOP)
+        processes.send(self._relays, signal.SIGCONT)
+        time.sleep(RELAY_SECONDS)
+        processes.send(self._relays, signal.SIGSTOP)
+        processes.send(self._trainers, signal.SIGCONT)
+        return True
+
     def _classify(self, process: Process) -> None:
         if "multiprocessing.resource_tracker" in process.command_line:
             return  # It ignores the signal, and lives as long as its parent.
@@ -150,7 +171,7 @@ class Halt:
 
     def wait(self) -> bool:
         """Wait briefly, and return whether everything that was signalled has ended."""
-        _wait_for_any(self._trainers or self._shells, POLL_SECONDS)
+        _wait_for_any(self._trainers or self._shells, RELAY_SECONDS if self._let_relays_read() else POLL_SECONDS)
         ended = self._trainers - _still_running(self._trainers)
         self._trainers -= ended
         self.endings |= {pid: processes.ending(pid) for pid in ended}

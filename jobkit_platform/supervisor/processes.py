@@ -6,6 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+# These are write and writev on x86-64, each with standard output or standard error.
+PRINTING_CALLS = ("1 0x1 ", "1 0x2 ", "20 0x1 ", "20 0x2 ")
+
 
 class OpenFile(NamedTuple):
     link: Path
@@ -53,6 +56,11 @@ class Process:
     @property
     def reads_a_pipe(self) -> bool:
         return self._link("fd/0").startswith("pipe:")
+
+    @property
+    def waits_to_print(self) -> bool:
+        calls = (self._read(f"task/{thread.name}/syscall") for thread in self._folder.glob("task/*"))
+        return any(call.startswith(PRINTING_CALLS) for call in calls)
 
     def open_files(self) -> list[OpenFile]:
         found = []

@@ -339,6 +339,27 @@ def test_a_trainer_that_prints_much_as_it_saves_is_not_held_up_by_a_frozen_reade
     assert task.log.count("***") > 49_000
 
 
+@pytest.mark.parametrize("ends", ["os.openpty()", "[it.detach() for it in socket.socketpair()]"])
+def test_a_wrapper_that_reads_a_terminal_or_a_socket_does_not_hold_up_the_save(start, tmp_path, ends):
+    wrapper = f"""
+import os, socket, subprocess
+ours, theirs = {ends}
+trainer = subprocess.Popen(["python", "train.py"], stdout=theirs, stderr=theirs)
+os.close(theirs)
+try:
+    while data := os.read(ours, 1 << 16):
+        os.write(1, data)
+finally:
+    print("second command")
+"""
+    trainer = tmp_path / "train.py"
+    trainer.write_text(trainer.read_text().replace("def save(*_):", "def save(*_):\n    print('saving\\n' * 100_000)"))
+    task = start("python", "-c", wrapper).once_it_says("training").signal()
+    task.exit_code()
+    assert task.report["checkpoint"] == "checkpoints/state"
+    assert "saving" in task.log and "second command" not in task.log
+
+
 def test_a_halt_leaves_alone_a_pipe_that_feeds_the_trainer(start):
     feeder = "import signal, time; signal.signal(15, lambda *_: print('data', flush=True) or exit()); time.sleep(600)"
     task = start("bash", "-c", f'python -c "{feeder}" | (sleep 1; python train.py; true)').once_it_says("training")
