@@ -66,3 +66,8 @@ def subject_alt_name(name: str) -> str:
         return f"IP:{ipaddress.ip_address(name)}"
     except ValueError:
         return f"DNS:{name}"
+
+
+def dns_address(service_subnet: str) -> str:
+    """Return the address that kubeadm gives the cluster's DNS."""
+    return str(ipaddress.ip_network(service_subnet)[10])

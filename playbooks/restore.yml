@@ -62,6 +62,18 @@
   vars:
     __users_undecided_may_wait: true
 
+- name: Wait for the cluster's names
+  hosts: control:workers
+  become: true
+  roles: [cluster]
+  tasks:
+    # The hosts send DNS queries to the backup's pods until Kubernetes has noticed the new ones.
+    - name: Wait until DNS answers
+      ansible.builtin.wait_for:
+        host: "{{ cluster_service_subnet | dns_address }}"
+        port: 53
+        connect_timeout: 1
+
 - name: Wait for the platform
   hosts: control
   become: true

@@ -12,6 +12,7 @@ class FilterModule:
             "cluster_address": filters.cluster_address,
             "containerd_overrides": toml_settings.containerd_overrides,
             "containerd_settings": toml_settings.containerd_settings,
+            "dns_address": filters.dns_address,
             "docker_settings": filters.docker_settings,
             "elastic_nodes": filters.elastic_nodes,
             "from_toml": toml_settings.from_toml,

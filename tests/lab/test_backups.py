@@ -70,3 +70,4 @@ def test_the_copy_is_restored_and_a_replaced_kubeconfig_stays_dead(lab, tmp_path
     assert "does not accept your kubeconfig" in refusal(lab.jobkit("--kubeconfig", leaked, "ls", check=False))
     assert accepted(GUEST) and (LAB / "users/demo.kubeconfig").read_text() == demo
     assert [password(user) == old for user, old in passwords.items()] == [True, False]
+    assert "dns" not in [fault["check"] for fault in faults("--no-gang")]

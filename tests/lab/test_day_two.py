@@ -46,7 +46,7 @@ def test_the_doctor_finds_four_faults_and_its_fixes_mend_them(lab):
     # The hosts' disk is this machine's, which may well be that full.
     disk = shutil.disk_usage(LAB)
     for verdict in re.findall(r"^(\w+ +hosts .*)", report, re.M) or [report]:
-        assert verdict.startswith("ok ") or ("over 85% full" in verdict and disk.free < 0.16 * disk.total), report
+        assert verdict.startswith("ok ") or ("GiB free" in verdict and disk.free < 0.16 * disk.total), report
     for check in ("registry", "dns", "shared-mount", "certificates", "nodes", "gpus", "storage", "releases"):
         assert re.search(rf"^ok +{check} ", report, re.M), report
     assert re.search(r"^ok +gang +worker1, worker2: ", report, re.M), report
