@@ -54,3 +54,5 @@ cluster_nfs_export: /srv/jobkit
 cluster_network: builtin
 # How many NVIDIA GPUs a worker must advertise. With auto, all that it has. With 0, they are left alone.
 cluster_gpu_count: auto
+# How long the playbooks wait for a node, a service or a chart's pods to become ready.
+cluster_wait_seconds: 1200

@@ -88,3 +88,6 @@ argument_specs:
       cluster_gpu_count:
         description: How many NVIDIA GPUs a worker must advertise. With auto, all that it has. With 0, they are left alone.
         type: raw
+      cluster_wait_seconds:
+        description: How long the playbooks wait for a node, a service or a chart's pods to become ready.
+        type: int
