@@ -8,3 +8,7 @@ VARIABLE = "JOBKIT_SUPERVISOR"
 MAX_VARIABLE_BYTES = 120_000
 # The volume is mounted here once more, so that the supervisor can unpack archives which the task may only read.
 WRITABLE_VOLUME = Path("/opt/jobkit-unpacking")
+# The supervisor answers the kubelet's readiness probe here while its volume answers. Linux gives no client this port.
+PROBE_PORT = 61900
+# These are setbacks that the supervisor reports. None of them is the job's fault.
+VOLUME_AWAY, OVER_QUOTA, NODE_RESTARTED = "VolumeUnavailable", "OverQuota", "NodeRestarted"
