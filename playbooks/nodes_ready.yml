@@ -12,7 +12,8 @@
       tags: [users]
 
     - name: Wait until the node is Ready
-      ansible.builtin.command: "{{ __cluster_kubectl }} wait node/{{ inventory_hostname }} --for=condition=Ready --timeout=300s"
+      ansible.builtin.command: >-
+        {{ __cluster_kubectl }} wait node/{{ inventory_hostname }} --for=condition=Ready --timeout={{ cluster_wait_seconds }}s
       delegate_to: "{{ __cluster_control_host }}"
       changed_when: false
       tags: [users]

@@ -24,7 +24,8 @@
   pre_tasks:
     # Our pods prefer this host, but go to whichever is Ready first.
     - name: Wait until the control host is Ready
-      ansible.builtin.command: "{{ __cluster_kubectl }} wait node/{{ inventory_hostname }} --for=condition=Ready --timeout=300s"
+      ansible.builtin.command: >-
+        {{ __cluster_kubectl }} wait node/{{ inventory_hostname }} --for=condition=Ready --timeout={{ cluster_wait_seconds }}s
       changed_when: false
       tags: [storage]
   roles:

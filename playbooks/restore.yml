@@ -73,6 +73,7 @@
         host: "{{ cluster_service_subnet | dns_address }}"
         port: 53
         connect_timeout: 1
+        timeout: "{{ cluster_wait_seconds }}"
 
 - name: Wait for the platform
   hosts: control
@@ -83,7 +84,7 @@
     - name: Wait until the scheduler and the file services run
       ansible.builtin.command: >-
         {{ __cluster_kubectl }} wait deployments --all-namespaces --selector=app.kubernetes.io/managed-by=Helm
-        --for=condition=Available --timeout=300s
+        --for=condition=Available --timeout={{ cluster_wait_seconds }}s
       changed_when: false
 
     - name: Report the outcome

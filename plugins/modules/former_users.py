@@ -29,6 +29,7 @@ options:
   volumes: {description: The `folder` of volumes and a new claim's `storage_class` and `size`., type: dict}
   accounts: {description: The folder of registry passwords., type: path, required: true}
   record: {description: The record of valid credentials., type: path, required: true}
+  wait_seconds: {description: How long a deletion may take., type: int, default: 300}
 """
 ACCOUNT, CLAIM = "jobkit-user", "jobkit-volume"
 JOBS = ("trainingjobs.jobkit.dev", "adaptdljobs.adaptdl.petuum.com")
@@ -46,6 +47,7 @@ class Names:
         self._volumes = [item for item in items if item["kind"] == "PersistentVolume"]
         claims = self._list("persistentvolumeclaims", "--all-namespaces", f"--field-selector=metadata.name={CLAIM}")
         self._with_claim = {claim["metadata"]["namespace"] for claim in claims}
+        self._timeout = f"--timeout={module.params['wait_seconds']}s"
         record = Path(module.params["record"])
         self._record = json.loads(record.read_text())["users"] if record.exists() else None
 
@@ -131,7 +133,7 @@ class Names:
     def _cancel_reservations(self, name: str) -> None:
         """Undo an interrupted `give_back`. The provisioner leaves the folder of a volume that was never bound."""
         for volume in self._reservations(name):
-            self._kubectl("delete", "persistentvolume", volume["metadata"]["name"], "--timeout=60s")
+            self._kubectl("delete", "persistentvolume", volume["metadata"]["name"], self._timeout)
 
     def _images(self, name: str) -> Path | None:
         repositories = self._module.params["repositories"]
@@ -186,7 +188,7 @@ class Names:
             if item["metadata"].get("finalizers") and item["kind"] != "PersistentVolumeClaim":
                 where = [item["kind"], item["metadata"]["name"], f"--namespace=user-{name}"]
                 self._kubectl("patch", *where, "--type=merge", '--patch={"metadata": {"finalizers": null}}')
-        self._kubectl("delete", "namespace", f"user-{name}", "--ignore-not-found", "--timeout=300s")
+        self._kubectl("delete", "namespace", f"user-{name}", "--ignore-not-found", self._timeout)
 
 
 def folder_of(volume: dict[str, Any]) -> Path:
@@ -218,6 +220,7 @@ def main() -> None:
             "volumes": {"type": "dict"},
             "accounts": {"type": "path", "required": True},
             "record": {"type": "path", "required": True},
+            "wait_seconds": {"type": "int", "default": 300},
         },
         supports_check_mode=True,
     )

@@ -17,6 +17,7 @@
       size: "{{ users_volume_size }}"
     accounts: "{{ __users_passwords_dir }}"
     record: "{{ __users_record }}"
+    wait_seconds: "{{ cluster_wait_seconds }}"
   register: __users_former
 
 - name: Say what was given back or set aside

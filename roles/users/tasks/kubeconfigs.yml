@@ -6,7 +6,7 @@
   register: __users_tokens
   # Kubernetes fills in a new one in a moment.
   until: __users_tokens.rc == 0 and (__users_tokens.stdout | from_json)['items'] | rejectattr('data', 'defined') == []
-  retries: 60
+  retries: "{{ cluster_wait_seconds | int + 1 }}"
   delay: 1
   changed_when: false
   check_mode: false
