@@ -29,4 +29,6 @@
         name: nfs_client
         apply: {tags: [nfs_client]}
       tags: [nfs_client]
-      when: __cluster_nfs_server | length > 0 and inventory_hostname in __cluster_nodes and not cluster_existing_storage_class
+      when:
+        - __cluster_nfs_server | length > 0 and inventory_hostname in __cluster_nodes and not cluster_existing_storage_class
+        - inventory_hostname != __cluster_storage_host or cluster_nfs_export | normpath != cluster_shared_mount | normpath

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
 from jobkit.model import Json
-from jobkit_ops.users import grouplist
+from jobkit_ops.users import grouplist, quotas
 from jobkit_ops.users.settings import Findings, Group, SharedVolume, User, did_you_mean, parse
 
 DEFAULT = "default"
@@ -36,6 +36,8 @@ def plan(inventory: Mapping[str, Any]) -> Json:
         findings.warnings += _unknown_clusters([*own_groups, *imported], inventory["virtual_clusters"])
     folder = inventory["volumes_dir"]
     findings.problems += [text for where, volume in listed_volumes for text in _misplaced(where, volume, folder)]
+    own_folders = {_own_folder(v, folder): v for v in volumes.values() if not (v.path or v.source)}
+    limits = quotas.plan(users.values(), own_folders, inventory, findings)
 
     def groups_of(user: User) -> list[Group]:
         return [groups[name] for name in (*user.groups, default_group, DEFAULT) if name in groups]
@@ -45,8 +47,9 @@ def plan(inventory: Mapping[str, Any]) -> Json:
         "warnings": findings.warnings,
         "users": {name: _grants(groups_of(user), volumes) for name, user in users.items()},
         "volumes": {name: _source(volume, folder) for name, volume in volumes.items()},
-        "folders_to_make": [_own_folder(v, folder) for v in volumes.values() if not (v.path or v.source)],
+        "folders_to_make": list(own_folders),
         "folders_to_find": [volume.path for volume in volumes.values() if volume.path],
+        "quotas": limits,
     }
 
 

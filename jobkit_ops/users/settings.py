@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
+from jobkit.model.quantities import parse_quantity
 from jobkit.text import closest
 from jobkit_formats.documents import Location
 from jobkit_ops.users import USER_NAME
@@ -51,6 +53,17 @@ ClusterName = Annotated[
 ]
 
 
+def quota_bytes(given: object) -> int:
+    """A size under 1 MiB is refused, because it is almost surely a number that has lost its unit."""
+    with suppress(ValueError):
+        if (size := int(parse_quantity(given))) >= 2**20 or str(given) == "0":
+            return size
+    raise ValueError(f"{given!r} cannot be a quota. Write a size such as 500Gi or 2Ti, or 0 for no limit.")
+
+
+Quota = Annotated[int, BeforeValidator(quota_bytes)]
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -76,6 +89,7 @@ class UnknownKey(ValueError):
 class User(Settings):
     name: UserName
     groups: Several[GroupName] = []
+    quota: Quota | None = None
 
 
 class Group(Settings):
@@ -94,6 +108,7 @@ class SharedVolume(Settings):
     path: Annotated[str, _name("/.*", "a volume's path. Start it with /")] | None = None
     source: dict[str, dict[str, Any]] | None = None
     read_only: bool = False
+    quota: Quota = 0
 
     @model_validator(mode="after")
     def _one_place(self) -> "SharedVolume":
@@ -101,6 +116,8 @@ class SharedVolume(Settings):
             raise ValueError("it has both path and source. Keep one.")
         if self.source is not None and len(self.source) != 1:
             raise ValueError("source must have one key, such as nfs or csi, as in a PersistentVolume.")
+        if self.quota and (self.path or self.source):
+            raise ValueError("a volume with a path or a source cannot have a quota. Set one where its files are kept.")
         return self
 
 

@@ -26,6 +26,12 @@ def revoked_jobs(listings: list[str], plan: dict[str, Any], longest_grace: int) 
     return revocation.revoked(items, plan, longest_grace)
 
 
+def folder_limits(listing: str, plan: dict[str, Any], volumes_dir: str) -> dict[str, int]:
+    from jobkit_ops.users import quotas
+
+    return quotas.by_folder(json.loads(listing)["items"], plan["quotas"], volumes_dir)
+
+
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., Any]]:
-        return {"users_plan": users_plan, "revoked_jobs": revoked_jobs}
+        return {"users_plan": users_plan, "revoked_jobs": revoked_jobs, "folder_limits": folder_limits}

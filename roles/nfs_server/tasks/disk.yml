@@ -20,9 +20,10 @@
   changed_when: false
   check_mode: false
 
+# Only XFS holds root to a folder's quota, and many images write as root.
 - name: Format a blank disk
   ansible.builtin.command:
-    argv: [mkfs.ext4, -q, -m, "0", "{{ nfs_server_device }}"]
+    argv: [mkfs.xfs, -q, "{{ nfs_server_device }}"]
   changed_when: true
   when: not __nfs_server_disk.stdout
 
@@ -44,7 +45,9 @@
     src: UUID={{ __nfs_server_identity.stdout }}
     path: "{{ cluster_nfs_export }}"
     fstype: auto
-    opts: defaults,nofail,x-systemd.before=nfs-server.service
+    opts: "{{ 'prjquota' if __nfs_server_is_xfs else 'defaults' }},nofail,x-systemd.before=nfs-server.service"
     passno: "2"
     state: mounted
+  vars:
+    __nfs_server_is_xfs: "{{ not __nfs_server_disk.stdout or 'TYPE=xfs' in __nfs_server_disk.stdout_lines }}"
   when: not ansible_check_mode

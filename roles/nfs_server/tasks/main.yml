@@ -1,12 +1,25 @@
 ---
 - name: Install the NFS server
   bundled_packages:
-    names: [nfs-kernel-server]
+    names: [nfs-kernel-server, xfsprogs]
     repository: "{{ __cluster_package_repository }}"
 
 - name: Mount the data disk
   ansible.builtin.include_tasks: disk.yml
   when: nfs_server_device | length > 0
+
+- name: Keep users' files from filling the system's disk
+  ansible.builtin.include_role:
+    name: disk_file
+    apply: {tags: [nfs_server]}
+  vars:
+    __disk_file_wanted:
+      folder: "{{ cluster_nfs_export }}"
+      gib: "{{ nfs_server_disk_gib }}"
+      setting: nfs_server_disk_gib
+      share: 0.6
+      service: nfs-server
+  when: not nfs_server_device
 
 - name: Make the exported folder
   ansible.builtin.file: # noqa: risky-file-permissions

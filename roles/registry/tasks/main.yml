@@ -1,4 +1,8 @@
 ---
+- name: Give the images a disk of their own
+  ansible.builtin.include_tasks: disk.yml
+  when: registry_disk_gib | string != '0'
+
 - name: Install the registry
   ansible.builtin.import_tasks: install.yml
 

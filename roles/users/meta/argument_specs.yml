@@ -15,7 +15,7 @@ argument_specs:
           A relative path starts at the inventory's folder.
         type: str
       users_volumes:
-        description: Shared data volumes, each with a name and any of path, source and read_only. See docs/users.md.
+        description: Shared data volumes, each with a name and any of path, source, read_only and quota. See docs/users.md.
         type: list
         elements: dict
       users_same_person:
@@ -30,8 +30,11 @@ argument_specs:
         description: For one run, with -e. Users whose kubeconfig and registry password are replaced.
         type: list
         elements: str
+      users_default_quota:
+        description: How much each user may store, such as 500Gi, unless they have a quota of their own. Empty means no limit.
+        type: str
       users_volume_size:
-        description: The size of a new user's claim. The built-in StorageClass does not enforce it.
+        description: The size of a new user's claim. The built-in StorageClass goes by quotas instead.
         type: str
       users_halt_grace_seconds:
         description: The longest that a job may take to save when it is halted because its owner has lost access.

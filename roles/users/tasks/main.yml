@@ -66,12 +66,17 @@
     - name: Wait for those jobs
       ansible.builtin.import_tasks: await_halts.yml
 
+- name: Apply the quotas
+  ansible.builtin.include_tasks: quotas.yml
+  when: __users_inventory.serves_files
+
 - name: Hand out the kubeconfigs
   ansible.builtin.import_tasks: kubeconfigs.yml
 
 - name: Wait until the DNS is ready
   ansible.builtin.command: >-
-    {{ __cluster_kubectl }} wait --timeout=300s --for=condition=Available --namespace=kube-system deployment/coredns
+    {{ __cluster_kubectl }} wait --timeout={{ cluster_wait_seconds }}s
+    --for=condition=Available --namespace=kube-system deployment/coredns
   when: __cluster_is_ours
   changed_when: false
 

@@ -6,6 +6,8 @@ __users_inventory:
   volumes: "{{ users_volumes }}"
   inventory_dir: "{{ inventory_dir | default('.') }}"
   volumes_dir: "{{ __cluster_volumes_dir if __cluster_is_ours and not cluster_existing_storage_class else '' }}"
+  default_quota: "{{ users_default_quota }}"
+  serves_files: "{{ __cluster_is_ours and __cluster_storage_host | length > 0 and not cluster_existing_storage_class }}"
   virtual_clusters: "{{ __scheduler_vc_names | default(none) }}"
 __users_names: "{{ __users_plan.users | list }}"
 __users_kubeconfig_dir: "{{ cluster_state_dir }}/users"

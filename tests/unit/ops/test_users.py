@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobkit_ops.users import grants, revocation
+from jobkit_ops.users import grants, quotas, revocation
 from tests.support import role, training_job
 
 FOLDER = "/mnt/shared/jobkit-volumes"
@@ -238,3 +238,45 @@ def test_a_long_grace_is_cut_and_a_halting_job_is_only_waited_for():
     (slow,) = revoked(job("Halting", owner="gone", suspend=True, haltGraceSeconds=86400))
     (halting,) = revoked(job("Halting", owner="gone", suspend=True))
     assert (slow["patch"]["spec"]["haltGraceSeconds"], halting["patch"]) == (120, None)
+
+
+def home(user, folder, phase="Bound", claim="jobkit-volume"):
+    spec = {"claimRef": {"namespace": f"user-{user}", "name": claim}, "hostPath": {"path": folder}}
+    return {"spec": spec, "status": {"phase": phase}}
+
+
+def test_each_folder_gets_its_owners_quota_or_the_default():
+    users = [{"name": "ann", "quota": "2Ti"}, {"name": "bo"}, {"name": "cy", "quota": 0}, {"name": "di"}]
+    volumes = [{"name": "faces", "quota": "1.5G"}, {"name": "maps"}, {"name": "books", "path": "/data/books"}]
+    result = plan(users=users, volumes=volumes, default_quota="500Gi", serves_files=True)
+    found = [
+        *(home(name, f"{FOLDER}/of-{name}") for name in ("ann", "bo", "cy", "former")),
+        home("ann", f"{FOLDER}/set-aside", phase="Released"),
+        home("ann", f"{FOLDER}/shared-maps", claim="maps"),
+        home("di", "/another/class"),
+        {"spec": {"nfs": {}}, "status": {"phase": "Available"}},
+    ]
+    assert result["problems"] == []
+    assert quotas.by_folder(found, result["quotas"], FOLDER) == {
+        "of-ann": 2 * 2**40,
+        "of-bo": 500 * 2**30,
+        "of-cy": 0,
+        "shared-faces": 1_500_000_000,
+        "shared-maps": 0,
+    }
+
+
+@pytest.mark.parametrize(
+    ("parts", "complaint"),
+    [
+        ({"users": [{"name": "ann", "quota": 500}]}, "cluster_users, item 1: 500 cannot be a quota. Write a size"),
+        ({"users": [{"name": "ann", "quota": "500m"}]}, "'500m' cannot be a quota"),
+        ({"users": [{"name": "ann", "quota": "500 GB"}]}, "such as 500Gi"),
+        ({"default_quota": "-1Gi"}, "users_default_quota: '-1Gi' cannot be a quota"),
+        ({"volumes": [{"name": "books", "path": "/data", "quota": "1Gi"}]}, "Set one where its files are kept."),
+        ({"users": [{"name": "ann", "quota": "1Gi"}], "serves_files": False}, "on your own file server"),
+    ],
+)
+def test_a_quota_that_could_not_be_enforced_is_refused(parts, complaint):
+    (problem,) = plan(**{"serves_files": True} | parts)["problems"]
+    assert complaint in problem

@@ -1,0 +1,3 @@
+---
+# The roles that include this one have its settings.
+{}
