@@ -9,7 +9,7 @@ TOGETHER = $(MAKE) --no-print-directory --jobs=2 --output-sync=target
 ADAPTDL_TESTS = tests/api/test_adaptdl_webhook.py tests/api/test_elastic.py
 
 .PHONY: setup system-packages bundle lock lab-check lab-bundle lab-up lab-down demo lint
-.PHONY: test test-quick test-unit test-api test-adaptdl test-lab test-faults bench
+.PHONY: test test-quick test-unit test-api test-adaptdl test-lab test-faults test-vms bench
 .PHONY: setup-slow test-slow test-slow-unit test-slow-trainers test-slow-lab test-scenarios
 
 setup: .venv/installed
@@ -82,6 +82,11 @@ test-lab: setup
 # The first test builds the lab. JOBKIT_FAULT_SEED chooses other faults.
 test-faults: setup lab-bundle
 	@$(BLOCKING) pytest tests/lab/faults </dev/null; status=$$?; python -m jobkit_ops.lab down; exit $$status
+
+# The installed disks are kept in .lab-vms, so a second run starts at the jobs.
+test-vms: setup lab-bundle
+	@scripts/system-packages --slow
+	@$(BLOCKING) pytest tests/vms --capture=no --timeout=7200 --durations=0 </dev/null
 
 # It takes hours, so a part that fails does not keep the later ones from running.
 test-slow: setup-slow

@@ -5,6 +5,6 @@
   tasks:
     - name: Remove the virtual machines
       ansible.builtin.command:
-        argv: ["{{ ansible_playbook_python }}", -m, tests.vm, down]
+        argv: ["{{ ansible_playbook_python }}", -m, tests.vm, nfs, down]
         chdir: "{{ playbook_dir }}/../.."
       changed_when: true

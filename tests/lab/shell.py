@@ -14,14 +14,14 @@ SLOW_PEER = re.compile(r"jobkit: waiting for .* to start")
 class Lab:
     def __init__(self, user="demo"):
         assert (LAB / "users").exists(), "The lab is not up. Run `make test-lab`, or `make demo` first."
-        self._kubeconfig = LAB / f"users/{user}.kubeconfig"
-        self.client = Client(str(self._kubeconfig))
+        self.kubeconfig = LAB / f"users/{user}.kubeconfig"
+        self.client = Client(str(self.kubeconfig))
 
     def run(self, *command, **options):
         return run("sh", "-c", '. .lab/env && exec "$@"', "sh", *command, **options)
 
     def jobkit(self, *words, **options):
-        return self.run("jobkit", "--kubeconfig", self._kubeconfig, *words, **options)
+        return self.run("jobkit", "--kubeconfig", self.kubeconfig, *words, **options)
 
     def submit(self, *words):
         (name,) = self.jobkit("submit", *words).stdout.split()

@@ -1,7 +1,7 @@
 ---
 all:
   vars:
-    ansible_ssh_common_args: "-F {{ (inventory_dir ~ '/../../../.lab-vms/ssh_config') | realpath | quote }}"
+    ansible_ssh_common_args: "-F {{ (inventory_dir ~ '/../../../.lab-vms/nfs/ssh_config') | realpath | quote }}"
     ansible_ssh_args: -o ControlMaster=no
     ansible_become: false
     ansible_timeout: 120

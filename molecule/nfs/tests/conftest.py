@@ -8,7 +8,7 @@ from tests.support import PROGRAMS, PROJECT, run
 
 
 def connect(name):
-    return testinfra.get_host(f"ssh://{name}", ssh_config=str(vm.SSH_CONFIG), timeout=60)
+    return testinfra.get_host(f"ssh://{name}", ssh_config=str(vm.NFS.ssh_config), timeout=60)
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ def mounted(host):
 @pytest.fixture
 def api(node, tmp_path):
     """A real API server on this machine, and the provisioner from the bundle's image on the NFS client."""
-    ssh = ["ssh", "-F", vm.SSH_CONFIG, "node"]
+    ssh = ["ssh", "-F", vm.NFS.ssh_config, "node"]
     _, _, _, python, _, code = manifest.read(PROJECT / ".bundle")["images"]["jobkit"]["blobs"]
     for layer in (python, code):
         with (PROJECT / ".bundle/images/blobs/sha256" / layer).open("rb") as archive:
@@ -134,7 +134,7 @@ def test_a_storage_host_that_becomes_a_node_binds_the_folder_and_keeps_serving(n
     before = nas.check_output(started)
     succeeded, output = play(CONVERGE, f"--inventory={tmp_path / 'more.yml'}", "--limit=nas")
     assert succeeded, output
-    assert mounted(nas) == "/dev/vdb ext4"
+    assert mounted(nas) == "/dev/vdb xfs"
     assert "10.214.0.2(" in nas.check_output("exportfs -s")
     assert nas.check_output(started) == before
 
@@ -142,13 +142,13 @@ def test_a_storage_host_that_becomes_a_node_binds_the_folder_and_keeps_serving(n
 def test_after_a_power_cut_the_mount_comes_back_even_if_its_server_is_late(nas, node):
     node.check_output("echo kept >/mnt/shared/file")
     nas.check_output("systemctl mask nfs-server")
-    before = {name: vm.boot_id(name) for name in vm.MACHINES}
+    before = {name: vm.NFS.boot_id(name) for name in vm.NFS.machines}
     for host in (node, nas):
         host.check_output(
             "sync && systemd-run --on-active=1 --timer-property=AccuracySec=1 sh -c 'echo b >/proc/sysrq-trigger'"
         )
-    for name in vm.MACHINES:
-        eventually(lambda name=name: vm.boot_id(name) not in ("", before[name]), f"{name} to boot", 600, pause=2)
+    for name in vm.NFS.machines:
+        eventually(lambda name=name: vm.NFS.boot_id(name) not in ("", before[name]), f"{name} to boot", 600, pause=2)
     assert mounted(node) == ""
     assert nas.file("/mnt/shared/file").content_string == "kept\n"
     nas.check_output("systemctl unmask nfs-server && systemctl start nfs-server")

@@ -1,0 +1,69 @@
+import time
+
+import pytest
+
+from tests.support import eventually
+from tests.vm import CLUSTER
+from tests.vms.cluster import PATIENCE_SECONDS
+from tests.vms.training import Training
+
+# This is a quarter of the default lease.
+SHORT_OUTAGE_SECONDS = 30
+
+
+@pytest.fixture
+def training(user, tmp_path):
+    """Its rank 0, which saves, is on the NFS client."""
+    training = Training(user, tmp_path)
+    training.steps_on()
+    yield training
+    CLUSTER.ssh("head", "systemctl start nfs-server")
+
+
+def first_attempts_end(training):
+    attempt = training.job.status.attempts[0]
+    return attempt.reason, attempt.message
+
+
+def test_an_outage_of_nfs_that_is_shorter_than_the_lease_costs_nothing(training):
+    CLUSTER.ssh("head", "systemctl stop nfs-server")
+    time.sleep(SHORT_OUTAGE_SECONDS)  # The outage's length is the input here.
+    CLUSTER.ssh("head", "systemctl start nfs-server")
+    assert training.steps_on() == 1
+    for steps in training.numbers("step", 1):
+        assert steps == list(range(1, len(steps) + 1))
+    training.until(lambda job: job.status.reason != "VolumeUnavailable", "a healthy status")
+    training.finish()
+
+
+def test_a_longer_outage_shows_as_that_and_the_job_goes_on_after_it(training):
+    saved = training.last_step(1)
+    CLUSTER.ssh("head", "systemctl stop nfs-server")
+    training.until(lambda job: job.status.reason == "VolumeUnavailable", "the outage to show")
+    assert "volume" in training.user.jobkit("status", training.name).stdout
+    training.until(lambda job: job.phase != "Running", "the lease to run out")
+    CLUSTER.ssh("head", "systemctl start nfs-server")
+    training.goes_on(1, saved)
+    assert first_attempts_end(training)[0] == "VolumeUnavailable"
+    training.finish()
+
+
+def test_a_worker_reboots(training):
+    saved, before = training.last_step(1), CLUSTER.boot_id("gpu1")
+    CLUSTER.ssh("gpu1", "systemctl reboot", check=False)
+    eventually(lambda: CLUSTER.boot_id("gpu1") not in ("", before), "gpu1 to boot", PATIENCE_SECONDS, pause=5)
+    training.goes_on(1, saved)
+    reason, message = first_attempts_end(training)
+    assert reason.startswith("Node")
+    assert "gpu1" in message
+    training.finish()
+
+
+def test_the_power_of_the_whole_room_is_cut(training):
+    saved = training.last_step(1)
+    CLUSTER.cut_power(*CLUSTER.machines)
+    CLUSTER.power_on(*CLUSTER.machines)
+    eventually(training.user.is_served, "the cluster to serve", PATIENCE_SECONDS, pause=5)
+    training.goes_on(1, saved)
+    assert first_attempts_end(training)[0].startswith("Node")
+    training.finish()
