@@ -6,17 +6,18 @@ from dataclasses import dataclass
 
 from jobkit.model import Json
 from jobkit.model.status import TaskState
+from jobkit_platform.common.portable import protocol
 
 # These reasons are our own: the node did not take the pod, or the user's init containers are at work.
 TURNED_AWAY, INITIALIZING = "TurnedAway", "Initializing"
 # Nor are these the job's fault. For the outages it waits as long as they last.
-NODE_RESTARTED = "NodeRestarted"
-OUTAGES = VOLUME_AWAY, REGISTRY_AWAY = "VolumeUnavailable", "RegistryUnavailable"
+NODE_RESTARTED = protocol.NODE_RESTARTED
+OUTAGES = VOLUME_AWAY, OVER_QUOTA, REGISTRY_AWAY = protocol.VOLUME_AWAY, protocol.OVER_QUOTA, "RegistryUnavailable"
 # SIGTERM reached a pod that nobody had removed.
 SIGNALLED = "Signalled"
 # After a restore, the volume may know of later attempts than the status does, or of a kill.
 SUPERSEDED, KILLED_BEFORE = "Superseded", "Killed"
-SETBACKS = (VOLUME_AWAY, TURNED_AWAY, SUPERSEDED, KILLED_BEFORE)
+SETBACKS = (VOLUME_AWAY, OVER_QUOTA, NODE_RESTARTED, TURNED_AWAY, SUPERSEDED, KILLED_BEFORE)
 # A node ends a task for these, at a limit of the task's own.
 OWN_LIMITS = ("Evicted", "DeadlineExceeded", "OutOfMemory")
 # A container waits for these when nothing is wrong.
@@ -76,17 +77,19 @@ def _observe_ended(end: Json, removed: bool) -> Observation:
     report, code = _read_report(end.get("message", "")), end["exitCode"]
     if end.get("reason") == "Unknown" or (end.get("reason") == "ContainerStatusUnknown" and not removed):
         return Observation(TaskState.STOPPED, NODE_RESTARTED, "its host restarted", code, report)
+    # The runtime says OOMKilled also for a child that the program outlived. The supervisor knows better.
+    out_of_memory = report.get("outOfMemory", end.get("reason") == "OOMKilled")
     if report.get("stopped") or (removed and not report.get("ran")):
-        if end.get("reason") == "OOMKilled" and report.pop("graceExpired", None):  # it killed the supervisor too
+        if out_of_memory and report.pop("graceExpired", None):  # it killed the supervisor too
             report["crash"] = "ran out of memory"
         reason = report["setback"] if report.get("setback") in SETBACKS else ""
         if report.get("signalled") and not removed and not reason:
-            message = "it got SIGTERM from its host or from within, as it does when a probe fails"
+            message = "it got SIGTERM from its host or from within, as it does in a shutdown or when a probe fails"
             return Observation(TaskState.STOPPED, SIGNALLED, message, code, report)
         return Observation(TaskState.STOPPED, reason, report.get("fenced", ""), code, report)
     if code == 0:
         return Observation(TaskState.SUCCEEDED, exit_code=0, report=report)
-    if end.get("reason") == "OOMKilled" or report.get("outOfMemory"):
+    if out_of_memory:
         return Observation(TaskState.FAILED, "OutOfMemory", "ran out of memory", code, report)
     return Observation(TaskState.FAILED, "Error", f"exited with code {code}", code, report)
 

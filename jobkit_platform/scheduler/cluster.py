@@ -150,7 +150,7 @@ def _trim_pod(pod: Json) -> None:
     for container in (*spec["containers"], *spec.get("initContainers", ())):
         _keep(container, "name", "resources", "restartPolicy")
     for container in (*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ())):
-        _keep(container, "name", "state", "imageID")
+        _keep(container, "name", "state", "imageID", "ready")
     for key in ("annotations", "ownerReferences"):
         pod["metadata"].pop(key, None)
 

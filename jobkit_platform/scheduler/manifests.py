@@ -9,7 +9,7 @@ from jobkit.model.status import TaskStatus
 from jobkit_platform.common import pods, supplies
 from jobkit_platform.common.config import Config
 from jobkit_platform.scheduler import environment
-from jobkit_platform.scheduler.lifecycle import grace
+from jobkit_platform.scheduler.lifecycle import grace, volumes
 from jobkit_platform.scheduler.lifecycle.pod_names import pod_name
 from jobkit_platform.scheduler.placement.needs import REQUIRED_AFFINITY
 
@@ -68,6 +68,7 @@ def pod(job: Job, task: TaskStatus, config: Config) -> Json:
     own_variables, late_variables = environment.role_variables(job, task)
     settings, variables = _settings(job, task, late_variables), environment.variables(job, task) | own_variables
     settings["supplies"] = supplies.attach(job, task.role, spec)
+    settings |= volumes.watch(spec)
     pods.supervise(job, spec["containers"][0], job.status.images[task.role], settings, variables, config)
     pods.confine(spec)
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
