@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -23,6 +24,8 @@ from jobkit.model import Json
 from jobkit.model.watch import EventParser
 
 CONNECT_SECONDS, READ_SECONDS, WATCH_SECONDS = 5, 120, 60
+# An upload waits this long for a server that has stalled, as it does while its volume is away.
+STALL_SECONDS = 300
 # A busy server is asked again after each of these pauses, in seconds.
 BUSY_PAUSES = (0.05, 0.1, 0.2, 0.5, 1, 2, 4)
 # A write, and a wait, go on for this long while the server does not answer.
@@ -37,6 +40,43 @@ _RETRYING = tenacity.Retrying(
 
 class _Busy(Unavailable):
     """The server has turned away a request that is safe to send again."""
+
+
+class _Connection(urllib3.connection.HTTPConnection):
+    """urllib3 has one timeout for connecting and for sending. Here only sending may take longer."""
+
+    def _new_conn(self) -> socket.socket:
+        sending, self.timeout = self.timeout, CONNECT_SECONDS
+        try:
+            connected = super()._new_conn()
+        finally:
+            self.timeout = sending
+        connected.settimeout(urllib3.Timeout.resolve_default_timeout(sending))
+        return connected
+
+
+class _TlsConnection(_Connection, urllib3.connection.HTTPSConnection):
+    pass
+
+
+class _Pool(urllib3.HTTPConnectionPool):
+    ConnectionCls = _Connection
+
+
+class _TlsPool(urllib3.HTTPSConnectionPool):
+    ConnectionCls = _TlsConnection
+
+
+def _timeout(body: object) -> urllib3.Timeout:
+    if isinstance(body, str | None):
+        return urllib3.Timeout(connect=CONNECT_SECONDS, read=READ_SECONDS)
+    return urllib3.Timeout(connect=STALL_SECONDS, read=READ_SECONDS if isinstance(body, bytes) else STALL_SECONDS)
+
+
+def _is_stall(error: Exception) -> bool:
+    """Return whether the server took the connection, and then stopped reading or did not reply."""
+    cause = getattr(error, "reason", None) or error
+    return isinstance(cause, urllib3.exceptions.ReadTimeoutError) or any(type(it) is TimeoutError for it in cause.args)
 
 
 def retry_through_outage(ask: Callable[[], Answer], deadline: float = math.inf) -> Answer:
@@ -62,6 +102,7 @@ class Api:
             ) from error
         self.namespace: str = namespace or context.get("namespace", "default")
         self._pool = RESTClientObject(self.configuration).pool_manager
+        self._pool.pool_classes_by_scheme = {"http": _Pool, "https": _TlsPool}
 
     @property
     def namespace_path(self) -> str:
@@ -98,7 +139,7 @@ class Api:
                 body=body,
                 headers={**self.authorization(), **(headers or {})},
                 preload_content=False,
-                timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=READ_SECONDS),
+                timeout=_timeout(body),
                 retries=urllib3.Retry(2, read=2 if method == "GET" else 0, other=0, respect_retry_after_header=False),
             )
         except urllib3.exceptions.HTTPError as error:
@@ -154,6 +195,11 @@ class Api:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             return Unavailable(
                 f"The certificate of {self.configuration.host} does not match your kubeconfig. Ask for a new one."
+            )
+        if _is_stall(error):
+            return Unavailable(
+                f"The cluster at {self.configuration.host} took the connection, and then stopped answering. It may be "
+                "overloaded, or its volume may be away. Try again, then tell your operator."
             )
         return Unavailable(
             f"Cannot reach the cluster at {self.configuration.host}. Check your network or VPN, and that it is up."
