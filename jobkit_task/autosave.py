@@ -11,6 +11,7 @@ from typing import Any, Callable
 
 from .calls import claim_folder
 from .halt import HeldSignal
+from .nfs import refresh
 from .ranks import Ranks
 from .saves import SaveFailed, saves_in, write_save
 
@@ -47,6 +48,8 @@ class Autosave:
         self._folder = ranks.from_first(lambda: claim_folder(model, settings, ranks.size))
         saves = ranks.from_first(lambda: saves_in(self._folder))
         self.newest = saves[-1] if saves else None
+        refresh(self.newest.folder if self.newest else self._folder)
+        self._last_save_failed = False
         self.halting = False
         self.started = False
         self._interval = interval_seconds() or float("inf")
@@ -88,7 +91,10 @@ class Autosave:
         try:
             folder = write_save(self._folder, self.ranks, step, finished, write)
         except SaveFailed as failure:
-            self.ranks.say(f"could not save at step {step}: {failure}")
+            # If a volume is full, the supervisor makes the job wait when it reads "again".
+            again = " again" if self._last_save_failed and not finished else ""
+            self.ranks.say(f"could not save{again} at step {step}: {failure}")
+        self._last_save_failed = not folder
         if finished:
             self.halting = bool(self.ranks.highest(self._signal.heard)[0])
         if folder and self.halting:

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, Iterator, NamedTuple
 
 from .files import atomic_save, checkpoint_dir
+from .nfs import make_folders
 from .ranks import say
 from .saves import Save, saves_in
 
@@ -45,7 +46,7 @@ def claim_folder(model: object, settings: dict[str, object], world_size: int) ->
     """Return this call's folder. A save must fit `model`, and `settings` tell calls with one model apart."""
     task = f"{os.environ.get('JOBKIT_ROLE', 'worker')}-{os.environ.get('JOBKIT_INDEX', '0')}"
     root = checkpoint_dir().absolute() / "autosave" / task
-    root.mkdir(parents=True, exist_ok=True)
+    make_folders(root)
     call = _describe(model, settings, world_size)
     recorded = [it for it in _recorded_calls(root) if it.description["program"] == call["program"]]
     call["telling_variables"] = _telling_variables(recorded)
@@ -155,7 +156,7 @@ def _new_folder(root: Path) -> Path:
 
 
 def _create(folder: Path) -> bool:
-    """Return whether this process created the folder. Only one can, even on NFS, where locks do not exclude."""
+    """Return whether this process created the folder. Only one can, even on NFS."""
     try:
         folder.mkdir()
     except FileExistsError:

@@ -8,11 +8,13 @@ import uuid
 from pathlib import Path
 from typing import Callable
 
+from .nfs import VANISHED, flush, make_folders
+
 
 def checkpoint_dir() -> Path:
     """Return the folder that every attempt of this job shares. Outside a job, that is ./checkpoints."""
     folder = Path(os.environ.get("JOBKIT_CHECKPOINT_DIR", "checkpoints"))
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folders(folder)
     return folder
 
 
@@ -22,7 +24,7 @@ def atomic_save(name: str | os.PathLike[str], write: Callable[[Path], object]) -
     A relative name is taken inside `checkpoint_dir()`.
     """
     target = Path(name) if os.path.isabs(name) else checkpoint_dir() / name
-    target.parent.mkdir(parents=True, exist_ok=True)
+    make_folders(target.parent)
     scratch = scratch_beside(target)
     try:
         write(scratch)
@@ -50,13 +52,7 @@ def renew_lease() -> None:
     if "JOBKIT_LEASE" in os.environ:
         try:
             os.utime(os.environ["JOBKIT_LEASE"])
-        except FileNotFoundError:
+        except OSError as error:
+            if error.errno not in VANISHED:
+                raise
             raise RuntimeError("A newer attempt has taken over, so this one may no longer save.") from None
-
-
-def flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

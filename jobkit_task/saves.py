@@ -10,7 +10,8 @@ import sys
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
-from .files import flush, renew_lease, scratch_beside
+from .files import renew_lease, scratch_beside
+from .nfs import flush, flush_tree, refresh, unless_vanished
 from .ranks import Ranks
 
 NAME = re.compile(r"(\d+)-(step|finished)-(\d+)")
@@ -54,8 +55,14 @@ def write_save(folder: Path, ranks: Ranks, step: int, finished: bool, write: Cal
     failure = None
     try:
         own_file = scratch / f"rank-{ranks.rank}.pt"
+        refresh(scratch)
         dump(write(scratch), own_file)
         flush(own_file)
+        # Rank 0 cannot flush what a sharded model's rank has written on the NFS server itself.
+        for path in scratch.rglob("*") if ranks.rank else ():
+            with unless_vanished():
+                if not path.match("rank-*.pt"):
+                    flush(path)
     except Exception as error:
         failure = f"{type(error).__name__}: {error}"
     failures = list(filter(None, ranks.gather(failure)))
@@ -84,8 +91,7 @@ def _make_scratch(folder: Path) -> Path:
 
 
 def _publish(scratch: Path, step: int, finished: bool) -> Path:
-    for path in (*scratch.rglob("*"), scratch):
-        flush(path)
+    flush_tree(scratch)
     earlier = saves_in(scratch.parent)
     number = earlier[-1].number + 1 if earlier else 1
     target = scratch.with_name(f"{number}-{'finished' if finished else 'step'}-{step}")

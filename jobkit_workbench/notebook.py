@@ -10,6 +10,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from jobkit_task import nfs
+
 CREDENTIALS = Path("/var/run/jobkit")
 SERVER = "https://kubernetes.default.svc"
 PORT, CHECK_SECONDS = 8888, 10
@@ -80,7 +82,7 @@ def _load_jupyter_server_extension(server: Any) -> None:
 
 def main() -> None:
     write_kubeconfig()
-    Path.home().mkdir(parents=True, exist_ok=True)
+    nfs.make_folders(Path.home())
     os.environ["JUPYTER_RUNTIME_DIR"] = "/tmp/jupyter"
     from jupyterlab.labapp import LabApp
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import fcntl
 import hmac
 import logging
 import os
@@ -16,6 +15,7 @@ from kserve.errors import InvalidInput
 from kserve.utils.numpy_codec import from_np_dtype
 from starlette.responses import JSONResponse
 
+from jobkit_task import nfs
 from jobkit_workbench import models
 
 PORT = 8080
@@ -24,19 +24,26 @@ CURL_DEFAULT = b"application/x-www-form-urlencoded"
 NAME, VERSION = os.environ["JOBKIT_JOB"], os.environ["JOBKIT_MODEL_VERSION"]
 
 
+def _deleted(_: str, names: list[str]) -> list[str]:
+    return list(filter(nfs.SILLY_NAME.fullmatch, names))
+
+
 def own_copy() -> Path:
     """Copy the model once for each version, so that a replica can restart after the source has changed or gone."""
     versions = Path(os.environ["JOBKIT_CHECKPOINT_DIR"]).with_name("versions")
-    versions.mkdir(exist_ok=True)
     source, scratch = Path(os.path.expandvars(os.environ["JOBKIT_MODEL"])), versions / f".partial-{VERSION}"
-    with (versions / ".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if VERSION not in os.listdir(versions):
-            if not source.exists():
+    nfs.make_folders(versions)
+    with nfs.locked(versions / ".lock"):
+        if not nfs.exists(versions / VERSION):
+            if not nfs.exists(source):
                 raise SystemExit(f"There is no model at {source}.")
             shutil.rmtree(scratch, ignore_errors=True)
-            scratch.mkdir()
-            (shutil.copytree if source.is_dir() else shutil.copyfile)(source, scratch / source.name)
+            nfs.make_folders(scratch)
+            if source.is_dir():
+                shutil.copytree(source, scratch / source.name, ignore=_deleted, dirs_exist_ok=True)
+            else:
+                shutil.copyfile(source, scratch / source.name)
+            nfs.flush_tree(scratch)
             scratch.rename(versions / VERSION)
     return versions / VERSION
 

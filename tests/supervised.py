@@ -31,7 +31,8 @@ time.sleep(600)
 
 
 class Task:
-    def __init__(self, volume, command, task="worker-0", attempt=1, env=None, runtime=None, **settings):
+    def __init__(self, volume, command, task="worker-0", attempt=1, env=None, runtime=None, before="", **settings):
+        """`before` is a shell script that runs first in the task's namespaces, where it may mount things."""
         self.folder = volume / "job"
         self._log = self.folder / "logs" / str(attempt) / f"{task}.log"
         self._report = volume / f"report-{attempt}-{task}"
@@ -49,6 +50,8 @@ class Task:
         if runtime:  # It is started as a pod starts it, and has nothing but its own files.
             supervisor = [word.replace(RUNTIME, str(runtime)) for word in SUPERVISOR]
             del environment["PYTHONPATH"]
+        if before:
+            supervisor = ["sh", "-ec", f'{before}; exec "$@"', "sh", *supervisor]
         self.process = subprocess.Popen([*UNSHARE, *supervisor, "run", *command], env=environment, cwd=volume)
 
     @property

@@ -115,8 +115,9 @@ def _size(role: RoleSpec) -> str:
     return str(Size(*(float(asked.get(name, 0)) for name in (GPU, "cpu", "memory"))))
 
 
-def job_status(job: Job, notices: dict[str, str]) -> str:
+def job_status(job: Job, notices: dict[str, str], gpu_warning: str | None = None) -> str:
     spec, status = job.spec, job.status
+    warned = [*warnings(job), gpu_warning and f"warning: {gpu_warning}"]
     facts = [("Name:", spec.display_name)] if spec.display_name else []
     if isinstance(job, ElasticJob):
         bounds = job.upstream_spec
@@ -127,7 +128,7 @@ def job_status(job: Job, notices: dict[str, str]) -> str:
     facts.append(("Files:", as_tasks_see(job.folder)))
     facts += [("Image:", image) for image in sorted({each.image for each in status.images.values()})]
     sections = [
-        "\n".join(filter(None, [headline(job), _placement(job), checkpoint(job), *warnings(job)])),
+        "\n".join(filter(None, [headline(job), _placement(job), checkpoint(job), *warned])),
         last_lines(job),
         _tasks(status.tasks, notices) if status.tasks else None,
         _attempts(status.attempts) if status.attempts else None,

@@ -40,7 +40,8 @@ def status(context: typer.Context, job: JobName, output: Output = Format.TEXT) -
         return None
     if output != Format.TEXT:
         return print_data(found.resource, output)
-    return print(display.job_status(found, client.start_notices(found) if found.phase == Phase.STARTING else {}))
+    notices = client.start_notices(found) if found.phase == Phase.STARTING else {}
+    return print(display.job_status(found, notices, client.gpu_warning(found)))
 
 
 def logs(

@@ -11,6 +11,11 @@ from jobkit.model.status import Phase, TaskStatus
 # By the causes that the supervisor recognises in a task's log.
 BY_CAUSE = {
     "GpuMemory": "A GPU ran out of memory. Make the batch smaller, then: jobkit resume {job} --code .",
+    "NoCuda": (
+        "Its PyTorch cannot use this host's GPUs: it is built for CPUs, or for another driver or card. Submit it "
+        "with the cluster's own image for GPUs, which it gets if it names none, or with another --image."
+    ),
+    "NoFabric": "NVIDIA's Fabric Manager is not running on its host. Tell your operator, then: jobkit resume {job}",
     "NoHub": (
         "It needed Hugging Face, and the cluster cannot reach that. Send the model along: jobkit resume {job} --hf "
         "NAME. For a data set, save it on your machine and send it with `jobkit cp`."

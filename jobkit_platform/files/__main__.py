@@ -6,8 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
-from jobkit.model.volume import RUNTIME, VOLUME
-from jobkit_platform.common.portable.storage import FULL
+from jobkit.model.volume import VOLUME
 from jobkit_platform.files import retention
 from jobkit_platform.files.server import FileServer
 from jobkit_platform.files.volume import ServedVolume
@@ -19,12 +18,6 @@ signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 # Tasks of any uid must be able to write what is uploaded.
 os.umask(0)
 volume = ServedVolume(Path(VOLUME))
-try:
-    volume.install_runtime(RUNTIME_IN_IMAGE)
-except OSError as error:
-    # On a full volume, this service is how its user makes room.
-    if error.errno not in FULL or not Path(RUNTIME).exists():
-        raise
-    print(f"the volume is full, so tasks keep the supervisor that they had: {error}", file=sys.stderr)
+volume.install_runtime_when_there_is_room(RUNTIME_IN_IMAGE)
 threading.Thread(target=retention.remove_abandoned_uploads, args=[Path(VOLUME)], daemon=True).start()
 FileServer(("", PORT), volume, os.environ["JOBKIT_FILES_TOKEN"]).serve_forever()

@@ -1,9 +1,11 @@
 """Reads the logs that tasks keep on the volume."""
 
 import os
+from pathlib import Path
 from typing import IO, Any
 
 from jobkit.model.volume import CUT_LOG_SUFFIX, LOGS
+from jobkit_platform.common.portable import nfs
 from jobkit_platform.files.volume import ServedVolume
 
 MAX_REPLY_BYTES, BLOCK_BYTES = 4 << 20, 1 << 16
@@ -13,13 +15,15 @@ def read_logs(
     volume: ServedVolume, folder: str, offsets: dict[str, int], pattern: str, tail: int | None
 ) -> dict[str, Any]:
     """Return what was added to each log, oldest attempt first. `tail` applies to logs with no offset yet."""
-    logs = volume.path(f"{folder}/{LOGS}")
-    files = [path for path in logs.glob(pattern) if path.parent.name.isdigit()]
-    cut = set(logs.glob(f"*/*{CUT_LOG_SUFFIX}"))
+    logs = volume.look_up(f"{folder}/{LOGS}")
+    # Each folder is listed. A glob would ask for a plain name, which an NFS client may remember as missing.
+    listed = {Path(place, name) for place, _, names in os.walk(logs) for name in names if Path(place).parent == logs}
+    files = [path for path in listed if path.parent.name.isdigit() and path.relative_to(logs).match(pattern)]
     chunks, budget = [], MAX_REPLY_BYTES
     for path in sorted(files, key=lambda path: (int(path.parent.name), len(path.name), path.name)):
         key = str(path.relative_to(logs))
-        with volume.path(f"{folder}/{LOGS}/{key}").open("rb") as file:
+        start, data = offsets.get(key, 0), b""
+        with nfs.unless_vanished(), volume.path(f"{folder}/{LOGS}/{key}").open("rb") as file:
             start = offsets[key] if key in offsets else _start_of_tail(file, tail)
             file.seek(start)
             data = file.read(budget)
@@ -28,7 +32,7 @@ def read_logs(
         chunks.append({"log": key, "offset": start + len(data), "data": data.decode("latin-1")})
         if not budget:
             break
-        chunks[-1]["cut"] = path.with_suffix(CUT_LOG_SUFFIX) in cut
+        chunks[-1]["cut"] = path.with_suffix(CUT_LOG_SUFFIX) in listed
     return {"chunks": chunks, "more": not budget}
 
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jobkit.model.volume import BLOBS, ENVIRONMENTS, JOB_FOLDER_PATTERN, JOBS, LEASES, LOGS, MEMOS, PARTIAL, TRASH
+from jobkit_platform.common.portable import nfs
 from jobkit_platform.common.portable.storage import blob_path
 
 # This file marks the folder of a job that no longer exists. Its time is when the job was first missed.
@@ -29,7 +30,7 @@ def sweep(root: Path, keep: dict[str, float], ages: dict[str, float], code: list
     """
     deleted, outdated = [], time.monotonic() + ORDER_SECONDS
     trash = root / TRASH
-    trash.mkdir(parents=True, exist_ok=True)
+    nfs.make_folders(trash)
     for folder in _job_folders(root):
         with suppress(OSError):
             age = _age(folder, ages.get(f"{JOBS}/{folder.name}"))
@@ -43,9 +44,13 @@ def sweep(root: Path, keep: dict[str, float], ages: dict[str, float], code: list
         deleted.append(f"{count} uploaded files")
     if "uploads" in keep and (count := _sweep_environments(root, code, trash)):
         deleted.append(f"{count} environments")
-    for doomed in trash.iterdir():
-        shutil.rmtree(doomed, ignore_errors=True)
+    empty_trash(root)
     return deleted
+
+
+def empty_trash(root: Path) -> None:
+    for doomed in root.glob(f"{TRASH}/*"):
+        shutil.rmtree(doomed, ignore_errors=True)
 
 
 def remove_abandoned_uploads(root: Path) -> None:

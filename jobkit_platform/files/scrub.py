@@ -10,6 +10,7 @@ from pathlib import Path
 
 from jobkit.model import Json
 from jobkit.model.volume import BLOBS, CODE, JOBS, MEMOS
+from jobkit_platform.common.portable import nfs
 from jobkit_platform.common.portable.storage import blob_path, replacing, unpacked_archive
 from jobkit_platform.files.volume import ServedVolume
 
@@ -67,7 +68,7 @@ def scrub(volume: ServedVolume, secrets: list[Json], spared_listings: list[str],
             places = [] if secret["blob"] in in_use else [unpacked_archive(root, secret["blob"])]
         for folder, file in ((folder, file) for folder in places for file in secret["files"]):
             path = folder / file["name"]
-            if path.is_file() and path.resolve() == path and path.is_relative_to(root):
+            if nfs.exists(path) and path.is_file() and path.resolve() == path and path.is_relative_to(root):
                 if _checksum(path) != file["sha256"]:
                     edited.append(path)
                     continue

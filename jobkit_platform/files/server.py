@@ -1,5 +1,6 @@
 """The file service's HTTP interface. It uses no framework: every user has a copy, so it must be small."""
 
+import errno
 import hmac
 import json
 import os
@@ -10,6 +11,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from jobkit.model import TOKEN_HEADER
+from jobkit_platform.common.portable import nfs, room
 from jobkit_platform.common.portable.storage import FULL
 from jobkit_platform.files import scrub, trees
 from jobkit_platform.files.logs import read_logs
@@ -48,7 +50,11 @@ class Handler(BaseHTTPRequestHandler):
             status, message = HTTPStatus.NOT_FOUND, f"{self._query.get('path')} does not exist on your volume"
         except OSError as error:
             status = HTTPStatus.FORBIDDEN if isinstance(error, PermissionError) else HTTPStatus.CONFLICT
-            message = "your volume is full; delete some files" if error.errno in FULL else error.strerror or str(error)
+            message, root = error.strerror or str(error), self.server.volume.root
+            if error.errno in FULL:
+                message = room.explain(root, root, error.errno == errno.EDQUOT).message
+            elif error.errno == errno.ESTALE:
+                message = "a file was replaced meanwhile, or the file server has lost the volume; try again"
         except (ValueError, KeyError, TypeError) as error:
             status, message = HTTPStatus.BAD_REQUEST, str(error)
         # A client that is still sending would see a broken connection instead of the reason.
@@ -98,7 +104,7 @@ class Handler(BaseHTTPRequestHandler):
             case "PUT /file":
                 volume.store(query["path"], self._read(self._unread), "executable" in query)
             case "PUT /folder":
-                volume.path(query["path"]).mkdir(parents=True, exist_ok=True)
+                nfs.make_folders(volume.path(query["path"]))
             case "DELETE /file":
                 volume.delete(query["path"])
             case "POST /logs":
@@ -125,7 +131,7 @@ class Handler(BaseHTTPRequestHandler):
         return json.loads(self._read_all(self._unread))
 
     def _send_file(self, name: str) -> None:
-        with self.server.volume.path(name).open("rb") as file:
+        with self.server.volume.look_up(name).open("rb") as file:
             size = os.fstat(file.fileno()).st_size
             self._begin(HTTPStatus.OK, "application/octet-stream", size)
             # Send exactly the promised bytes, though a running job may be adding to the file or cutting it short.

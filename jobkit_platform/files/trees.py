@@ -1,5 +1,6 @@
 """The volume's end of `jobkit cp`: many files in one request, with their links, times and modes."""
 
+import errno
 import os
 import stat
 import time
@@ -9,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from jobkit.model import Json
 from jobkit.model.volume import INTERNAL, PARTIAL_COPY, VOLUME
+from jobkit_platform.common.portable import nfs
 from jobkit_platform.common.portable.storage import replacing, scratch_beside
 from jobkit_platform.files.volume import ServedVolume
 
@@ -21,8 +23,9 @@ def scan(volume: ServedVolume, path: str, links: str = "keep", fresh: bool = Fal
     """List the path itself, named ".", and all below it, each folder before what it holds.
 
     `links` is "keep", "follow", or "portable", which mends those that would lead nowhere on another machine.
+    `fresh` says that a job may be writing there, so that the files' ages matter.
     """
-    top, entries = volume.path(path), []
+    top, entries = volume.look_up(path), []
     top.stat()
 
     def visit(place: Path, name: str, above: tuple[Path, ...]) -> None:
@@ -38,18 +41,16 @@ def scan(volume: ServedVolume, path: str, links: str = "keep", fresh: bool = Fal
         elif stat.S_ISDIR(found.st_mode):
             entries.append(_describe(name, "folder", found))
             for child in sorted(place.iterdir()):
-                if child != volume.root / INTERNAL:
-                    with suppress(FileNotFoundError):
+                if child != volume.root / INTERNAL and not nfs.SILLY_NAME.fullmatch(child.name):
+                    with nfs.unless_vanished():
                         visit(child, child.name if name == "." else f"{name}/{child.name}", (*above, place))
         elif stat.S_ISREG(found.st_mode):
-            if fresh:  # NFS answers a stat from its cache, but an open from the server.
-                with place.open("rb") as file:
-                    found = os.fstat(file.fileno())
+            found = nfs.fresh_stat(place)
             entries.append(_describe(name, "file", found) | {"size": found.st_size, "inode": found.st_ino})
         return None
 
     visit(top, ".", ())
-    return {"entries": entries, "now": time.time_ns()}
+    return {"entries": entries, "now": volume.now_ns() if fresh else time.time_ns()}
 
 
 def _describe(name: str, kind: str, found: os.stat_result) -> Json:
@@ -62,7 +63,7 @@ def _behind(volume: ServedVolume, link: Path) -> Path | None:
         target = link.parent / os.readlink(link)
         if target.is_relative_to(VOLUME):
             target = volume.root / target.relative_to(VOLUME)
-        real = volume.path(os.path.relpath(target.resolve(), volume.root))
+        real = volume.look_up(os.path.relpath(target.resolve(), volume.root))
         return real if real.exists() else None
     return None
 
@@ -88,7 +89,9 @@ def read(volume: ServedVolume, path: str, files: list[Json]) -> Iterator[bytes |
                     left -= len(chunk)
                     yield chunk
                 outcome = WHOLE if not left and _is_as_listed(file.fileno(), wanted) else CHANGED
-        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        except OSError as error:
+            if error.errno not in (*nfs.VANISHED, errno.EISDIR, errno.ENOTDIR):
+                raise
             outcome = CHANGED
         yield outcome
 
@@ -126,7 +129,7 @@ class Writer:
         if entry["kind"] == "folder":
             if place.is_symlink():
                 place.unlink()
-            place.mkdir(exist_ok=True)
+            nfs.make_folders(place)
             self._stamp(place, entry)
         elif entry["kind"] == "link":
             scratch = scratch_beside(place)
@@ -142,11 +145,11 @@ class Writer:
         """Return where an entry goes. If a link is there, the link is replaced and what it leads to is spared."""
         path: PurePosixPath = self._top / entry["name"]
         if entry["name"] == "." and entry["kind"] == "folder":
-            (place := self._volume.path(str(path))).parent.mkdir(parents=True, exist_ok=True)
+            nfs.make_folders((place := self._volume.look_up(str(path))).parent)
             return place
         if path.parent not in self._folders:
             self._folders[path.parent] = self._volume.path(str(path.parent))
-            self._folders[path.parent].mkdir(parents=True, exist_ok=True)
+            nfs.make_folders(self._folders[path.parent])
         place = self._folders[path.parent] / path.name
         if path.name in ("", "..") or place == self._volume.root / INTERNAL:
             raise PermissionError(f"{path} cannot be written")

@@ -5,6 +5,10 @@ import re
 # The keys are the names under which jobkit.model.advice explains each cause.
 SIGNS = {
     "GpuMemory": r"CUDA out of memory|CUDA error: out of memory",
+    "NoCuda": (
+        r"Torch not compiled with CUDA enabled|NVIDIA driver on your system is too old|no kernel image is available"
+    ),
+    "NoFabric": r"Error 802: system not yet initialized",
     "NoHub": (
         r"(?:couldn't connect to|Cannot reach) '?https://huggingface\.co|LocalEntryNotFoundError|OfflineModeIsEnabled"
         r"|Couldn't reach '\S+' on the Hub"

@@ -1,14 +1,16 @@
 """Turns uploaded code, which is stored by content, into a job's own working folder."""
 
-import fcntl
+import errno
 import json
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from jobkit_platform.common.portable import nfs
 from jobkit_platform.common.portable.protocol import WRITABLE_VOLUME
 from jobkit_platform.common.portable.storage import blob_path, unpacked_archive
 
@@ -19,11 +21,9 @@ Note = Callable[[str], None]
 MAX_COMPILERS = 4
 
 
-@contextmanager
-def locked(lock: Path) -> Iterator[None]:
-    with lock.open("w") as file:
-        fcntl.lockf(file, fcntl.LOCK_EX)  # On an NFS server, flock does not exclude the server's clients.
-        yield
+def read_listing(volume: Path, checksum: str) -> Any:
+    nfs.refresh(blob := blob_path(volume, checksum))
+    return json.loads(blob.read_text())
 
 
 def compile_bytecode(python: str | Path, folder: Path) -> None:
@@ -36,16 +36,33 @@ def compile_bytecode(python: str | Path, folder: Path) -> None:
 
 def make_once(target: Path, fill: Callable[[Path], None]) -> None:
     """Fill a folder unless it exists. Later tasks and attempts find it as the first task left it."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with locked(target.with_name(f".{target.name}.lock")):
-        if target in target.parent.iterdir():
+    if nfs.exists(target):
+        return
+    nfs.make_folders(target.parent)
+    with nfs.locked(target.with_name(f".{target.name}.lock")):
+        if nfs.exists(target):
             return
         # Unlike `replacing`, this leaves an unfinished folder for the next task to delete, so that a halt is quick.
-        scratch = target.with_name(f".{target.name}.partial")
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir()
-        fill(scratch)
-        scratch.rename(target)
+        scraps = target.with_name(f".{target.name}.partial")
+        nfs.refresh(scraps)
+        # An NFS server takes the lock from a host that is cut off. Without its claim, that host publishes nothing.
+        for earlier in scraps.glob("*.claim"):
+            earlier.unlink(missing_ok=True)
+        shutil.rmtree(scraps, ignore_errors=True)
+        nfs.make_folders(scratch := scraps / os.urandom(4).hex())
+        try:
+            (claim := scratch.with_suffix(".claim")).touch()
+            fill(scratch)
+            nfs.flush_tree(scratch)
+            try:
+                claim.unlink()
+            except FileNotFoundError:
+                raise OSError(errno.ESTALE, "this host lost a lock on it") from None
+            scratch.rename(target)
+        except OSError:  # On a full volume, its user could neither see this folder nor delete it.
+            shutil.rmtree(scratch, ignore_errors=True)
+            raise
+        shutil.rmtree(scraps, ignore_errors=True)
 
 
 def _extract(volume: Path, checksum: str, folder: Path) -> None:
@@ -69,13 +86,13 @@ def _shared_archive(volume: Path, checksum: str, name: str, note: Note) -> Path:
 
     target = unpacked_archive(volume, checksum)
     make_once(unpacked_archive(WRITABLE_VOLUME, checksum) if WRITABLE_VOLUME.is_dir() else target, fill)
-    os.listdir(target.parent)  # This makes an NFS client forget that the folder was missing.
+    nfs.refresh(target)
     return target
 
 
 def unpack_once(volume: Path, listing_checksum: str, target: Path, note: Note = lambda _: None) -> None:
     def fill(folder: Path) -> None:
-        listing = json.loads(blob_path(volume, listing_checksum).read_text())
+        listing = read_listing(volume, listing_checksum)
         for name, entry in listing["files"].items():
             path = folder / name
             if not path.resolve().is_relative_to(folder.resolve()):

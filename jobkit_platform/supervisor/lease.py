@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jobkit.model.volume import KILL_NOTICE, LEASES
+from jobkit_platform.common.portable import nfs
+from jobkit_platform.common.portable.protocol import VOLUME_AWAY
 
 from .settings import Settings
 
@@ -44,15 +46,17 @@ class Lease:
         self._settings = settings
         self._folder = settings.folder / LEASES
         self._own = Holder(settings.attempt, settings.restart, settings.task, settings.address, "held")
-        self._halt_notice = self._folder / f"halting-{settings.attempt}"
+        self._halt_notice = self._folder / f"halt-notice-{settings.attempt}"
         self._renewed = time.monotonic()
         self._superseded = self._killed = False
         self.file = self._path(self._own)
 
     def take(self) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
+        nfs.make_folders(self._folder)
         # After a restore, the cluster gives out numbers again that the volume has seen.
         self._superseded = any(holder[:3] == self._own[:3] for holder in self.holders())
+        if self._settings.peers:
+            self._halt_notice.touch()
         self.file.touch()
         self._renew()
         threading.Thread(target=self._keep_renewing, daemon=True).start()
@@ -70,11 +74,12 @@ class Lease:
 
     def setback(self) -> str:
         """Return the scheduler's name for the loss of the lease."""
-        return "Killed" if self._killed else "Superseded" if self._superseded else "VolumeUnavailable"
+        return "Killed" if self._killed else "Superseded" if self._superseded else VOLUME_AWAY
 
     @property
     def ran_out(self) -> bool:
-        return time.monotonic() - self._renewed > self._settings.lease_seconds
+        """An outage may begin just before a renewal is due. One that is shorter than the lease must do no harm."""
+        return time.monotonic() - self._renewed > self._settings.lease_seconds * (1 + 1 / RENEWALS_PER_LEASE)
 
     def holders(self) -> list[Holder]:
         names = (name.split("_") for name in os.listdir(self._folder))
@@ -93,8 +98,8 @@ class Lease:
         unchanged_since: dict[tuple[Holder, int], float] = {}
         while lost := self.lost_predecessors():
             for holder in lost:
-                with suppress(FileNotFoundError), self._path(holder).open() as file:
-                    version = holder, os.fstat(file.fileno()).st_mtime_ns
+                with nfs.unless_vanished():
+                    version = holder, nfs.fresh_stat(self._path(holder)).st_mtime_ns
                     age = time.monotonic() - unchanged_since.setdefault(version, time.monotonic())
                     if age > self._settings.lease_seconds * MARGIN:
                         self._path(holder).unlink()
@@ -104,10 +109,11 @@ class Lease:
                 self._path(holder).unlink(missing_ok=True)
 
     def announce_halt(self) -> None:
-        self._halt_notice.touch()
+        """The notice is the size of a file that exists already, because a full volume has no room for a new one."""
+        os.truncate(self._halt_notice, 1)
 
     def halt_announced(self) -> bool:
-        return self._halt_notice.name in os.listdir(self._folder)
+        return nfs.fresh_stat(self._halt_notice).st_size > 0
 
     def _path(self, holder: Holder) -> Path:
         return self._folder / holder.file_name
@@ -121,7 +127,9 @@ class Lease:
         self._renewed = began
 
     def _keep_renewing(self) -> None:
+        period = self._settings.lease_seconds / RENEWALS_PER_LEASE
         while True:
-            time.sleep(self._settings.lease_seconds / RENEWALS_PER_LEASE)
+            # A renewal that hung or failed leaves little of the lease, so the next one comes soon.
+            time.sleep(max(self._renewed + period - time.monotonic(), period / 20))
             with suppress(OSError):
                 self._renew()

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jobkit.model.volume import CUT_LOG_SUFFIX
+from jobkit_platform.common.portable import nfs
 
 from .bars import REDRAW, last_states
 
@@ -102,7 +103,7 @@ class LogFile:
     """A full volume must not stop the task. What it refuses waits in memory, and what is lost after all is marked."""
 
     def __init__(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        nfs.make_folders(path.parent)
         self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         self._cut = path.with_suffix(CUT_LOG_SUFFIX)
         self.size = os.fstat(self._file).st_size

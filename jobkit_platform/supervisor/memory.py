@@ -1,5 +1,8 @@
 """What the kernel says of the task's memory, and who dies first when the host has none left."""
 
+import math
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -7,6 +10,8 @@ from . import processes
 
 CGROUP = Path("/sys/fs/cgroup")
 FIRST_VICTIM = 1000
+# The ranks that are left wait up to half an hour for a dead one, before they fail too.
+AFTERMATH_SECONDS = 1900
 
 
 def _counters(*names: str) -> dict[str, int]:
@@ -26,6 +31,27 @@ def _used() -> int:
     """Return the bytes in use, without the cache of files, which the kernel can take back."""
     counters = _counters("memory.stat", "memory/memory.stat")
     return sum(counters.get(name, 0) for name in ("anon", "rss", "shmem"))
+
+
+class KillWatch:
+    """Notices each process that the kernel kills for want of memory. The rest of the program may live on."""
+
+    def __init__(self, note: Callable[[str], None]) -> None:
+        self._note, self._kills, self._last_kill = note, kills(), -math.inf
+
+    def check(self) -> None:
+        before, self._kills = self._kills, kills()
+        if self._kills > before:
+            self._last_kill = time.monotonic()
+            self._note(f"the task ran out of memory, and the kernel killed {self._kills - before} of its processes")
+
+    @property
+    def has_seen_any(self) -> bool:
+        return self._last_kill > -math.inf
+
+    @property
+    def explains_failure(self) -> bool:
+        return time.monotonic() - self._last_kill < AFTERMATH_SECONDS
 
 
 class OveruseWatch:

@@ -6,7 +6,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from jobkit_platform.common.portable.storage import blob_path, replacing
+from jobkit_platform.common.portable import nfs
+from jobkit_platform.common.portable.storage import replacing
 
 from . import code
 
@@ -15,20 +16,23 @@ RECORD = ".mended.json"
 
 
 def _files(volume: Path, checksum: str | None) -> dict[str, Any]:
-    return json.loads(blob_path(volume, checksum).read_text())["files"] if checksum else {}
+    return code.read_listing(volume, checksum)["files"] if checksum else {}
 
 
 def _keep(record: Path, checksum: str | None, files: dict[str, Any]) -> None:
     with replacing(record) as scratch:
         scratch.write_text(json.dumps({"checksum": checksum, "files": files}))
+        nfs.flush(scratch)
 
 
 def mend(volume: Path, first: str | None, mended: str, target: Path) -> None:
     """Replace the files that differ between two uploads. `first` is the upload that `target` was made from."""
     record = target.with_name(RECORD)
-    with code.locked(record.with_suffix(".lock")):
-        known = json.loads(record.read_text()) if record in record.parent.iterdir() else {}
+    with nfs.locked(record.with_suffix(".lock")):
+        known = json.loads(record.read_text()) if nfs.exists(record) else {}
         if known.get("checksum") == mended:
+            for folder in {(target / name).parent for name in known["files"]}:
+                nfs.refresh(folder)  # This host may remember as missing a file that another has added.
             return
         old, new = known["files"] if known else _files(volume, first), _files(volume, mended)
         changed = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
@@ -39,7 +43,7 @@ def mend(volume: Path, first: str | None, mended: str, target: Path) -> None:
         fresh = target.with_name(".mending")
         shutil.rmtree(fresh, ignore_errors=True)
         code.unpack_once(volume, mended, fresh)
-        target.mkdir(exist_ok=True)
+        nfs.make_folders(target)
         for name in changed - new.keys():
             if (target / name).is_symlink() or (target / name).is_file():
                 (target / name).unlink()
@@ -50,6 +54,7 @@ def mend(volume: Path, first: str | None, mended: str, target: Path) -> None:
 
 
 def _move(source: Path, target: Path, unchanged: set[Path]) -> None:
+    nfs.refresh(target)
     for path in source.iterdir():
         place = target / path.name
         is_folder, onto_folder = (it.is_dir() and not it.is_symlink() for it in (path, place))

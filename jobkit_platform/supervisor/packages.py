@@ -1,13 +1,13 @@
 """Builds an environment from the uploaded packages, once for all of the user's jobs and ranks."""
 
-import json
 import os
 from pathlib import Path
 
 from jobkit.model.volume import CODE, ENVIRONMENTS, INTERNAL
+from jobkit_platform.common.portable import nfs
 from jobkit_platform.common.portable.storage import blob_path
 
-from .code import Note, compile_bytecode, make_once
+from .code import Note, compile_bytecode, make_once, read_listing
 from .settings import Settings
 
 ANY_PYTHON = b"#!python\n"
@@ -19,7 +19,7 @@ class Packages:
     def __init__(self, settings: Settings) -> None:
         self.checksum: str = settings.supplies["packages"]
         self.folder = Path(settings.supplies["view"], Path(ENVIRONMENTS).relative_to(INTERNAL), self.checksum)
-        listing = json.loads(blob_path(settings.volume, self.checksum).read_text())
+        listing = read_listing(settings.volume, self.checksum)
         self.archives: list[str] = [entry["archive"] for entry in listing["files"].values()]
         # These describe the image's Python, for which the packages were chosen.
         self.python: str = listing["python"]
@@ -53,5 +53,4 @@ def build_once(settings: Settings, note: Note) -> None:
         compile_bytecode(packages.python, folder)
 
     make_once(settings.volume / ENVIRONMENTS / packages.checksum, fill)
-    # Listing it makes an NFS client forget that the folder was missing.
-    os.listdir(packages.folder.parent)
+    nfs.refresh(packages.folder)

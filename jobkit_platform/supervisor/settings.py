@@ -34,6 +34,9 @@ class Settings:
         self.domain: str = given.get("domain", "")
         self.lost_attempts: list[int] = given.get("lostAttempts", [])
         self.lease_seconds: float = given.get("leaseSeconds", 60)
+        self.probe_port: int = given.get("probePort", 0)
+        # These are the names of the shared volumes that the task may write to, by where each is mounted.
+        self.shared: dict[Path, str] = {Path(path): name for path, name in given.get("sharedVolumes", {}).items()}
         self.log_limit: int = given.get("logLimitBytes", 0)
         self.report_file = Path(given.get("reportFile", "/dev/termination-log"))
         # Placeholders are filled from the facts, and from each role's size in this attempt.

@@ -9,9 +9,9 @@ import subprocess
 import time
 from pathlib import Path
 
+from jobkit_platform.common.portable import nfs
 from jobkit_platform.common.portable.storage import replacing
 
-from .code import locked
 from .settings import RUNTIME, Settings
 
 SHELL = [str(RUNTIME / "bin/busybox"), "sh"]
@@ -36,11 +36,12 @@ def _folder() -> Path:
 def _fetch_key(settings: Settings, target: Path) -> None:
     """Copy the job's key to `target`. The job's first task makes the key."""
     key = settings.folder / ".ssh-key"
-    with locked(key.with_suffix(".lock")):
-        if key not in key.parent.iterdir():
+    with nfs.locked(key.with_suffix(".lock")):
+        if not nfs.exists(key):
             _run("dropbearkey", "-t", "ed25519", "-f", target)
             with replacing(key) as scratch:
                 shutil.copy(target, scratch)
+                nfs.flush(scratch)
         shutil.copy(key, target)
 
 

@@ -12,11 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from jobkit.model.volume import CODE, LOGS, OUTPUT
+from jobkit_platform.common.portable import nfs
+from jobkit_platform.common.portable.protocol import NODE_RESTARTED
 
 from . import (
     aliases,
     causes,
     code,
+    cuda,
     memory,
     mending,
     peers,
@@ -32,6 +35,7 @@ from .environment import task_environment
 from .halt import Halt
 from .lease import Lease
 from .log import Log
+from .setbacks import Setback, Volumes
 from .settings import Settings
 
 STOPPED_EXIT_CODE = 128 + signal.SIGTERM
@@ -50,20 +54,21 @@ class Task:
         self._lease = Lease(settings)
         self._log = Log([container.get(name, "") for name in settings.secrets], settings.log_limit)
         self._report: dict[str, Any] = {}
-        self._earlier_memory_kills = memory.kills()
+        self._volumes, self._memory_kills = Volumes(settings), memory.KillWatch(self._log.note)
         self._checkpoints: dict[str, Any] = {}
         # A halt records the checkpoints as it found them, the files that it cut short, and how our children ended.
         self._before_halt: dict[Path, float] | None = None
         self._cut: set[Path] = set()
         self._reaped: dict[int, int] = {}
         self._waiting = True
-        self._signalled = False
+        self._signalled = self._shutting_down = False
         self._child: subprocess.Popen[bytes] | None = None
 
     def run(self, command: list[str]) -> int:
         wakeups, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGCONT, self._on_sigcont)
         try:
             signal.signal(signal.SIGTERM, self._on_sigterm)
             self._prepare()
@@ -78,14 +83,19 @@ class Task:
             exit_code = 1
             if isinstance(error, peers.Unresolved):
                 self._report.update(stopped=True, setback="TurnedAway", fenced=str(error))
-            elif trouble := volume.trouble_in(error):
-                self._blame_volume(trouble)
+            else:
+                self._blame(self._volumes.behind_error(error))
         self._finish(exit_code)
         return exit_code
 
-    def _blame_volume(self, trouble: str) -> None:
-        """Report the volume as the cause, so that the job waits for it at no cost in retries."""
-        self._report.update(stopped=True, setback="VolumeUnavailable", fenced=trouble)
+    def _blame(self, setback: Setback | None) -> None:
+        """Report a cause that is not the job's fault, so that the job goes on at no cost in retries."""
+        if setback:
+            self._report.update(stopped=True, setback=setback.reason, fenced=setback.message)
+
+    def _on_sigcont(self, *_: object) -> None:
+        """systemd follows its SIGTERM with this signal when it shuts the host down. The kubelet never does."""
+        self._shutting_down = self._signalled
 
     def _on_sigterm(self, *_: object) -> None:
         self._signalled = True
@@ -97,7 +107,7 @@ class Task:
         settings = self._settings
         self._log.keep_in(settings.folder / LOGS / str(settings.attempt) / f"{settings.task}.log")
         for folder in (*settings.checkpoint_dirs, settings.folder / OUTPUT):
-            folder.mkdir(parents=True, exist_ok=True)
+            nfs.make_folders(folder)
         if settings.restart:
             self._log.note(f"restart {settings.restart}")
         # This comes before the lease, which tells the peers that this task is ready.
@@ -118,6 +128,7 @@ class Task:
         if settings.aliases or in_hosts_file:
             aliases.maintain(settings, self._lease, self._log.note)
         self._set_up_ssh(lambda: ssh.configure_client(settings, self._lease.addresses()))
+        nfs.refresh(settings.folder / CODE)
         # Listing the checkpoints makes an NFS client drop what it cached of them in the last attempt.
         self._find_checkpoint()
         if self._fenced():
@@ -134,6 +145,7 @@ class Task:
     def _start(self, command: list[str]) -> int | None:
         """Start the command. If it cannot be run, return the exit code that a shell would give."""
         environment = task_environment(self._container, self._settings)
+        cuda.warn(self._settings, environment, self._log.note)
         if self._settings.working_dir:
             environment["PWD"] = str(self._settings.working_dir)
         try:
@@ -161,6 +173,12 @@ class Task:
                 return STOPPED_EXIT_CODE
             if self._signalled:
                 return self._halt()
+            if setback := self._volumes.behind_failed_saves(self._log.tail):
+                self._kill_all()
+                self._log.note(f"killed the task, because {setback.message}")
+                self._blame(setback)
+                return STOPPED_EXIT_CODE
+            self._memory_kills.check()
             overuse.check()
             if select.select([wakeups], [], [], min(1, self._settings.lease_seconds / 20))[0]:
                 os.read(wakeups, 4096)
@@ -183,11 +201,17 @@ class Task:
         self._log.note("asked the task to stop (SIGTERM)")
         # kubelet enforces the grace time. If it kills this process, this report is the one that stands.
         self._report.update(stopped=True, graceExpired=True)
+        if self._memory_kills.has_seen_any:  # The runtime will say OOMKilled, although the program outlived that.
+            self._report["outOfMemory"] = False
+        # A gang is stopped when one of its tasks fails, which may have been for want of this one.
+        self._blame(self._volumes.outage())
         volume.best_effort(self._find_checkpoint)
         self._write_report()
         next_report = time.monotonic() + REPORT_SECONDS
         while not halt.wait() and not self._fenced():
             self._reap()
+            if memory.kills() > memory_kills:
+                self._report["outOfMemory"] = True
             if time.monotonic() > next_report:  # The kubelet or the kernel may end this process at any moment.
                 volume.best_effort(self._find_checkpoint, volume.BRIEF_SECONDS)
                 self._report["lastLines"], next_report = self._log.last_lines, time.monotonic() + REPORT_SECONDS
@@ -232,12 +256,17 @@ class Task:
 
     def _finish(self, exit_code: int) -> None:
         self._kill_all()
-        self._report["lastLines"] = last_lines = self._log.close(volume.PATIENCE_SECONDS)
-        if exit_code and not self._report.get("stopped") and (trouble := volume.trouble(self._settings, last_lines)):
-            self._blame_volume(trouble)
-        if exit_code and memory.kills() > self._earlier_memory_kills:
-            self._report["outOfMemory"] = True
-        elif exit_code and (cause := causes.find(self._log.tail)):
+        self._memory_kills.check()
+        self._report["lastLines"] = self._log.close(volume.PATIENCE_SECONDS)
+        # A host that shuts down signals every process, so the program may have ended before this one heard.
+        if self._signalled and (exit_code == STOPPED_EXIT_CODE or (exit_code and self._shutting_down)):
+            self._report["stopped"] = True
+        if exit_code and self._memory_kills.has_seen_any:
+            self._report["outOfMemory"] = self._memory_kills.explains_failure
+        # A task that is short of memory stalls, and its volume then only seems to.
+        if exit_code and not self._report.get("stopped") and not self._report.get("outOfMemory"):
+            self._blame(self._volumes.behind_failure(self._log.tail))
+        if exit_code and not self._report.get("outOfMemory") and (cause := causes.find(self._log.tail)):
             self._report["cause"] = cause
         self._write_report()
         volume.best_effort(self._find_checkpoint)
@@ -245,6 +274,8 @@ class Task:
         self._write_report()
 
     def _write_report(self) -> None:
+        if self._shutting_down and self._report.get("stopped"):
+            self._blame(Setback(NODE_RESTARTED, "its host shut down or restarted"))
         report: dict[str, Any] = self._report | self._checkpoints | ({"signalled": True} if self._signalled else {})
         while len(text := json.dumps(report)) > MAX_REPORT_BYTES:
             longest = max(("lastLines", "unfinished", "checkpoint"), key=lambda key: len(report.get(key, "")))

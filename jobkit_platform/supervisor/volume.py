@@ -1,6 +1,5 @@
 """A task's dealings with the shared volume, which may be full, gone, or hang."""
 
-import errno
 import os
 import re
 import threading
@@ -10,18 +9,17 @@ from itertools import islice
 from pathlib import Path
 
 from jobkit.model.volume import PARTIAL
-from jobkit_platform.common.portable.storage import FULL, remove
+from jobkit_platform.common.portable import nfs
+from jobkit_platform.common.portable.storage import remove
 
 from .settings import Settings
 
 PATIENCE_SECONDS, BRIEF_SECONDS = 5, 1
 MAX_CHECKPOINT_FILES = 2000
-NEARLY_FULL = 0.02
 # jobkit_task gives such a name to a file or a folder that it is still writing.
 UNFINISHED_SAVE = re.compile(rf"{re.escape(PARTIAL)}attempt(\d+)-")
-# Neither jobkit_task's unfinished files nor its notes beside its saves count as checkpoints.
-UNLISTED = re.compile(rf"/{re.escape(PARTIAL)}|/autosave/.*/\.")
-GONE = (errno.ESTALE, errno.EIO, errno.ENOTCONN)
+# jobkit_task's unfinished files, its notes beside its saves, and deleted files are not checkpoints.
+UNLISTED = re.compile(rf"/{re.escape(PARTIAL)}|/autosave/.*/\.|/{nfs.SILLY_NAME.pattern}$")
 
 
 def best_effort(action: Callable[[], object], seconds: float = PATIENCE_SECONDS) -> None:
@@ -40,43 +38,22 @@ def try_writing(settings: Settings) -> None:
     probe = settings.folder / f".probe-{settings.task}"
     try:
         probe.write_bytes(bytes(4096))
+        nfs.flush(probe)
     finally:
         probe.unlink(missing_ok=True)
 
 
-def trouble_in(error: OSError) -> str | None:
-    if error.errno in FULL:
-        return "the shared volume is full; delete some files"
-    return f"the shared volume fails: {error.strerror}" if error.errno in GONE else None
-
-
-def trouble(settings: Settings, last_lines: str) -> str | None:
-    """Return what is wrong with the volume after a task has failed. A slow volume has one lease to answer."""
-    found: list[str | None] = [f"the shared volume has not answered for {settings.lease_seconds:g} s"]
-
-    def probe() -> None:
-        try:
-            try_writing(settings)
-            # A save that did not fit has since been taken away again.
-            room = os.statvfs(settings.folder)
-            complaint = "No space left on device" in last_lines and room.f_bavail < room.f_blocks * NEARLY_FULL
-            found.append(trouble_in(OSError(errno.ENOSPC, "")) if complaint else None)
-        except OSError as error:
-            found.append(trouble_in(error))
-
-    best_effort(probe, settings.lease_seconds)
-    return found[-1]
-
-
 def _checkpoint_paths(settings: Settings) -> Iterator[Path]:
     for folder in settings.checkpoint_dirs:
-        yield from islice(folder.rglob("*"), MAX_CHECKPOINT_FILES)
+        # Unlike rglob, os.walk passes over a folder that another host has just deleted.
+        paths = (Path(place, name) for place, folders, files in os.walk(folder) for name in (*folders, *files))
+        yield from islice(paths, MAX_CHECKPOINT_FILES)
 
 
 def checkpoint_times(settings: Settings) -> dict[Path, float]:
     times = {}
     for path in _checkpoint_paths(settings):
-        with suppress(FileNotFoundError):
+        with nfs.unless_vanished():
             if path.is_file() and not path.is_symlink() and not UNLISTED.search(str(path)):
                 times[path] = path.stat().st_mtime
     return times

@@ -1,6 +1,5 @@
 """Lays out the job's models as a Hugging Face cache. Libraries can write in it, but not to the weights."""
 
-import json
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from jobkit.model.volume import INTERNAL
 from jobkit_platform.common.portable.storage import blob_path
 
-from .code import make_once
+from .code import make_once, read_listing
 from .settings import Settings
 
 # Older libraries read these before HF_HUB_CACHE.
@@ -27,7 +26,7 @@ def _usual_home(environment: dict[str, str]) -> Path:
 def lay_out_once(settings: Settings, container: dict[str, str]) -> None:
     def fill(cache: Path) -> None:
         try:
-            listing = json.loads(blob_path(settings.volume, settings.supplies["weights"]).read_text())
+            listing = read_listing(settings.volume, settings.supplies["weights"])
         except FileNotFoundError as error:
             raise OSError("the job's models are no longer on your volume; submit it again") from error
         for name, entry in listing["files"].items():

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from jobkit.model.volume import ARCHIVES, BLOBS, PARTIAL
+from jobkit_platform.common.portable import nfs
 
 FULL = (errno.ENOSPC, errno.EDQUOT)
 
@@ -28,7 +29,7 @@ def scratch_beside(target: Path) -> Path:
 def replacing(target: Path, scratch: Path | None = None) -> Iterator[Path]:
     """Yield a path at which to make a file, a link or a folder. It becomes `target` only if the block succeeds."""
     if scratch is None:
-        target.parent.mkdir(parents=True, exist_ok=True)
+        nfs.make_folders(target.parent)
         scratch = scratch_beside(target)
     try:
         yield scratch

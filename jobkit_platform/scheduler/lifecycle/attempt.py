@@ -20,11 +20,12 @@ from jobkit_platform.common.pod_state import (
     REGISTRY_AWAY,
     SUPERSEDED,
     TURNED_AWAY,
+    VOLUME_AWAY,
     Observation,
     main_status,
     observe,
 )
-from jobkit_platform.scheduler.lifecycle import grace, saves, size_limits, verdict
+from jobkit_platform.scheduler.lifecycle import faults, grace, saves, size_limits, verdict, volumes
 from jobkit_platform.scheduler.lifecycle.pod_names import pod_name
 from jobkit_platform.scheduler.lifecycle.rollout import Rollout
 from jobkit_platform.scheduler.placement.pool import Placement
@@ -34,6 +35,8 @@ MAX_MESSAGE = 500
 MAX_RESTART_DELAY = 60
 FIRST_SIGNAL_CODE = 128
 UNSCHEDULABLE_SECONDS = 60
+# After an outage of the volume, a task that has not started by then is shown as waiting for the volume.
+VOLUME_SECONDS = 30
 # A missing mount looks just like a large image being pulled, so a silent wait gets this much longer.
 SLOW_PULL_FACTOR = 6
 # A registry's ways of saying that waiting will not help.
@@ -120,7 +123,7 @@ class Attempt:
     def _observe_task(self, task: TaskStatus) -> Observation:
         name = pod_name(self._job, self._status.attempt, task)
         pod = self._facts.pods.get(name)
-        seen = observe(pod) if pod else Observation(TaskState.PENDING)
+        seen = faults.with_true_cause(observe(pod), task, pod) if pod else Observation(TaskState.PENDING)
         if seen.state not in LIVE:
             return seen
         if task.node in self._facts.lost_nodes:
@@ -133,7 +136,26 @@ class Attempt:
             return Observation(TaskState.STOPPED)
         elif name in self._facts.refusals:
             return Observation(TaskState.FAILED, "InvalidTemplate", f"was refused: {self._facts.refusals[name]}")
+        if pod and self._lacks_its_volume(task, seen, pod):
+            if seen.state == TaskState.RUNNING:
+                return Observation(seen.state, VOLUME_AWAY, faults.SILENT)
+            seen = Observation(seen.state, VOLUME_AWAY, seen.message or "its volume may still not answer")
         return self._give_up_if_stuck(task, seen)
+
+    def _lacks_its_volume(self, task: TaskStatus, seen: Observation, pod: Json) -> bool:
+        if seen.state == TaskState.PENDING:
+            return faults.waits_for_volume(seen, self._is_late_after_outage(task))
+        if not volumes.is_probed(self._roles[task.role].main) or not faults.fails_its_probe(pod):
+            return False
+        return faults.has_passed_its_probe(pod) or self._is_late_after_outage(task)
+
+    def _is_late_after_outage(self, task: TaskStatus) -> bool:
+        if not any(attempt.reason == VOLUME_AWAY for attempt in self._status.attempts[-2:-1]):
+            return False
+        deadline = seconds(task.placed_at) + VOLUME_SECONDS
+        if self._facts.now < deadline:
+            self.deadlines.append(deadline)
+        return self._facts.now >= deadline
 
     def _give_up_if_stuck(self, task: TaskStatus, seen: Observation) -> Observation:
         """A task that cannot start must not hold its gang's hardware for ever."""
@@ -150,6 +172,10 @@ class Attempt:
             patience = 0
         elif seen.reason == "ImagePull" and NO_ANSWER.search(seen.message) and self._is_pinned(task):
             ending = Observation(TaskState.STOPPED, REGISTRY_AWAY, f"its registry does not answer: {seen.message}")
+        elif seen.reason == VOLUME_AWAY:
+            # With no error, the wait may also be for a large image.
+            patience *= 1 if faults.VOLUME_ERROR.search(seen.message) else SLOW_PULL_FACTOR
+            ending = Observation(TaskState.STOPPED, VOLUME_AWAY, f"it could not start: {seen.message}")
         elif not seen.reason:
             patience *= SLOW_PULL_FACTOR
             message = f"was not started by {task.node} in {patience:g} s; see `kubectl get events`"
@@ -293,6 +319,10 @@ class Attempt:
         if self._rollout and (serving := self._rollout.progress()):
             return serving
         states = Counter(task.state for task in self.tasks)
+        silent = [task for task in self.tasks if task.state == TaskState.RUNNING and task.reason == VOLUME_AWAY]
+        if silent:
+            phase = Phase.STARTING if states[TaskState.PENDING] or states[TaskState.WAITING] else Phase.RUNNING
+            return phase, VOLUME_AWAY, f"The volume does not answer on {silent[0].node}. {faults.WHAT_FOLLOWS}"
         if not states[TaskState.PENDING] and not states[TaskState.WAITING]:
             return (Phase.RUNNING, "Running", f"{states[TaskState.RUNNING]} of {len(self.tasks)} tasks are running.")
         if stuck := next((task for task in self.tasks if task.state == TaskState.PENDING and task.reason), None):

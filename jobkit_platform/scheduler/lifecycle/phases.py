@@ -9,7 +9,7 @@ from jobkit.model import PIPELINE_LABEL, STEP_LABEL
 from jobkit.model.job import Job
 from jobkit.model.quantities import seconds, timestamp
 from jobkit.model.status import FINISHED, PLACED, AttemptStatus, Phase, PhaseChange, Stopping, TaskState
-from jobkit_platform.common.pod_state import NODE_RESTARTED, OUTAGES, SIGNALLED, TURNED_AWAY, VOLUME_AWAY
+from jobkit_platform.common.pod_state import OUTAGES, SIGNALLED, TURNED_AWAY
 from jobkit_platform.scheduler.lifecycle import demands, grace, size_limits, verdict
 from jobkit_platform.scheduler.lifecycle.attempt import Attempt, Facts
 from jobkit_platform.scheduler.placement.needs import Group, Terms
@@ -139,11 +139,7 @@ class StatusBuilder:
         return Stopping(Phase.QUEUED, PREEMPTED, f"Preempted: {cause}. It resumes by itself.")
 
     def _revised(self, stopping: Stopping) -> Stopping:
-        tasks = self._attempt.tasks
-        lost = [it for it in tasks if it.state == TaskState.LOST or it.reason in (NODE_RESTARTED, VOLUME_AWAY)]
-        if lost and stopping.reason == "Error":
-            # A dead task's peers crash long before it is known what became of it.
-            stopping = verdict.interruption(lost) or stopping
+        stopping = verdict.with_root_cause(stopping, self._attempt.tasks)
         if stopping.outcome in (Phase.SUCCEEDED, Phase.FAILED):
             return stopping
         # The tasks may turn out to have finished before the signal reached them.

@@ -2,9 +2,12 @@
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from jobkit.model.job import Job
 from jobkit.model.status import Phase, Stopping, TaskState, TaskStatus
-from jobkit_platform.common.pod_state import KILLED_BEFORE, OWN_LIMITS
+from jobkit_platform.common.pod_state import KILLED_BEFORE, OWN_LIMITS, SIGNALLED
+from jobkit_platform.common.portable.protocol import NODE_RESTARTED, OVER_QUOTA, VOLUME_AWAY
 from jobkit_platform.scheduler.lifecycle.size_limits import blame
 
 KILLED = Stopping(Phase.KILLED, "Killed", "Killed on request.")
@@ -45,6 +48,18 @@ def failure(job: Job, tasks: list[TaskStatus]) -> Stopping | None:
         return None
     first = min(fatal, key=blame)
     return Stopping(Phase.FAILED, first.reason, f"Task {first.name} {first.message or 'failed'}.", first.name)
+
+
+def with_root_cause(stopping: Stopping, tasks: list[TaskStatus]) -> Stopping:
+    """A task's peers crash, stop with it or lose their volume long before it is known what became of that task."""
+    hosts = [task for task in tasks if task.state == TaskState.LOST or task.reason == NODE_RESTARTED]
+    if hosts and stopping.reason in ("Error", "Interrupted", SIGNALLED, VOLUME_AWAY):
+        return interruption(hosts) or stopping
+    starved = [task for task in tasks if task.reason in (VOLUME_AWAY, OVER_QUOTA)]
+    if starved and stopping.reason in ("Error", "Interrupted"):
+        # A task whose volume hangs may never get to report that.
+        return interruption([replace(task, state=TaskState.STOPPED) for task in starved]) or stopping
+    return stopping
 
 
 def interruption(tasks: list[TaskStatus]) -> Stopping | None:

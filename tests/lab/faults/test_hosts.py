@@ -159,6 +159,7 @@ def test_a_task_whose_volume_hangs_is_fenced_and_its_gang_goes_on_at_no_cost(are
     arena.trains(gang := arena.submit(tasks=2, gpus=1))
     with hosts.hanging(arena.job(gang)):
         injected("volume hangs")
+        arena.until(lambda: arena.job(gang).status.message.startswith("The volume does not answer"), "the hang to show")
         arena.trains(gang, attempt=2)
     assert arena.job(gang).status.attempts[0].reason == "VolumeUnavailable"
     arena.settle()

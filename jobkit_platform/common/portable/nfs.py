@@ -1,0 +1,1 @@
+../../../jobkit_task/nfs.py
