@@ -1,9 +1,19 @@
 ---
-# Moves the cluster to the bundle's Kubernetes. Safe to run again after an interruption.
+# Moves the cluster to the bundle's Kubernetes, containerd and Docker. Safe to run again after an interruption.
 - name: Check the inventory and every host
   ansible.builtin.import_playbook: preflight.yml
   vars:
     __preflight_version_may_differ: true
+
+- name: Check every host's containerd
+  hosts: control:workers
+  become: true
+  any_errors_fatal: true
+  tasks:
+    - name: Check the host
+      ansible.builtin.import_role:
+        name: kubernetes_upgrade
+        tasks_from: check
 
 - name: Upgrade the control plane
   hosts: control

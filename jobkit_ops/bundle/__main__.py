@@ -19,6 +19,7 @@ def build(given: argparse.Namespace) -> None:
         "kubernetes": given.kubernetes and given.kubernetes.removeprefix("v"),
         "systems": given.os and tuple(given.os),
         "nvidia": given.nvidia,
+        "cuda": given.cuda,
         "tensorflow": given.tensorflow,
         "images": given.image and tuple(given.image),
     }
@@ -87,6 +88,7 @@ def parser() -> argparse.ArgumentParser:
     option("--kubernetes", metavar="VERSION", help=f"default: {DEFAULTS.kubernetes}")
     option("--os", action="append", choices=debian.RELEASES, help=f"once for each; default: {debian.DEFAULT_RELEASE}")
     option("--nvidia", action=argparse.BooleanOptionalAction, help="what GPU hosts need; default: with upstream")
+    option("--cuda", action=argparse.BooleanOptionalAction, help="PyTorch for GPUs; default: with --nvidia")
     option("--tensorflow", action=argparse.BooleanOptionalAction, help="to serve SavedModels; default: with upstream")
     option("--image", action="append", metavar="HOST/REPOSITORY:TAG", help="one more for the registry")
     option("--fresh", action="store_true", help="do not keep the options that the bundle was built with")

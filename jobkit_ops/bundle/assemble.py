@@ -12,7 +12,8 @@ from typing import Any
 
 from packaging.version import Version
 
-from jobkit_ops.bundle import debian, manifest, nvidia, oci, packages_source, pull, upstream_source
+from jobkit_ops import versions
+from jobkit_ops.bundle import cuda, debian, manifest, nvidia, oci, packages_source, pull, upstream_source
 from jobkit_ops.bundle.parts import Parts
 from jobkit_ops.bundle.pins import PINS
 from jobkit_ops.system import OpsError, say, sha256, staged
@@ -28,6 +29,7 @@ class Choices:
     nvidia: bool = False
     images: tuple[str, ...] = ()
     tensorflow: bool = False
+    cuda: bool = False
 
     @classmethod
     def beside(cls, bundle: Path, given: dict[str, Any], fresh: bool = False) -> "Choices":
@@ -35,9 +37,14 @@ class Choices:
         earlier = None if fresh else cls._of(bundle)
         if earlier and given.get("source", earlier.source) == earlier.source:
             images = {pull.parse(image).repository: image for image in (*earlier.images, *given.get("images", ()))}
-            return replace(replace(earlier, **given), images=tuple(images.values()))
+            return replace(earlier._with(given), images=tuple(images.values()))
         upstream = given.get("source") == "upstream"
-        return replace(cls(nvidia=upstream, tensorflow=upstream), **given)
+        return cls(nvidia=upstream, tensorflow=upstream, cuda=upstream)._with(given)
+
+    def _with(self, given: dict[str, Any]) -> "Choices":
+        """The CUDA images come and go with NVIDIA's parts, unless their own switch is given."""
+        follows = {"cuda": not self.nvidia} if given.get("nvidia", self.nvidia) != self.nvidia else {}
+        return replace(self, **follows | given)
 
     @classmethod
     def _of(cls, bundle: Path) -> "Choices | None":
@@ -52,11 +59,14 @@ class Choices:
                 nvidia="nvidia" in facts["packages"],
                 images=tuple(facts.get("added_images", ())),
                 tensorflow="tensorflow" in facts["images"],
+                # A bundle from before there was a CUDA image has made no choice.
+                cuda=facts.get("cuda", "nvidia" in facts["packages"]),
             )
         return None
 
     def __str__(self) -> str:
-        switches = [f"--{name}" for name in ("nvidia", "tensorflow") if getattr(self, name)]
+        switches = [f"--{name}" for name in ("nvidia", "cuda", "tensorflow") if getattr(self, name)]
+        switches += ["--no-cuda"] * (self.nvidia and not self.cuda)
         listed = [*(f"--os {name}" for name in self.systems), *(f"--image {name}" for name in self.images)]
         return " ".join([f"--source {self.source} --kubernetes {self.kubernetes}", *switches, *listed])
 
@@ -69,10 +79,17 @@ class Choices:
             raise OpsError(f"The roles need Kubernetes {oldest} or newer, not {self.kubernetes}.")
         if self.source == "packages":
             packages_source.environment_for(self.kubernetes)
+        for release in self.systems:
+            self.check_containerd(release, debian.RELEASES[release].get("versions", {}))
         for reference in self.images:
             pull.parse(reference)
-        if missing := [name for name in ("mmdebstrap", *["gpg"] * self.nvidia) if not shutil.which(name)]:
+        checks_keys = self.nvidia or any(map(debian.is_ubuntu, self.systems))
+        if missing := [name for name in ("mmdebstrap", *["gpg"] * checks_keys) if not shutil.which(name)]:
             raise OpsError(f"Building needs {' and '.join(missing)}. Run `sudo apt-get install {' '.join(missing)}`.")
+
+    def check_containerd(self, release: str, packages: dict[str, str]) -> None:
+        if obstacle := versions.containerd_obstacle(self.kubernetes, packages.get("containerd", "")):
+            raise OpsError(f"{obstacle} That is what {release} has. Give an older --kubernetes, or another --os.")
 
 
 def build(bundle: Path, choices: Choices) -> None:
@@ -93,10 +110,14 @@ def _gather(choices: Choices) -> Parts:
         packages_source.python_layer("pytorch")
         list(others)
         gathered = {name: future.result() for name, future in gathering.items()}
+    for release in choices.systems:
+        choices.check_containerd(release, debian.versions_in(gathered[release]))
     parts = Parts(repositories={name: gathered[name] for name in sorted(choices.systems)})
     parts |= SOURCES[choices.source](choices.kubernetes) | packages_source.platform(choices.tensorflow)
     if choices.nvidia:
         parts |= nvidia.parts()
+    if choices.cuda:
+        parts |= cuda.parts()
     for reference in choices.images:
         if (name := pull.parse(reference).repository) in parts.images:
             raise OpsError(f"The bundle has an image called {name} already, so {reference} cannot be added.")
@@ -123,8 +144,9 @@ def write(bundle: Path, source: str, parts: Parts, added_images: tuple[str, ...]
             "inputs": inputs,
             "kubernetes": images["kube-apiserver"]["tag"],
             "images": images,
+            "cuda": cuda.IMAGE in images,
             "added_images": added_images,
-            "packages": {n: json.loads((path / "versions.json").read_text()) for n, path in parts.repositories.items()},
+            "packages": {name: debian.versions_in(path) for name, path in parts.repositories.items()},
             "downloads": parts.downloads,
         }
         blobs = {f"images/blobs/sha256/{blob}": blob for image in images.values() for blob in image["blobs"]}

@@ -3,10 +3,12 @@
 import inspect
 import json
 import shlex
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jobkit_ops.bundle import mirrors
+from jobkit_ops.bundle import mirrors, ubuntu
 from jobkit_ops.bundle.cache import built
 from jobkit_ops.bundle.pins import PINS
 from jobkit_ops.system import OpsError, run, sha256
@@ -27,38 +29,62 @@ def gathered(release: str = DEFAULT_RELEASE) -> Path:
     all_groups = [name for name, value in DEBIAN.items() if isinstance(value, list)]
     groups = all_groups if release == DEFAULT_RELEASE else HOST_GROUPS
     wanted = sorted({name for group in groups for name in DEBIAN[group]} - set(RELEASES[release].get("lacks", [])))
-    inputs = [RELEASES[release], wanted, inspect.getsource(_gather), inspect.getsource(write_index)]
+    inputs = [RELEASES[release], wanted, *map(inspect.getsource, (_gather, write_root, write_index))]
     return built(release, inputs, lambda folder: _gather(folder, release, " ".join(wanted)))
 
 
 def _gather(folder: Path, release: str, wanted: str) -> None:
     packages, pins = folder / "packages", RELEASES[release]
     packages.mkdir(parents=True)
-    mirror = mirrors.url_of(release.partition("-")[0])
     download = (
         "apt-get clean && apt-get install --yes --download-only --reinstall --no-install-recommends "
         f"$(dpkg-query --show --showformat='${{Package}} ') {wanted}"
     )
-    run(
-        "mmdebstrap",
-        "--variant=apt",
-        "--include=ca-certificates",
-        f"--components={pins.get('components', 'main')}",
-        *NO_DOCUMENTATION,
-        '--aptopt=Acquire::Retries "3"',
-        f'--customize-hook=chroot "$1" sh -c {shlex.quote(download)}',
-        '--customize-hook=rm -r "$1"/var/cache/apt/archives/partial "$1"/var/cache/apt/archives/lock',
-        f"--customize-hook=sync-out /var/cache/apt/archives {shlex.quote(str(packages))}",
-        '--customize-hook=rm -f "$1"/etc/resolv.conf "$1"/etc/hostname',
-        '--customize-hook=sed -i "s,//[^/]*@,//," "$1"/etc/apt/sources.list',  # a mirror's password
-        pins["suite"],
-        folder / "base.tar",
-        *([mirror] if mirror else []),
+    hooks = (
+        f'chroot "$1" sh -c {shlex.quote(download)}',
+        'rm -r "$1"/var/cache/apt/archives/partial "$1"/var/cache/apt/archives/lock',
+        f"sync-out /var/cache/apt/archives {shlex.quote(str(packages))}",
     )
+    write_root(folder / "base.tar", release=release, hooks=hooks)
     versions = write_index(folder)
     for name, pinned in pins.get("versions", {}).items():
         if not versions[name].startswith(pinned):
             raise OpsError(f"{release} now has {name} {versions[name]}, not {pinned}. Update pins.toml and retest.")
+
+
+def write_root(
+    archive: Path, packages: Sequence[str] = (), release: str = DEFAULT_RELEASE, hooks: Sequence[str] = ()
+) -> None:
+    """Write a minimal root with these packages, as a tar file."""
+    suite = RELEASES[release]["suite"]
+    cleaning = (
+        'rm -f "$1"/etc/resolv.conf "$1"/etc/hostname',
+        'sed -i "s,//[^/]*@,//," "$1"/etc/apt/sources.list',  # a mirror's password
+    )
+    options = [
+        "--variant=apt",
+        f"--include={','.join(['ca-certificates', *packages])}",
+        *NO_DOCUMENTATION,
+        '--aptopt=Acquire::Retries "3"',
+        *(f"--customize-hook={hook}" for hook in (*hooks, *cleaning)),
+    ]
+    if not is_ubuntu(release):
+        run("mmdebstrap", *options, suite, archive, *filter(None, [mirrors.url_of("debian")]))
+        return
+    with tempfile.TemporaryDirectory() as keys:
+        Path(keys).chmod(0o755)  # apt checks signatures as a user of its own.
+        ubuntu.write_keyring(keyring := Path(keys, "ubuntu.gpg"))
+        keyring.chmod(0o644)
+        run("mmdebstrap", *options, f"--keyring={keys}", suite, archive, *ubuntu.sources(suite))
+
+
+def is_ubuntu(release: str) -> bool:
+    return release.startswith("ubuntu-")
+
+
+def versions_in(folder: Path) -> dict[str, str]:
+    versions: dict[str, str] = json.loads((folder / "versions.json").read_text())
+    return versions
 
 
 def write_index(folder: Path) -> dict[str, str]:

@@ -8,7 +8,7 @@ from jobkit_ops.bundle.pins import PINS
 from jobkit_ops.system import OpsError
 
 VARIABLE = "JOBKIT_MIRRORS"
-# These four have no address of ours: their clients know where to go.
+# For the first three we have no address: their clients know where to go.
 SITES = ("conda-forge", "debian", "pypi", "ubuntu", *PINS["upstream"]["sites"])
 IMAGE_HOST = re.compile(r"[a-z0-9-]+(\.[a-z0-9-]+)+(:\d+)?")
 

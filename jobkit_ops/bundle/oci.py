@@ -1,13 +1,13 @@
 """Writes images in the OCI layout, with no container engine.
 
-Our own layers stay uncompressed. On a local network that is quicker than gzip, and it gives a layer the same
-digest as in `docker save`, so pushing an image built on one of ours sends only its new layers.
+Our own layers, apart from CUDA's, stay uncompressed. On a local network that is quicker than gzip, and it gives a
+layer the same digest as in `docker save`, so pushing an image built on one of ours sends only its new layers.
 """
 
 import hashlib
 import json
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,8 @@ class Layer:
     archive: Path
     checksum: str
     media_type: str = f"{MEDIA}.layer.v1.tar"
+    # A compressed layer has the checksum of its contents here.
+    unpacked_checksum: str = ""
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,13 @@ class Image:
     tag: str
     settings: bytes
     layers: list[Layer]
+    # These join its entry in the bundle's manifest.
+    facts: dict[str, Any] = field(default_factory=dict)
 
 
 def assembled(tag: str, layers: list[Layer], **config: Any) -> Image:
-    """Return an image of uncompressed layers."""
-    rootfs = {"type": "layers", "diff_ids": [f"sha256:{layer.checksum}" for layer in layers]}
+    contents = [f"sha256:{layer.unpacked_checksum or layer.checksum}" for layer in layers]
+    rootfs = {"type": "layers", "diff_ids": contents}
     settings = {"architecture": "amd64", "os": "linux", "config": config, "rootfs": rootfs}
     return Image(tag, _encoded(settings), layers)
 
@@ -67,7 +71,7 @@ def write_layout(folder: Path, images: dict[str, Image]) -> dict[str, Any]:
         manifest = store("manifest", _encoded(document))
         index.append({**manifest, "annotations": {"org.opencontainers.image.ref.name": name}})
         parts = [part["digest"].removeprefix("sha256:") for part in (manifest, settings, *layers)]
-        entries[name] = {"tag": image.tag, "digest": manifest["digest"], "blobs": parts}
+        entries[name] = {"tag": image.tag, "digest": manifest["digest"], "blobs": parts, **image.facts}
     (folder / "oci-layout").write_text(json.dumps({"imageLayoutVersion": "1.0.0"}))
     (folder / "index.json").write_text(json.dumps({"schemaVersion": 2, "manifests": index}))
     return entries

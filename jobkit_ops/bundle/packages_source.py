@@ -77,16 +77,17 @@ def kubernetes(version: str) -> Parts:
 
 
 def platform(tensorflow: bool = False) -> Parts:
-    """Return our own images, which are the same whatever the source."""
+    """Return our own images and the network plugins, which are the same whatever the source."""
     python, pytorch = python_layer("platform"), python_layer("pytorch")
     code = _layer("code", _checksums(layers.platform_sources()), layers.platform_code)
     base, runtime = _base_layer(), runtime_layer()
-    elastic = next(pin for pin in PINS["pypi"]["adaptdl"] if pin.startswith("adaptdl==")).partition("==")[2]
-    client = _layer("client", _checksums(layers.client_sources()), layers.client_code)
+    elastic = pypi_version("adaptdl", "adaptdl")
+    client = client_layer()
     workbench = base, pytorch, packages_layer("workbench")
     traefik = _program_layer("gateway", programs("gateway", ("traefik",)) / "traefik")
     more = {"tensorflow": (*workbench, packages_layer("tensorflow"))} if tensorflow else {}
     return Parts(
+        programs={"cni-plugins.tar": _cni_plugins()},
         images={
             **{
                 name: image(__version__, *contents, client, variables=WORKBENCH_VARIABLES)
@@ -104,8 +105,19 @@ def platform(tensorflow: bool = False) -> Parts:
                 code,
                 variables=["PYTHONPATH=/opt/adaptdl-sched"],
             ),
-        }
+        },
     )
+
+
+def _cni_plugins() -> Path:
+    """Return a tar file of the standard network plugins. They are static, so any system runs them."""
+
+    def fill(root: Path) -> None:
+        with tempfile.TemporaryDirectory() as unpacked:
+            conda.unpack_programs("cni", Path(unpacked))
+            shutil.copytree(Path(unpacked, "lib/cni"), root, dirs_exist_ok=True)
+
+    return _layer("cni-plugins", locked_files("conda", "cni"), fill, inspect.getsource(_cni_plugins)).archive
 
 
 def image(tag: str, *contents: oci.Layer, variables: Sequence[str] = (), **config: Any) -> oci.Image:
@@ -122,6 +134,10 @@ def python_layer(name: str) -> oci.Layer:
         layers.SITE_PACKAGES,
     ]
     return _layer(f"{name}-python", inputs, lambda root: layers.python_environment(root, name), recipe)
+
+
+def client_layer() -> oci.Layer:
+    return _layer("client", _checksums(layers.client_sources()), layers.client_code)
 
 
 def runtime_layer() -> oci.Layer:
@@ -165,6 +181,10 @@ def _debian_layer(name: str, fill: Callable[[Path, Path], None]) -> oci.Layer:
 
 def _program_layer(environment: str, program: Path) -> oci.Layer:
     return _layer(program.name, locked_files("conda", environment), lambda root: layers.program(root, program))
+
+
+def pypi_version(group: str, package: str) -> str:
+    return next(pin for pin in locked_files("pypi", group) if pin.startswith(f"{package}==")).partition("==")[2]
 
 
 def _conda_version(environment: str, package: str) -> str:

@@ -23,6 +23,6 @@ class Parts:
         """Return a value that changes whenever a part does. The cache names each folder after its inputs."""
         return [
             {name: f"{path.parent.name}/{path.name}" for name, path in (self.programs | self.repositories).items()},
-            {name: [image.tag, image.settings.decode()] for name, image in self.images.items()},
+            {name: [image.tag, image.settings.decode(), image.facts] for name, image in self.images.items()},
             self.downloads,
         ]

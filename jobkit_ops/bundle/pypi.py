@@ -32,8 +32,12 @@ def resolve(name: str, requirements: list[str]) -> dict[str, str]:
 
 
 def install(name: str, site_packages: Path) -> None:
+    install_wheels(locked_files("pypi", name), site_packages)
+
+
+def install_wheels(wheels: dict[str, str], site_packages: Path) -> None:
     with tempfile.NamedTemporaryFile("w") as requirements:
-        for wheel, checksum in locked_files("pypi", name).items():
+        for wheel, checksum in wheels.items():
             print(f"{wheel} --hash=sha256:{checksum}", file=requirements, flush=True)
         options = ("--target", site_packages, "--no-compile", "--no-deps", "--requirement", requirements.name)
         run(*PURE, *PIP, *IMAGE_PYTHON, *options)

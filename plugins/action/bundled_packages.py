@@ -24,4 +24,5 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         names = systems.package_names(self._task.args["names"], release)
         if (systems.settings(release) or {}).get("packages_from") == "dnf":
             return execute("ansible.legacy.dnf", name=[name.replace(">=", " >= ") for name in names])
-        return execute("bundled_packages", **{**self._task.args, "names": names})
+        wait = self._templar.resolve_variable_expression("cluster_wait_seconds")
+        return execute("bundled_packages", **{"wait_seconds": wait, **self._task.args, "names": names})

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from jobkit_ops import filters, gpus, membership, preflight, systems, toml_settings
+from jobkit_ops import filters, gpus, kubeadm, membership, preflight, systems, toml_settings
 
 
 class FilterModule:
@@ -17,6 +17,8 @@ class FilterModule:
             "elastic_nodes": filters.elastic_nodes,
             "from_toml": toml_settings.from_toml,
             "gpu_product_label": gpus.product_label,
+            "join_configuration": kubeadm.join_configuration,
+            "kubeadm_timeouts": kubeadm.timeouts,
             "other_cluster": membership.other_cluster,
             "pod_routes": filters.pod_routes,
             "preflight_report": preflight.report,

@@ -1,4 +1,4 @@
-"""Makes the rule for upgrades available to the roles."""
+"""Makes the rules for versions available to the roles."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,4 +8,9 @@ from jobkit_ops import versions
 
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., Any]]:
-        return {"upgrade_obstacle": versions.upgrade_obstacle}
+        return {
+            "bundle_obstacle": versions.bundle_obstacle,
+            "engine_packages": versions.engine_packages,
+            "host_obstacle": versions.host_obstacle,
+            "upgrade_obstacle": versions.upgrade_obstacle,
+        }

@@ -15,6 +15,7 @@ options:
     elements: str
     required: true
   repository: {description: A flat apt repository on the host., type: path, required: true}
+  wait_seconds: {description: How long another apt may hold the lock., type: int, default: 120}
 """
 
 
@@ -41,11 +42,12 @@ def install(module: AnsibleModule, names: list[str]) -> None:
             "Dir::State::Lists": f"{folder}/lists",
             "Dir::Cache": folder,
             "APT::Sandbox::User": "root",
-            "DPkg::Lock::Timeout": "120",
+            "DPkg::Lock::Timeout": module.params["wait_seconds"],
             "DPkg::Options::": "--force-confold",
         }
         apt = ["apt-get", "--yes", *(f"-o{name}={value}" for name, value in options.items())]
-        quiet = {"DEBIAN_FRONTEND": "noninteractive"}
+        # After every install, Ubuntu's needrestart would restart services that are none of our business.
+        quiet = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
         # Finishes what an interrupted run left. If that fails, apt says why.
         module.run_command(["dpkg", "--configure", "--pending", "--force-confold"], environ_update=quiet)
         module.run_command([*apt, "update"], check_rc=True)
@@ -58,6 +60,7 @@ def main() -> None:
         {
             "names": {"type": "list", "elements": "str", "required": True},
             "repository": {"type": "path", "required": True},
+            "wait_seconds": {"type": "int", "default": 120},
         },
         supports_check_mode=True,
     )

@@ -15,11 +15,11 @@ options:
   name: {description: The unit., type: str, required: true}
   reads: {description: Files that it reads when it starts., type: list, elements: path, default: []}
   listens_on: {description: A TCP port to wait for after starting it., type: int}
+  wait_seconds: {description: How long to wait for that port., type: int, default: 30}
   reload_first: {description: Reload it before restarting it., type: bool, default: false}
   once_exists: {description: Only enable it while this file is absent., type: path}
 """
-PROPERTIES = "ActiveState,UnitFileState,NeedDaemonReload,FragmentPath,InactiveExitTimestamp"
-LISTEN_SECONDS = 30
+PROPERTIES = "ActiveState,UnitFileState,NeedDaemonReload,FragmentPath,DropInPaths,InactiveExitTimestamp"
 
 
 def systemctl(module: AnsibleModule, *arguments: str) -> str:
@@ -37,7 +37,10 @@ def fail(module: AnsibleModule, problem: str) -> None:
 def needed_actions(module: AnsibleModule) -> list[str]:
     shown = systemctl(module, "show", "--timestamp=us+utc", f"--property={PROPERTIES}", module.params["name"])
     unit = dict(line.split("=", 1) for line in shown.splitlines())
-    actions = ["daemon-reload"] if unit["NeedDaemonReload"] == "yes" else []
+    # systemd does not always notice a drop-in whose folder is new.
+    drop_ins = {file for file in module.params["reads"] if ".service.d/" in file and os.path.exists(file)}
+    unread = unit["NeedDaemonReload"] == "yes" or not drop_ins <= set(unit["DropInPaths"].split())
+    actions = ["daemon-reload"] if unread else []
     if unit["UnitFileState"] != "enabled":
         actions.append("enable")
     if module.params["once_exists"] and not os.path.exists(module.params["once_exists"]):
@@ -53,10 +56,12 @@ def needed_actions(module: AnsibleModule) -> list[str]:
 
 
 def wait_for_port(module: AnsibleModule, port: int) -> None:
-    deadline = time.monotonic() + LISTEN_SECONDS
+    deadline = time.monotonic() + module.params["wait_seconds"]
     while time.monotonic() < deadline:
         with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
             return
+        if module.run_command(["systemctl", "is-failed", module.params["name"]])[0] == 0:
+            break
         time.sleep(0.1)
     fail(module, f"it does not listen on port {port}")
 
@@ -67,6 +72,7 @@ def main() -> None:
             "name": {"type": "str", "required": True},
             "reads": {"type": "list", "elements": "path", "default": []},
             "listens_on": {"type": "int"},
+            "wait_seconds": {"type": "int", "default": 30},
             "reload_first": {"type": "bool", "default": False},
             "once_exists": {"type": "path"},
         },

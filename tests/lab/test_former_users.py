@@ -29,8 +29,10 @@ def test_a_former_users_things_go_to_a_namesake_only_if_the_operator_says_so(lab
         lab.jobkit("--kubeconfig", kubeconfig, "cp", "README.md", ":diary")
         lab.jobkit("--kubeconfig", kubeconfig, "submit", "--no-code", "--name", "diary", "--cpus", "0.1", "--", "true")
         lab.run("kubectl", "--kubeconfig", kubeconfig, "create", "secret", "generic", "diary", "--from-literal=a=b")
-        login = "--dest-creds kim:$(cat /etc/jobkit/registry/accounts/kim)"
-        lab.ssh("control1", f"skopeo copy {login} docker://{PAUSE} docker://{image}")
+        docker, host = "docker --config /tmp/kim", PAUSE.partition("/")[0]
+        login = f"{docker} login --username kim --password-stdin {host} </etc/jobkit/registry/accounts/kim"
+        push = f"{docker} pull {PAUSE} && {docker} tag {PAUSE} {image} && {docker} push {image}"
+        lab.ssh("control1", f"{login} && {push} && {docker} rmi {image} && rm -r /tmp/kim")
         assert belongings() == [True] * 4
         apply()
 

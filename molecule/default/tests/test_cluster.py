@@ -86,3 +86,9 @@ def test_the_gateway_answers_with_the_certificate_that_users_are_given(kubectl, 
 def test_the_first_user_has_a_private_kubeconfig_and_a_volume(kubectl):
     assert stat.S_IMODE((LAB / "users/demo.kubeconfig").stat().st_mode) == 0o600
     assert kubectl("--namespace user-demo get pvc jobkit-volume -o jsonpath={.status.phase}") == "Bound"
+
+
+def test_the_kubelet_spares_a_supervisor_and_gives_pods_no_swap(kubectl):
+    settings = json.loads(kubectl("get --raw /api/v1/nodes/worker1/proxy/configz"))["kubeletconfig"]
+    assert settings["singleProcessOOMKill"] is True
+    assert (settings["failSwapOn"], settings["memorySwap"]) == (False, {"swapBehavior": "NoSwap"})

@@ -50,3 +50,7 @@ def test_each_user_pushes_and_pulls_under_their_own_prefix_only(control, worker)
     assert worker.run(f"{docker_as('demo')} pull {REGISTRY}/users/demo/mine:check").succeeded
     assert worker.run(f"{docker_as('guest')} pull {REGISTRY}/users/demo/mine:check").failed
     assert worker.run(f"echo wrong | docker --config /tmp/x login -u demo --password-stdin {REGISTRY}").failed
+
+
+def test_no_host_needs_its_systems_network_plugins_or_skopeo(server):
+    assert server.run("ls /usr/lib/cni/bridge || command -v skopeo").stdout == ""

@@ -5,6 +5,9 @@
   when: ansible_facts.jobkit_survey is undefined
   tags: [always]
 
+- name: Check that the bundle suits the roles and the host
+  ansible.builtin.import_tasks: check.yml
+
 - name: Give the host its repository from the bundle
   ansible.builtin.import_tasks: repository.yml
 

@@ -6,6 +6,7 @@ releases: [debian-13]
 packages_from: bundle
 # A package's name in the roles -> its names here.
 package_names: {}
-cni_plugins_dir: /usr/lib/cni
+# Where the bundle's network plugins go.
+cni_plugins_dir: /usr/local/libexec/jobkit-cni
 # KERNEL stands for the release of the running kernel.
 nvidia_driver_packages: [linux-headers-KERNEL, nvidia-kernel-dkms, nvidia-smi, libcuda1]

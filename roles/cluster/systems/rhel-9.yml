@@ -14,5 +14,4 @@ package_names:
   iptables: [iptables-nft]
   nfs-common: [nfs-utils]
   nfs-kernel-server: [nfs-utils]
-cni_plugins_dir: /usr/libexec/cni
 nvidia_driver_packages: [kernel-devel-KERNEL, kmod-nvidia-open-dkms, nvidia-driver-cuda]

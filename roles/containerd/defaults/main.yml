@@ -3,3 +3,5 @@
 containerd_root: ""
 # Merged into the CRI plugin's table in config.toml, over what is there.
 containerd_cri_settings: {}
+# How many files a task may have open. It applies to pods that start afterwards.
+containerd_open_files: 65536

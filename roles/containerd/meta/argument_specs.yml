@@ -9,3 +9,6 @@ argument_specs:
       containerd_cri_settings:
         description: Merged into the CRI plugin's table in config.toml, over what is there.
         type: dict
+      containerd_open_files:
+        description: How many files a task may have open. It applies to pods that start afterwards.
+        type: int

@@ -9,3 +9,5 @@ __containerd_wanted:
   cri: "{{ containerd_cri_settings }}"
   nvidia: "{{ __cluster_uses_nvidia }}"
 __containerd_merged: "{{ __containerd_existing | containerd_settings(__containerd_wanted) }}"
+__containerd_limits_path: /etc/systemd/system/containerd.service.d/50-jobkit-limits.conf
+__containerd_cni_stamp: "{{ __cluster_system.cni_plugins_dir }}/.checksum"

@@ -10,6 +10,14 @@
   register: __docker_file
   failed_when: __docker_file.content is undefined and 'not found' not in __docker_file.msg | lower
 
+# Not every package of Docker makes it.
+- name: Make the folder for the settings
+  ansible.builtin.file:
+    path: /etc/docker
+    state: directory
+    mode: "0755"
+  when: __docker_file.content is undefined
+
 - name: Merge ours into them
   ansible.builtin.copy:
     content: "{{ __docker_merged | to_nice_json(indent=2) }}\n"

@@ -7,6 +7,11 @@
     fail_msg: Set existing_cluster_image_prefix to a place that the cluster pulls from, as in registry.example.com/jobkit.
     quiet: true
 
+- name: Refuse a bundle of another release
+  ansible.builtin.fail:
+    msg: "{{ __cluster_bundle | bundle_obstacle }}"
+  when: __cluster_bundle | bundle_obstacle | length > 0
+
 # kubectl would fall back on localhost.
 - name: Look for the kubeconfig
   ansible.builtin.assert:

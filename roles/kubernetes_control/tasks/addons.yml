@@ -9,7 +9,7 @@
     label: "{{ item.resource }}"
   register: __kubernetes_control_patch
   changed_when: "'no change' not in __kubernetes_control_patch.stdout"
-  # The API server may be starting, after a repair or a reboot.
-  until: __kubernetes_control_patch.rc == 0
-  retries: 60
+  # The API server may be starting, after a repair or a reboot. A patch that it has refused is not sent again.
+  until: __kubernetes_control_patch.rc == 0 or __kubernetes_control_patch.stderr is search('is invalid|BadRequest|NotFound')
+  retries: "{{ cluster_wait_seconds | int // 2 + 1 }}"
   delay: 2

@@ -1,6 +1,7 @@
 ---
 __kubernetes_control_config: /etc/jobkit/kubeadm.yaml
-__kubernetes_control_probe: test ! -e "$0.running" && cmp "$0" "$0.applied" && ls "$@"
+# Another patience is no reason to run kubeadm again.
+__kubernetes_control_probe: test ! -e "$0.running" && diff --ignore-matching-lines=^timeouts "$0" "$0.applied" && ls "$@"
 __kubernetes_control_files:
   - /etc/kubernetes/admin.conf
   - /etc/kubernetes/kubelet.conf

@@ -32,9 +32,15 @@
   ansible.builtin.command: /usr/local/bin/kubeadm init phase upload-config kubeadm --config {{ __kubernetes_upgrade_config }}
   changed_when: true
 
+- name: Tell kubeadm how long to wait for each part
+  ansible.builtin.copy:
+    content: "{{ __kubernetes_upgrade_patience | to_nice_yaml }}"
+    dest: /etc/jobkit/kubeadm-upgrade.yaml
+    mode: "0644"
+
 - name: Replace the control plane, one part at a time
   ansible.builtin.command: >-
-    /usr/local/bin/kubeadm upgrade apply {{ __cluster_bundle.kubernetes }} --yes
+    /usr/local/bin/kubeadm upgrade apply {{ __cluster_bundle.kubernetes }} --yes --config=/etc/jobkit/kubeadm-upgrade.yaml
     --ignore-preflight-errors={{ __kubernetes_upgrade_ignored }}
   changed_when: true
 

@@ -24,6 +24,10 @@
   vars:
     __node_draining: ["{{ inventory_hostname }}"]
 
+- name: Upgrade the engines
+  ansible.builtin.include_tasks: engines.yml
+  when: __cluster_system.packages_from == 'bundle'
+
 - name: Upgrade the kubelet's configuration
   when: inventory_hostname != __cluster_control_host
   block:

@@ -29,10 +29,12 @@
     state: stopped
 
 - name: Run kubeadm
-  ansible.builtin.command:
-    cmd: sh -s -- --node-name {{ inventory_hostname }} --skip-phases preflight
+  ansible.builtin.shell:
+    cmd: |
+      file=$(mktemp) && trap 'rm "$file"' EXIT && cat >"$file"
+      /usr/local/bin/kubeadm join --config "$file" --skip-phases preflight
     # On standard input, which keeps the token out of Ansible's output.
-    stdin: /usr/local/bin/{{ __kubernetes_worker_join.stdout | trim }} "$@"
+    stdin: "{{ __kubernetes_worker_join.stdout | join_configuration(inventory_hostname, cluster_wait_seconds) | to_json }}"
   register: __kubernetes_worker_result
   until: "'already exists in the cluster' not in __kubernetes_worker_result.stderr"
   retries: 30

@@ -5,7 +5,7 @@
   run_once: true
   register: __pod_network_nodes
   until: __pod_network_nodes.rc == 0 and ansible_play_hosts is subset(__pod_network_nodes.stdout | pod_routes | list)
-  retries: 60
+  retries: "{{ cluster_wait_seconds | int }}"
   delay: 1
   changed_when: false
   check_mode: false

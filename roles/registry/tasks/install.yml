@@ -1,7 +1,7 @@
 ---
 - name: Install the registry
   bundled_packages:
-    names: [docker-registry, skopeo, openssl, python3-cryptography, python3-jwt]
+    names: [docker-registry, openssl, python3-cryptography, python3-jwt]
     repository: "{{ __cluster_package_repository }}"
 
 - name: Make the registry's folders

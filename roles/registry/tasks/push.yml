@@ -10,47 +10,25 @@
   block:
     - name: Make the staging folder
       ansible.builtin.file:
-        path: "{{ __registry_staging_dir }}/{{ item }}"
+        path: "{{ __registry_staging_dir }}"
         state: directory
         mode: "0700"
-      loop: ["", blobs/sha256, trust]
 
     - name: Copy the images to the control host
       send_files:
-        src: "{{ cluster_bundle_dir }}/images"
+        src: "{{ cluster_bundle_dir }}/images/blobs/sha256"
         dest: "{{ __registry_staging_dir }}"
-        names: "{{ ['oci-layout', 'index.json'] + __registry_lacks.blobs | map('regex_replace', '^', 'blobs/sha256/') }}"
+        names: "{{ __registry_lacks.blobs }}"
 
-    - name: Give skopeo the cluster's authority
-      ansible.builtin.file:
-        src: "{{ __cluster_pki_dir }}/ca.crt"
-        dest: "{{ __registry_staging_dir }}/trust/ca.crt"
-        state: link
-
-    - name: Give skopeo the administrator's password
-      ansible.builtin.copy:
-        content: "{{ {'auths': {__registry_host: {'auth': __registry_login | b64encode}}} | to_json }}"
-        dest: "{{ __registry_staging_dir }}/auth.json"
-        mode: "0600"
-      vars:
-        __registry_login: "{{ __registry_administrator }}:{{ __registry_accounts.secrets[__registry_administrator] }}"
-      no_log: true
-
-    - name: Push each image
-      ansible.builtin.command:
-        argv:
-          - skopeo
-          - --insecure-policy
-          - copy
-          - --quiet
-          - --preserve-digests
-          - --authfile={{ __registry_staging_dir }}/auth.json
-          - --dest-cert-dir={{ __registry_staging_dir }}/trust
-          - --dest-tls-verify={{ (__cluster_registry_scheme == 'https') | lower }}
-          - oci:{{ __registry_staging_dir }}:{{ item }}
-          - docker://{{ __registry_host }}/platform/{{ item }}:{{ __cluster_bundle.images[item].tag }}
-      loop: "{{ __registry_lacks.missing }}"
-      changed_when: true
+    - name: Push the images
+      registry_images:
+        images: "{{ __cluster_bundle.images | dict2items | selectattr('key', 'in', __registry_lacks.missing) | items2dict }}"
+        url: "{{ __cluster_registry_scheme }}://{{ __registry_host }}"
+        ca_file: "{{ __cluster_pki_dir }}/ca.crt"
+        token_url: "{{ __cluster_registry_scheme }}://{{ cluster_address }}:{{ cluster_registry_token_port }}/token"
+        wait_seconds: "{{ cluster_wait_seconds }}"
+        push_from: "{{ __registry_staging_dir }}"
+        login: "{{ __registry_administrator }}:{{ __registry_accounts.secrets[__registry_administrator] }}"
   always:
     - name: Remove the staging folder
       ansible.builtin.file:

@@ -20,7 +20,7 @@ for unit in "$@"; do
 done
 systemctl daemon-reload
 
-rm -rf /usr/lib/cni/jobkit-isolation /usr/libexec/cni/jobkit-isolation /run/jobkit-isolation
+rm -rf /usr/local/libexec/jobkit-cni /run/jobkit-isolation
 if nft delete table inet jobkit 2>/dev/null; then echo "removed the rules in nftables"; fi
 
 command -v iptables-save >/dev/null || exit 0

@@ -9,6 +9,7 @@ __reset_paths:
   - /etc/jobkit
   - /var/lib/etcd/member
   - /etc/cni/net.d/10-jobkit.conflist
+  - /etc/modules-load.d/jobkit-infiniband.conf
   - /run/cni-addresses
   - /etc/docker/certs.d/{{ __cluster_registry }}
   - /etc/containerd/certs.d/{{ __cluster_registry }}

@@ -66,7 +66,7 @@ def test_a_build_keeps_what_the_bundle_was_built_with(tmp_path):
     added = ("images.example.com/cuda:12",)
     facts = {"packages": {"debian-12": {}, "nvidia": {}}, "images": {}, "added_images": added}
     manifest.write(tmp_path, {"source": "upstream", "kubernetes": "v1.34.2", **facts})
-    earlier = assemble.Choices("upstream", "1.34.2", ("debian-12",), nvidia=True, images=added)
+    earlier = assemble.Choices("upstream", "1.34.2", ("debian-12",), nvidia=True, images=added, cuda=True)
     assert assemble.Choices.beside(tmp_path, {}) == earlier
     assert assemble.Choices.beside(tmp_path, {"source": "upstream"}) == earlier
     assert assemble.Choices.beside(tmp_path, {"kubernetes": "1.35"}) == replace(earlier, kubernetes="1.35")
@@ -76,8 +76,20 @@ def test_a_build_keeps_what_the_bundle_was_built_with(tmp_path):
     assert assemble.Choices.beside(tmp_path, {}, fresh=True) == assemble.Choices()
 
 
+def test_the_cuda_images_follow_nvidias_parts_unless_they_are_chosen(tmp_path):
+    def has_cuda(**given):
+        return assemble.Choices.beside(tmp_path, given).cuda
+
+    assert [has_cuda(), has_cuda(nvidia=True), has_cuda(cuda=True)] == [False, True, True]
+    assert has_cuda(source="upstream")
+    assert not has_cuda(source="upstream", nvidia=False) and not has_cuda(source="upstream", cuda=False)
+    facts = {"source": "upstream", "kubernetes": "v1.34.2", "packages": {"nvidia": {}}, "images": {}}
+    manifest.write(tmp_path, {**facts, "cuda": False})
+    assert [has_cuda(), has_cuda(nvidia=True), has_cuda(cuda=True)] == [False, False, True]
+
+
 def test_a_bundle_for_real_servers_takes_nothing_over_from_the_labs(tmp_path):
     manifest.write(tmp_path, {"source": "packages", "kubernetes": "v1.34.3", "packages": {}, "images": {}})
     assert assemble.Choices.beside(tmp_path, {}).kubernetes == "1.34"
-    expected = assemble.Choices("upstream", nvidia=True, tensorflow=True)
+    expected = assemble.Choices("upstream", nvidia=True, tensorflow=True, cuda=True)
     assert assemble.Choices.beside(tmp_path, {"source": "upstream"}) == expected

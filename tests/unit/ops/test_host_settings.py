@@ -68,13 +68,13 @@ def test_an_import_that_hides_our_settings_is_found():
 @pytest.mark.parametrize(
     ("release", "names"),
     [
-        ("debian-13", ["docker.io|docker-ce", "docker-cli|docker-ce-cli", "skopeo"]),
-        ("debian-12", ["docker.io|docker-ce", "skopeo"]),
-        ("rocky-9.6", ["docker-ce", "docker-ce-cli", "skopeo"]),
+        ("debian-13", ["docker.io|docker-ce", "docker-cli|docker-ce-cli", "age"]),
+        ("debian-12", ["docker.io|docker-ce", "age"]),
+        ("rocky-9.6", ["docker-ce", "docker-ce-cli", "age"]),
     ],
 )
 def test_packages_have_each_systems_names(release, names):
-    assert systems.package_names(["docker.io|docker-ce", "docker-cli|docker-ce-cli", "skopeo"], release) == names
+    assert systems.package_names(["docker.io|docker-ce", "docker-cli|docker-ce-cli", "age"], release) == names
 
 
 @pytest.mark.parametrize(
