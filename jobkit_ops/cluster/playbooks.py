@@ -61,7 +61,7 @@ def run(playbook: str, options: Options, **variables: object) -> PlaybookProgres
         _log(options.inventories[0], Path(playbook).stem) as log,
         tempfile.TemporaryDirectory(prefix="jobkit-") as scratch,
         _own_signals(),
-        progress.spinner if sys.stderr.isatty() else nullcontext(),
+        progress.spinner if progress.animated else nullcontext(),
     ):
 
         def hear(event: Event) -> bool:
@@ -98,6 +98,10 @@ def _environment() -> dict[str, str]:
     return {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
         "ANSIBLE_CONFIG": str(ROOT / "ansible.cfg"),
+        # ansible-runner adds its own folder to this variable, which then hides the setting in ansible.cfg.
+        "ANSIBLE_CALLBACK_PLUGINS": os.pathsep.join(
+            filter(None, [str(ROOT / "plugins/callback"), os.environ.get("ANSIBLE_CALLBACK_PLUGINS")])
+        ),
         # ansible-runner would turn it off.
         "ANSIBLE_HOST_KEY_CHECKING": os.environ.get("ANSIBLE_HOST_KEY_CHECKING", "True"),
     }

@@ -1,4 +1,4 @@
-"""Turns Ansible's events into a line for each play, and a failure into a few readable ones."""
+"""Turns Ansible's events into a line for each play, news of slow tasks, and a few readable lines for a failure."""
 
 import re
 import time
@@ -9,10 +9,14 @@ from typing import Any
 
 from rich.console import Console
 from rich.markup import escape
+from rich.text import Text
+
+from jobkit_ops.cluster.running import PREFIX, QUIET_SECONDS, RunningTasks, few
 
 Event = Mapping[str, Any]
 COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-SHOWN_LINES, SHOWN_HOSTS = 25, 6
+SHOWN_LINES = 25
+ENDINGS = ("runner_on_ok", "runner_on_failed", "runner_on_skipped", "runner_on_unreachable")
 
 
 @dataclass
@@ -28,7 +32,9 @@ class PlaybookProgress:
 
     def __init__(self, console: Console) -> None:
         self._console = console
-        self.spinner = console.status("Reading the playbook")
+        self.animated = console.is_interactive and console.file.isatty()
+        self._doing, self._running = "Reading the playbook", RunningTasks()
+        self.spinner = console.status(self)
         self._play: Play | None = None
         # Each host has the task that it failed last, and why.
         self._failures: dict[str, tuple[str, str]] = {}
@@ -37,13 +43,22 @@ class PlaybookProgress:
         self.facts: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self.ran_on_hosts = False
 
+    def __rich__(self) -> Text:
+        """Return the spinner's text. Rich asks for it at every frame, so the time in it runs."""
+        slow = (f" ({task.waiting()})" for task in self._running.tasks() if task.seconds >= QUIET_SECONDS)
+        return Text(self._doing + next(slow, ""))
+
     def hear(self, event: Event) -> None:
         kind, data = event.get("event"), event.get("event_data", {})
-        if kind == "playbook_on_play_start":
+        if kind in ENDINGS:
+            self._running.end(data["host"])
+        if kind == "runner_on_start":
+            self._running.start(data["host"], data["task_uuid"], data["task"])
+        elif kind == "playbook_on_play_start":
             self.end_play()
             self._play = Play(data["play"])
-        elif kind == "playbook_on_task_start" and self._play:
-            self.spinner.update(escape(f"{self._play.name}: {data['task']}"))
+        elif kind in ("playbook_on_task_start", "playbook_on_handler_task_start") and self._play:
+            self._doing = f"{self._play.name}: {data['task']}"
         elif kind == "runner_on_ok":
             self._succeeded(data)
         elif kind in ("runner_on_failed", "runner_on_unreachable") and not data.get("ignore_errors"):
@@ -53,6 +68,9 @@ class PlaybookProgress:
             # The others were rescued, or their being unreachable was expected.
             failed = {*data["failures"], *data["dark"]}
             self._failures = {host: failure for host, failure in self._failures.items() if host in failed}
+        elif kind == "verbose" and text_of(event).startswith(PREFIX):
+            if not self.animated:
+                self._console.print(text_of(event), markup=False)
         elif kind in ("verbose", "error"):
             self._other_output.append(text_of(event))
 
@@ -71,13 +89,14 @@ class PlaybookProgress:
             changes = f", {play.changes} changed" if play.changes else ""
             self._console.print(f"{mark} {escape(play.name)} [dim]({time.monotonic() - play.began:.0f} s{changes})[/]")
         self._play = None
+        self._running.clear()
 
     def failure(self) -> str:
         """Explain why the run failed. Hosts that failed alike are named together."""
         alike = defaultdict(list)
         for host, failure in self._failures.items():
             alike[failure].append(host)
-        sections = [f'"{task}" failed on {_few(hosts)}:\n{_indented(why)}' for (task, why), hosts in alike.items()]
+        sections = [f'"{task}" failed on {few(hosts)}:\n{_indented(why)}' for (task, why), hosts in alike.items()]
         return "\n".join(sections) or "Ansible stopped:\n" + _indented(_last_lines("\n".join(self._other_output)))
 
 
@@ -105,8 +124,3 @@ def _last_lines(text: str) -> str:
 
 def _indented(text: str) -> str:
     return "\n".join(f"  {line}" for line in text.splitlines())
-
-
-def _few(hosts: list[str]) -> str:
-    more = f" and {len(hosts) - SHOWN_HOSTS} more" if len(hosts) > SHOWN_HOSTS else ""
-    return ", ".join(sorted(hosts)[:SHOWN_HOSTS]) + more
