@@ -22,6 +22,8 @@ MANIFEST_TYPES = (
 )
 AMD64 = {"os": "linux", "architecture": "amd64"}
 TIMEOUT = (5, 120)
+# requests applies the time for connecting to sending too, and a registry may stall while it writes.
+SENDING_TIMEOUT = (300, 300)
 
 
 def digest_of(data: bytes) -> str:
@@ -129,9 +131,9 @@ class Repository:
         return digest_of(data)
 
     def _request(self, method: str, path: str, **options: Any) -> requests.Response:
-        url = urljoin(self._url, path)
+        url, timeout = urljoin(self._url, path), SENDING_TIMEOUT if "body" in options else TIMEOUT
         try:
-            return self._checked(self._session.request(method, url, timeout=TIMEOUT, verify=self._verify, **options))
+            return self._checked(self._session.request(method, url, timeout=timeout, verify=self._verify, **options))
         except requests.RequestException as error:
             cause = "its certificate is not trusted" if "SSL" in type(error).__name__ else "no answer"
             # The request that failed may be the one to the login service.

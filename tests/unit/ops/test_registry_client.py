@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -62,3 +63,12 @@ def test_a_push_logs_in_as_often_as_it_is_asked_to(registry):
 def test_a_wrong_login_is_refused(registry, login):
     with pytest.raises(Forbidden):
         Repository(registry.url, "users/ada/model", login).manifest("v1")
+
+
+@pytest.mark.parametrize("registry", ["Basic"], indirect=True)
+def test_a_push_outlasts_a_stall_that_is_longer_than_the_connect_timeout(registry, monkeypatch):
+    monkeypatch.setattr("jobkit.registry.TIMEOUT", (0.2, 120))
+    monkeypatch.setattr(Registry, "do_PUT", lambda self: time.sleep(0.6) or self.answer())
+    layer = bytes(64 << 20)
+    Repository(registry.url, "a", ("ada", "secret")).push_blob(digest_of(layer), lambda: io.BytesIO(layer), "b")
+    assert list(map(len, registry.received)) == [len(layer)]
