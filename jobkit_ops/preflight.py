@@ -159,11 +159,6 @@ def _node_problems(name: str, host: Facts, cluster: Facts, bundle: Facts | None)
     survey = host["survey"]
     if bundle and name in cluster["control"] and _uses_dnf(survey) and "bin/registry" not in bundle["files"]:
         yield f"{survey['release']} has no package of the registry. Build the bundle with --source upstream."
-    if survey["swap"] and not host["swap_allowed"]:
-        yield (
-            f"Swap is on ({', '.join(survey['swap'])}). Run `swapoff -a`, remove it from /etc/fstab, and run "
-            "`systemctl mask swap.target`, or systemd may turn it on again at boot."
-        )
     # A host that is installed, or half so, has already spent that space.
     if survey["free_gib"] < host["free_gib"] and not (survey["was_node"] or survey["install_begun"]):
         yield f"/var/lib has {survey['free_gib']:.0f} GiB free and needs {host['free_gib']}. Free some space."

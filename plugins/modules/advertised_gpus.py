@@ -15,6 +15,10 @@ options:
 """
 KUBECTL = ("/usr/local/bin/kubectl", "--kubeconfig=/etc/kubernetes/admin.conf")
 PLUGIN = ("--namespace=jobkit-system", "--selector=app.kubernetes.io/name=nvidia-device-plugin")
+HINT = (
+    "See `kubectl --namespace jobkit-system logs {pod}`. The plugin never takes back a card that it has marked "
+    "unhealthy, so once the card is mended, run `kubectl --namespace jobkit-system delete pod {pod}`."
+)
 
 
 def listed(module: AnsibleModule, *what: str) -> Any:
@@ -43,7 +47,7 @@ def main() -> None:
         time.sleep(2)
     if short:
         hints = {
-            pod["spec"].get("nodeName"): f"See `kubectl --namespace jobkit-system logs {pod['metadata']['name']}`."
+            pod["spec"].get("nodeName"): HINT.format(pod=pod["metadata"]["name"])
             for pod in listed(module, "pods", *PLUGIN)
         }
         lines = [f"{fault} {hints.get(name, 'It runs no device plugin.')}" for name, fault in short.items()]

@@ -31,6 +31,7 @@ options:
   service_subnet: {description: Its tenth address is the cluster's DNS., type: str, required: true}
   registry_urls: {description: The registry and its login service., type: list, elements: str, required: true}
   ca_file: {description: The authority of both., type: path, required: true}
+  uses_gpus: {description: Whether jobs get its GPUs., type: bool, required: true}
   timeout: {description: How many seconds each may take to answer., type: int, required: true}
 """
 CERTIFICATES = (
@@ -42,7 +43,7 @@ CERTIFICATES = (
     "/etc/jobkit/registry/tls.crt",
 )
 MAINTENANCE = ("backup", "copy-backups", "renew-certificates", "clean-registry")
-NVIDIA, DISPLAY_CONTROLLER = "0x10de", "0x03"
+NVIDIA, DISPLAY_CONTROLLER, NVSWITCH = "0x10de", "0x03", "0x0680"
 LOCAL_FILE_SYSTEMS = ("ext2/ext3", "xfs", "btrfs", "zfs", "overlayfs")
 DNS_ATTEMPTS = 3
 
@@ -77,14 +78,21 @@ def days_left(timeout: int) -> dict[str, float]:
     return found
 
 
-def gpus_on_the_bus() -> int:
-    """Count NVIDIA's cards, even without a driver. One that is passed through to a virtual machine is not ours."""
+def on_the_bus(kind: str) -> int:
+    """Count NVIDIA's devices, even without a driver. One that is passed through to a virtual machine is not ours."""
     return sum(
         (device / "vendor").read_text().strip() == NVIDIA
-        and (device / "class").read_text().startswith(DISPLAY_CONTROLLER)
+        and (device / "class").read_text().startswith(kind)
         and (device / "driver").resolve().name != "vfio-pci"
         for device in Path("/sys/bus/pci/devices").glob("*")
     )
+
+
+def has_nvswitch(timeout: int) -> bool:
+    """From Blackwell, the switches are not on the PCI bus. InfiniBand adapters with this mark lead to them."""
+    adapters = glob("/sys/class/infiniband/*/device/vpd")
+    marked = adapters and output_of(timeout, "grep", "--quiet", "SW_MNG", *adapters) is not None
+    return bool(marked or on_the_bus(NVSWITCH) or glob("/dev/nvidia-nvswitch[0-9]*"))
 
 
 def dns_error(server: str, timeout: int) -> str:
@@ -146,7 +154,7 @@ def maintenance(timeout: int) -> dict[str, Any] | None:
 
 
 def main() -> None:
-    types = {"volumes_dir": "str", "service_subnet": "str", "ca_file": "path", "timeout": "int"}
+    types = {"volumes_dir": "str", "service_subnet": "str", "ca_file": "path", "uses_gpus": "bool", "timeout": "int"}
     module = AnsibleModule(
         {
             **{name: {"type": kind, "required": True} for name, kind in types.items()},
@@ -157,14 +165,17 @@ def main() -> None:
     timeout, volumes = module.params["timeout"], module.params["volumes_dir"]
     errors = (http_error(url, module.params["ca_file"], timeout) for url in module.params["registry_urls"])
     disk = shutil.disk_usage("/var/lib")
+    services = module.params["services"]
+    if module.params["uses_gpus"] and has_nvswitch(timeout):
+        services = [*services, "nvidia-fabricmanager"]
     health = {
-        "stopped": [name for name in module.params["services"] if unit(name, timeout).get("ActiveState") != "active"],
+        "stopped": [name for name in services if unit(name, timeout).get("ActiveState") != "active"],
         # The file system's own figures always come from its server, where a folder may come from a cache.
         "shared_mount_works": output_of(timeout, "stat", "--file-system", volumes) is not None if volumes else None,
         "dns_error": dns_error(str(ipaddress.ip_network(module.params["service_subnet"])[10]), timeout),
         "registry_error": next(filter(None, errors), ""),
         "certificate_days": days_left(timeout),
-        "gpus": gpus_on_the_bus(),
+        "gpus": on_the_bus(DISPLAY_CONTROLLER),
         "disk_free_gib": disk.free / 2**30,
         "disk_free_share": disk.free / disk.total,
         "maintenance": maintenance(timeout),

@@ -26,7 +26,7 @@ options:
   now: {description: The time on the machine that runs Ansible., type: float}
 """
 LISTENING = "0A"
-NVIDIA_VENDOR, DISPLAY_CLASS = "0x10de", "0x03"
+NVIDIA_VENDOR, DISPLAY_CLASS, NVSWITCH_CLASS = "0x10de", "0x03", "0x0680"
 PROXY_SETTING = re.compile(r"""\b(https?|no)_proxy=["']?((?:, +|[^\s"'])*)""", re.IGNORECASE)
 KUBELET_DROP_INS = [f"{top}/systemd/system/kubelet.service.d/10-kubeadm.conf" for top in ("/etc", "/usr/lib")]
 CONTAINERS = "/run/containerd/io.containerd.runtime.v2.task/*/*/config.json"
@@ -129,24 +129,59 @@ def shared_folder(path: str) -> dict[str, Any]:
     }
 
 
-def gpus(module: AnsibleModule) -> dict[str, Any]:
-    on_bus = [
+def nvidia_devices(kind: str) -> list[str]:
+    return [
         device
         for device in glob.glob("/sys/bus/pci/devices/*")
         if read(f"{device}/vendor").startswith(NVIDIA_VENDOR)
-        and read(f"{device}/class").startswith(DISPLAY_CLASS)
+        and read(f"{device}/class").startswith(kind)
         and not os.path.realpath(f"{device}/driver").endswith("vfio-pci")  # set aside for a virtual machine
     ]
+
+
+def manages_nvswitch(adapter: str) -> bool:
+    """From Blackwell, the switches are not on the PCI bus. InfiniBand adapters with this mark lead to them."""
+    return "SW_MNG" in read(f"{adapter}/device/vpd")
+
+
+def has_nvswitch() -> bool:
+    on_bus = nvidia_devices(NVSWITCH_CLASS) or glob.glob("/dev/nvidia-nvswitch[0-9]*")
+    return bool(on_bus) or any(map(manages_nvswitch, glob.glob("/sys/class/infiniband/*")))
+
+
+def has_infiniband() -> bool:
+    """Ethernet cards that can do RoCE are listed there too."""
+    return any(
+        read(port).strip() == "InfiniBand" and not manages_nvswitch(str(Path(port).parents[2]))
+        for port in glob.glob("/sys/class/infiniband/*/ports/*/link_layer")
+    )
+
+
+def versions_from(module: AnsibleModule, *command: str) -> list[str]:
+    code, output, _ = module.run_command(["timeout", "60", *command])
+    return [] if code else sorted(set(re.findall(r"\b\d+(?:\.\d+)+\b", output)))
+
+
+def gpus(module: AnsibleModule) -> dict[str, Any]:
+    def ask_driver(field: str) -> list[str]:
+        """An old driver refuses a whole query for one field that it does not know."""
+        return versions_from(module, "nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader") if products else []
+
+    nvswitch = has_nvswitch()
     products, error = [], "nvidia-smi is not installed"
     if shutil.which("nvidia-smi"):
         query = ["timeout", "60", "nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
         code, output, errors = module.run_command(query)
         products, error = ([], (output + errors).strip() or "nvidia-smi hangs") if code else (output.splitlines(), "")
     return {
-        "count": max(len(on_bus), len(products)),
+        "count": max(len(nvidia_devices(DISPLAY_CLASS)), len(products)),
         "products": products,
         "driver_installed": bool(shutil.which("nvidia-smi")),
         "driver_error": error,
+        "driver_version": "".join(ask_driver("driver_version")[:1]),
+        "architectures": ask_driver("compute_cap"),
+        "nvswitch": nvswitch,
+        "fabric_manager": "".join(versions_from(module, "nv-fabricmanager", "--version")[:1]) if nvswitch else "",
         "runtime_installed": os.path.exists("/usr/bin/nvidia-container-runtime"),
         "fragile_containers": [Path(file).parent.name[:12] for file in glob.glob(CONTAINERS) if loses_gpus(read(file))],
     }
@@ -172,7 +207,6 @@ def main() -> None:
         "release": release(),
         "architecture": platform.machine(),
         "systemd": os.path.isdir("/run/systemd/system"),
-        "swap": [row[0] for row in rows("/proc/swaps")],
         "free_gib": shutil.disk_usage("/var/lib").free / 2**30,
         "addresses": sorted(set(re.findall(r"(\S+)\n\s+/32 host LOCAL", read("/proc/net/fib_trie")))),
         "routes": routes(),
@@ -180,6 +214,7 @@ def main() -> None:
         "nameservers": nameservers(),
         **shared_folder(module.params["shared_mount"]),
         "gpus": gpus(module),
+        "infiniband": has_infiniband(),
         "selinux_enforcing": read("/sys/fs/selinux/enforce") == "1",
         "firewalld": os.path.lexists("/run/systemd/units/invocation:firewalld.service"),
         "serves_nfs": os.path.exists("/etc/exports.d/jobkit.exports"),

@@ -39,7 +39,7 @@
   register: __adaptdl_phases
   when: __adaptdl_nodes.leaving | length > 0 and __cluster_elastic_hosts | length == 0
   until: not __adaptdl_phases.stdout.split() | intersect(['Starting', 'Running', 'Stopping', 'Halting'])
-  retries: 60
+  retries: "{{ cluster_wait_seconds | int // 2 + 1 }}"
   delay: 2
   changed_when: false
   failed_when: false # there is no such resource if AdaptDL's install never finished

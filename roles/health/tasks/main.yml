@@ -8,6 +8,7 @@
       - "{{ __cluster_registry_scheme }}://{{ __cluster_registry }}/v2/"
       - "{{ __cluster_registry_scheme }}://{{ __cluster_control_address }}:{{ cluster_registry_token_port }}/token"
     ca_file: /etc/docker/certs.d/{{ __cluster_registry }}/ca.crt
+    uses_gpus: "{{ inventory_hostname in groups[cluster_worker_group] and cluster_gpu_count | string != '0' }}"
     timeout: "{{ health_timeout_seconds }}"
   register: __health_survey
   ignore_unreachable: true

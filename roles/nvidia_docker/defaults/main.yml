@@ -12,4 +12,4 @@ nvidia_docker_rpm_repository: https://nvidia.github.io/libnvidia-container
 # Have preflight refuse a host whose running containers would lose their GPUs when systemd reloads.
 nvidia_docker_protect_containers: true
 # How long a node may take to advertise all its GPUs.
-nvidia_docker_advertise_seconds: 180
+nvidia_docker_advertise_seconds: "{{ cluster_wait_seconds | int // 4 }}"

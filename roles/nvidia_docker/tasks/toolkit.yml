@@ -55,6 +55,15 @@
     name: jobkit-nvidia-devices
     reads: [/etc/systemd/system/jobkit-nvidia-devices.service]
 
+# It is never restarted, which would end the jobs that use the switches.
+- name: Run Fabric Manager now and at every boot
+  ansible.builtin.systemd_service:
+    name: nvidia-fabricmanager
+    state: started
+    enabled: true
+    masked: false
+  when: __cluster_survey.gpus.fabric_manager is truthy
+
 - name: Tell the engines' roles that the runtime is there
   ansible.builtin.set_fact:
     __nvidia_docker_toolkit: true

@@ -8,8 +8,9 @@ __nvidia_docker_wanted:
   # CUDA images set NVIDIA_VISIBLE_DEVICES=all. Only a mount of a host's file, which users cannot make, grants a GPU.
   accept-nvidia-visible-devices-envvar-when-unprivileged: false
   accept-nvidia-visible-devices-as-volume-mounts: true
-  # That is, CDI. The legacy mode grants GPUs behind runc's back, and systemd takes them away when it reloads.
-  nvidia-container-runtime: {mode: auto}
+  # The legacy mode grants GPUs behind runc's back, and systemd takes them away when it reloads. `auto` comes to this
+  # mode too, but asks the driver at every container's start, so a driver that hangs would stop them all.
+  nvidia-container-runtime: {mode: jit-cdi}
 __nvidia_docker_existing: "{{ __nvidia_docker_file.content | default('') | b64decode | from_toml(__nvidia_docker_path) }}"
 __nvidia_docker_merged: >-
   {{ __nvidia_docker_existing | combine(__nvidia_docker_wanted, nvidia_docker_runtime_settings, recursive=true) }}

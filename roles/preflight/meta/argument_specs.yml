@@ -9,9 +9,6 @@ argument_specs:
       preflight_clock_skew_seconds:
         description: How far a host's clock may be from that of the machine that runs Ansible.
         type: int
-      preflight_swap_allowed:
-        description: Accept hosts with swap. The kubelet then needs failSwapOn set to false.
-        type: bool
       preflight_wait_for_first_boot:
         description: For hosts that a cloud has just made, wait until SSH answers and cloud-init has finished.
         type: bool

@@ -69,11 +69,11 @@
         setting: "{{ cluster_gpu_count | string }}"
         install_driver: "{{ nvidia_docker_install_driver | default(false) | bool }}"
         protect_containers: "{{ nvidia_docker_protect_containers | default(true) | bool }}"
+        own_image: "{{ __preflight_gpu_image_is_named }}"
       packages: "{{ bundle_release | default('') }}"
       address: "{{ cluster_address }}"
       edits_hosts_file: "{{ kubernetes_node_edit_hosts_file | default(true) | bool }}"
       free_gib: "{{ preflight_free_gib | int }}"
-      swap_allowed: "{{ preflight_swap_allowed | bool }}"
       clock_skew_seconds: "{{ preflight_clock_skew_seconds | int }}"
 
 - name: Report every problem # noqa: run-once[task]

@@ -23,6 +23,10 @@ __preflight_cluster:
   registry_ports: ["{{ cluster_registry_port | int }}", "{{ cluster_registry_token_port | int }}"]
   shared_mount: "{{ '' if cluster_existing_storage_class else cluster_shared_mount }}"
   users: "{{ cluster_users }}"
+# hostvars holds what the operator has set, without the roles' defaults.
+__preflight_gpu_image_is_named: >-
+  {{ hostvars[__cluster_control_host].scheduler_default_gpu_image is defined
+     or hostvars[__cluster_control_host].scheduler_default_image is defined }}
 __preflight_installed: >-
   {{ __preflight_survey.survey is defined
      and (__cluster_survey.api_server != '' if inventory_hostname in __cluster_nodes else __cluster_survey.serves_nfs) }}

@@ -2,11 +2,15 @@ from copy import deepcopy
 
 import pytest
 
+from jobkit_ops import gpus
 from jobkit_ops.bundle import manifest
 from jobkit_ops.preflight import report
 from tests.support import PROJECT
 
 NO_GPUS = {"products": [], "driver_installed": False, "driver_error": "", "fragile_containers": []}
+A100 = {"products": ["A100"], "driver_version": "570.86.15", "architectures": ["8.0"]}
+A100 |= {"nvswitch": False, "fabric_manager": ""}
+CUDA_IMAGE = {"cuda": "12.8", "min_driver": "525.60", "architectures": ["7.0", "7.5", "8.0", "8.6", "9.0"]}
 
 
 def host(address):
@@ -14,7 +18,6 @@ def host(address):
         "release": "debian-13",
         "architecture": "x86_64",
         "systemd": True,
-        "swap": [],
         "free_gib": 100,
         "clock_offset": 0.4,
         "addresses": ["127.0.0.1", address],
@@ -41,10 +44,15 @@ def host(address):
         "address": address,
         "release": "",
         "packages": "",
-        "gpus": {"count": 0, "setting": "auto", "install_driver": False, "protect_containers": True},
+        "gpus": {
+            "count": 0,
+            "setting": "auto",
+            "install_driver": False,
+            "protect_containers": True,
+            "own_image": False,
+        },
         "edits_hosts_file": True,
         "free_gib": 20,
-        "swap_allowed": False,
         "clock_skew_seconds": 30,
     }
 
@@ -52,7 +60,7 @@ def host(address):
 @pytest.fixture
 def site(tmp_path):
     (tmp_path / "kubelet").write_text("whole")
-    manifest.write(tmp_path, {"packages": {"debian-13": {}}, "kubernetes": "v1.34.3"})
+    manifest.write(tmp_path, {"packages": {"debian-13": {}}, "images": {}, "kubernetes": "v1.34.3"})
     cluster = {
         "control": ["head"],
         "workers": ["gpu1"],
@@ -89,7 +97,6 @@ HOST_FAULTS = [
     ({"gpus": NO_GPUS | {"fragile_containers": ["abc"]}}, "abc got their GPUs from NVIDIA's legacy hook"),
     ({"architecture": "aarch64"}, "is aarch64"),
     ({"systemd": False}, "does not run systemd"),
-    ({"swap": ["/swapfile"]}, "swapoff -a"),
     ({"free_gib": 3}, "3 GiB free"),
     ({"clock_offset": -300}, "-300 s"),
     ({"addresses": ["192.0.2.99"]}, "Set cluster_address"),
@@ -191,7 +198,7 @@ def test_a_workers_proxy_need_not_know_of_the_other_nodes(site):
 
 def test_every_problem_comes_in_one_report(site, tmp_path):
     hosts, cluster = deepcopy(site)
-    hosts["head"]["survey"].update(swap=["/swapfile"], free_gib=1)
+    hosts["head"]["survey"].update(clock_offset=99, free_gib=1)
     hosts["gpu1"].update(survey=None, error="No route to host", address="192.0.2.10")
     (tmp_path / "kubelet").write_text("wh0le")
     text = report(hosts, cluster)
@@ -239,22 +246,46 @@ def test_nfs_is_mounted_only_where_it_hides_nothing(site, found, message):
 @pytest.mark.parametrize(
     ("found", "settings", "message"),
     [
-        ({"products": ["A100"]}, {}, ""),
+        (A100, {}, ""),
+        (A100 | {"driver_version": "525.60.13", "architectures": ["8.9"]}, {}, ""),
+        (A100 | {"driver_version": "1000.1", "architectures": []}, {}, ""),
+        (A100 | {"driver_version": "470.256.02"}, {}, "470.256.02, is too old for the CUDA 12.8"),
+        (A100 | {"driver_version": "525.53"}, {}, "Install 525.60 or newer"),
+        (A100 | {"architectures": ["6.1", "8.0", "12.0"]}, {}, "compute capability 6.1 and 12.0,"),
+        (A100 | {"driver_version": "470.256.02", "architectures": ["6.1"]}, {"own_image": True}, ""),
+        (A100 | {"nvswitch": True, "fabric_manager": "570.86.15"}, {}, ""),
+        (A100 | {"nvswitch": True, "fabric_manager": ""}, {"own_image": True}, "Manager at exactly 570.86.15"),
+        (A100 | {"nvswitch": True, "fabric_manager": "570.86.10"}, {}, "570.86.15 and Fabric Manager 570.86.10"),
+        (A100 | {"nvswitch": True, "fabric_manager": ""}, {"count": 0}, ""),
         ({}, {}, "no driver"),
         ({}, {"install_driver": True}, ""),
         ({}, {"count": 0}, ""),
         ({"driver_installed": True, "driver_error": "version mismatch"}, {"install_driver": True}, "version mismatch"),
-        ({"products": ["A100"]}, {"setting": "all"}, "Write auto or a number"),
+        (A100, {"setting": "all"}, "Write auto or a number"),
     ],
 )
-def test_a_gpu_host_needs_a_driver_that_answers(site, tmp_path, found, settings, message):
+def test_a_gpu_host_needs_a_driver_that_answers_and_suits_the_image_and_the_switches(
+    site, tmp_path, found, settings, message
+):
     gpu1 = site[0]["gpu1"]
     gpu1["gpus"]["count"] = 1
     assert "Build it with --nvidia" in report(*site)
     (tmp_path / "manifest.json").unlink()
     (tmp_path / ".verified.json").unlink()
-    manifest.write(tmp_path, {"packages": {"debian-13": {}, "nvidia": {}}, "kubernetes": "v1.34.3"})
+    packages, images = {"debian-13": {}, "nvidia": {}}, {"pytorch-cuda": CUDA_IMAGE}
+    manifest.write(tmp_path, {"packages": packages, "images": images, "kubernetes": "v1.34.3"})
     gpu1["survey"]["gpus"] = NO_GPUS | found
     gpu1["gpus"].update(settings)
     assert message in report(*site)
     assert bool(report(*site)) == bool(message)
+
+
+def test_a_bundle_without_the_cuda_image_asks_nothing_of_the_driver():
+    settings = host("192.0.2.11")["gpus"] | {"count": 1}
+    found = NO_GPUS | A100 | {"driver_version": "470.256.02"}
+    assert not list(gpus.problems(found, settings, {"packages": {"nvidia": {}}, "images": {}}))
+
+
+def test_an_inventory_may_still_allow_swap(site):
+    site[1]["variables"].append("preflight_swap_allowed")
+    assert report(*site) == ""
