@@ -25,6 +25,17 @@
   any_errors_fatal: true
   roles: [preflight]
 
+# The bundle may have been built again for these hosts, as with --nvidia for the first that has GPUs.
+- name: Load the images that the new hosts need
+  hosts: control
+  become: true
+  any_errors_fatal: true
+  tasks:
+    - name: Push the images that the registry lacks
+      ansible.builtin.import_role:
+        name: registry
+        tasks_from: images
+
 - name: Install the new hosts' engines
   hosts: named_nodes
   become: true
@@ -66,7 +77,8 @@
   roles: [simulated_gpus]
   tasks:
     - name: Wait until the node is Ready
-      ansible.builtin.command: "{{ __cluster_kubectl }} wait node/{{ inventory_hostname }} --for=condition=Ready --timeout=300s"
+      ansible.builtin.command: >-
+        {{ __cluster_kubectl }} wait node/{{ inventory_hostname }} --for=condition=Ready --timeout={{ cluster_wait_seconds }}s
       delegate_to: "{{ __cluster_control_host }}"
       changed_when: false
 
@@ -90,6 +102,15 @@
       ansible.builtin.debug:
         msg: If these are the first elastic hosts, run site.yml to install AdaptDL.
       when: __cluster_elastic_hosts | intersect(groups.named_nodes) | length > 0
+
+- name: Give GPU jobs their image, if these are the first GPU hosts
+  hosts: control
+  become: true
+  tasks:
+    - name: Publish the image of GPU jobs
+      ansible.builtin.import_role:
+        name: scheduler
+        tasks_from: gpu_image
 
 - name: Keep a copy of the backups on a new host, if it is the first
   ansible.builtin.import_playbook: maintenance.yml

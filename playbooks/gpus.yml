@@ -10,3 +10,9 @@
         name: nvidia_docker
         tasks_from: advertise
       when: __cluster_gpu_count > 0
+
+- name: Offer InfiniBand to gangs
+  hosts: "{{ __gpus_hosts | default('control:workers') }}"
+  become: true
+  tags: [infiniband]
+  roles: [infiniband]

@@ -68,6 +68,14 @@
     .map(action, action.?httpGet.?host.orValue('') + action.?tcpSocket.?host.orValue('')).filter(host, host != '')
   message: A job's probes and hooks may reach only their own task, not %s. Remove `host`.
 
+# A task that took every share of it would keep other users' gangs off the host.
+- name: ownResources
+  each: containers
+  find: >-
+    !has(it.resources) || type(it.resources) != map ? [] : ['requests', 'limits'].filter(kind, kind in it.resources
+    && type(it.resources[kind]) == map && 'jobkit.dev/infiniband' in it.resources[kind])
+  message: A job's %s may not name jobkit.dev/infiniband. Remove it, since gangs get InfiniBand without asking.
+
 - name: volumeTypes
   each: volumes
   allow: [name, persistentVolumeClaim, emptyDir, configMap, secret, downwardAPI, projected]

@@ -8,9 +8,12 @@ layout: ""
 # Published to every user, so that a kubeconfig is all that jobkit needs.
 cluster:
   defaultImage: ""
+  # For jobs that ask for GPUs. If empty, they get defaultImage too.
+  defaultGpuImage: ""
   # The image of AdaptDLJobs that name none. Empty where there are no elastic nodes.
   elasticImage: ""
-  # The images that jobs call jobkit-workbench and jobkit-tensorflow, by those names.
+  elasticGpuImage: ""
+  # The images that jobs call jobkit-workbench, jobkit-workbench-cuda and jobkit-tensorflow, by those names.
   images: {}
   notebookIdleSeconds: 7200
   storageClass: ""

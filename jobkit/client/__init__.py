@@ -1,14 +1,18 @@
 """The Python API. `Client()` reads the same kubeconfig as kubectl."""
 
+import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from jobkit.client.control import JobControl
 from jobkit.client.pipelines import Pipelines
 from jobkit.client.services import Services
+from jobkit.errors import JobkitError
 from jobkit.model.job import Job
 from jobkit.model.status import Phase
 from jobkit.model.submission import Submission
+from jobkit.model.volume import GPU_WARNING
 from jobkit.progress import Progress
 from jobkit_transfer import tasks
 from jobkit_transfer.logs import LogLine, log_pattern, read_logs
@@ -17,6 +21,7 @@ if TYPE_CHECKING:
     from jobkit_transfer.scrubbing import Scrubbed
 
 __all__ = ["Client", "Job", "LogLine", "Phase", "Progress", "Submission"]
+GPU_WARNING_SECONDS = 2
 
 
 class Client(JobControl):
@@ -54,6 +59,20 @@ class Client(JobControl):
     def start_notices(self, job: Job) -> dict[str, str]:
         """Return the latest Kubernetes event of each task that has not started, such as the pull of its image."""
         return tasks.start_notices(self.api, job)
+
+    def gpu_warning(self, job: Job) -> str | None:
+        """Return why the latest attempt cannot use its GPUs, if a task has found that and the volume answers soon."""
+        if not (job.has_gpus and job.status.attempt):
+            return None
+        found: list[bytes] = []
+
+        def read() -> None:
+            with suppress(JobkitError):
+                found.append(self.volume.read(f"{job.folder}/{GPU_WARNING}{job.status.attempt}"))
+
+        (reader := threading.Thread(target=read, daemon=True)).start()
+        reader.join(GPU_WARNING_SECONDS)
+        return b"".join(found).decode(errors="replace") or None
 
     def scrub(self, dry_run: bool = False) -> "Scrubbed":
         """Remove the secrets that jobkit 0.1.0 left on the volume, and find the images that may hold some."""

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from jobkit.api import Api
 from jobkit.errors import NotFound
 from jobkit.model import Json
-from jobkit.model.images import TENSORFLOW, WORKBENCH
+from jobkit.model.images import TENSORFLOW, WORKBENCH, WORKBENCH_CUDA
 from jobkit.model.job import Job
 
 # Each alias stands for one of the cluster's own images. The text says what to do if the cluster lacks that image.
@@ -23,7 +23,14 @@ def resolve_image_aliases(job: Job, images: dict[str, str]) -> None:
         if (name := role.main.get("image")) in IMAGE_ALIASES:
             if name not in images:
                 raise NotFound(f"This cluster has no image {name}. {IMAGE_ALIASES[name]}")
-            role.main["image"] = images[name]
+            role.main["image"] = aliased(job, name, images)
+
+
+def aliased(job: Job, name: str, images: dict[str, str]) -> str:
+    """Return the image that a name stands for in this job."""
+    if name == WORKBENCH and job.has_gpus and WORKBENCH_CUDA in images:
+        return images[WORKBENCH_CUDA]
+    return images.get(name, name)
 
 
 def attach_volumes(api: Api, job: Job, with_defaults: bool) -> None:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from jobkit.client import gpu_images
 from jobkit.client.attachments import attach_volumes
 from jobkit.client.store import JobStore
 from jobkit.client.submitting import Submitter
@@ -26,7 +27,7 @@ class JobControl(JobStore):
 
     def submit_copy(self, submission: Submission) -> Job:
         """Submit the result of `jobkit.formats.like`."""
-        return self.submit(Sender(self).with_copied_secrets(submission))
+        return self.submit(Sender(self).with_copied_secrets(gpu_images.for_copy(self, submission)))
 
     def halt(self, name: str, grace: int | None = None, wait: bool = True) -> Job:
         """Let a job save, and return once its pods are gone. A job that finishes first is returned as it ended."""
@@ -83,6 +84,8 @@ class JobControl(JobStore):
             )
         self.sharing.check_fit(wanted)
         attach_volumes(self.api, wanted, with_defaults=False)
+        if wanted.has_gpus and not job.has_gpus:
+            gpu_images.for_resume(self, wanted, changes)
         Sender(self).send_changes(wanted, changes)
         if wanted.spec.code and not job.spec.code:  # A stored job's first code cannot change, not even from none.
             wanted.spec.code, wanted.spec.mended_code = None, wanted.spec.code

@@ -4,10 +4,11 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from jobkit.client.attachments import resolve_image_aliases
+from jobkit.client.attachments import aliased, resolve_image_aliases
 from jobkit.client.control import JobControl
 from jobkit.errors import Conflict, InvalidJob, NotFound
 from jobkit.model import GATEWAY, SERVICE_LABEL, TOKENS, Json
+from jobkit.model.images import WORKBENCH, is_same_image
 from jobkit.model.job import Job
 from jobkit.model.reports import CONFIG_MAPS
 from jobkit.model.status import Phase
@@ -23,10 +24,6 @@ UPDATE_ENDS = ("Serving", "UpdateFailed")
 
 def _main(job: Job) -> Json:
     return job.spec.roles[0].main
-
-
-def _is_same_image(one: str, other: str) -> bool:
-    return one.partition("@")[0] == other.partition("@")[0]
 
 
 def _is_public(job: Job) -> bool:
@@ -73,11 +70,13 @@ class Services:
             amounts.update({name: amount for name, amount in own["resources"][kind].items() if name in keep})
         if "vc" in keep:
             wanted.spec.virtual_cluster = job.spec.virtual_cluster
+        images = self._client.cluster().get("images", {})
         if "image" in keep:
-            main["image"] = own["image"]
-        image = self._client.cluster().get("images", {}).get(main["image"], main["image"])
+            needs_cuda = wanted.has_gpus and not job.has_gpus and is_same_image(own["image"], images.get(WORKBENCH, ""))
+            main["image"] = WORKBENCH if needs_cuda else own["image"]
+        image = aliased(wanted, main["image"], images)
         same = {key: own.get(key) == main.get(key) for key in ("command", "resources", "volumeMounts")}
-        same["image"] = _is_same_image(own["image"], image)
+        same["image"] = is_same_image(own["image"], image)
         same["virtual cluster"] = job.spec.virtual_cluster == wanted.spec.virtual_cluster
         return [key for key, is_same in same.items() if not is_same]
 
@@ -95,7 +94,7 @@ class Services:
                 note(f"{job.name} is {job.phase}, so its packages stay as they are until it is halted.")
             submission = replace(submission, requirements=None, settles_packages=False)
         if job.spec.packages and not submission.settles_packages:
-            if _is_same_image(_main(job)["image"], _main(wanted)["image"]):
+            if is_same_image(_main(job)["image"], _main(wanted)["image"]):
                 _main(wanted)["image"] = _main(job)["image"]
             else:
                 note(f"{job.name}'s packages are for its old image. Name them again with --requirements.")

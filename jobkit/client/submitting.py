@@ -47,7 +47,8 @@ class Submitter:
         attach_volumes(self._api, job, submission.default_volumes)
         trial = job.copy() if submission.build else job
         if isinstance(trial, ElasticJob):  # It is refused without an image, even if its own is still to be built.
-            trial.roles[elastic.ROLE].main.setdefault("image", cluster["elasticImage"])
+            image = trial.default_image(cluster["elasticImage"], cluster.get("elasticGpuImage"))
+            trial.roles[elastic.ROLE].main.setdefault("image", image)
         if submission.build or submission.has_uploads or submission.has_supplies:
             self._create(trial, submission.exact_name, dryRun="All")
         files = self._sender.send(job, submission)

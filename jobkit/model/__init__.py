@@ -6,6 +6,7 @@ Json = dict[str, Any]
 
 API_VERSION = "jobkit.dev/v1"
 KIND = "TrainingJob"
+INFINIBAND = "jobkit.dev/infiniband"
 GPU = "nvidia.com/gpu"
 JOB_LABEL = "jobkit.dev/job"
 UID_LABEL = "jobkit.dev/uid"

@@ -8,10 +8,17 @@ from jobkit.errors import InvalidJob
 DEFAULT_HOST = "docker.io"
 # The client puts the cluster's own images in the place of these names.
 WORKBENCH, TENSORFLOW = "jobkit-workbench", "jobkit-tensorflow"
+# In a job with GPUs, WORKBENCH means this one if the cluster has it.
+WORKBENCH_CUDA = "jobkit-workbench-cuda"
 _REFERENCE = re.compile(
     r"(?:(?P<host>localhost|[\w.-]+:\d+|[\w-]+(?:\.[\w-]+)+)/)?(?P<repository>[a-z0-9]+(?:[._/-]+[a-z0-9]+)*)"
     r"(?::(?P<tag>\w[\w.-]{0,127}))?(?:@(?P<digest>sha256:[0-9a-f]{64}))?"
 )
+
+
+def is_same_image(one: str, other: str) -> bool:
+    """Return whether they have the same name, whatever their digests."""
+    return one.partition("@")[0] == other.partition("@")[0]
 
 
 @dataclass(frozen=True)

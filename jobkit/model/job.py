@@ -134,6 +134,14 @@ class Job:
         """Return the API's path to jobs of this kind."""
         return jobs_path(namespace)
 
+    @property
+    def has_gpus(self) -> bool:
+        return any(role.gpus for role in self.spec.roles)
+
+    def default_image(self, for_cpus: str, for_gpus: str | None) -> str:
+        """Choose for the whole job, since a role without GPUs must have the same PyTorch as the ranks that it joins."""
+        return for_gpus if for_gpus and self.has_gpus else for_cpus
+
     def set_code(self, checksum: str) -> None:
         """Later code is laid over the first, which keeps its archives and added files."""
         if self.spec.code:

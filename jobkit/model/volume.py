@@ -14,6 +14,8 @@ ENVIRONMENTS = f"{INTERNAL}/environments"
 # These are in a job's folder.
 CODE, CHECKPOINTS, OUTPUT, LOGS, LEASES, SHARE = "code", "checkpoints", "output", "logs", ".leases", "share"
 KILL_NOTICE = f"{LEASES}/killed"
+# With an attempt's number after it, this names a file that says why that attempt cannot use its GPUs.
+GPU_WARNING = ".gpu-warning-"
 JOB_FOLDER_PATTERN = rf"{JOBS}/[a-z0-9-]+-[0-9a-f]{{8}}"
 # An empty file with this suffix lies beside a log whose last lines could not be written.
 CUT_LOG_SUFFIX = ".cut"

@@ -12,6 +12,8 @@ from jobkit.model.reports import DAY
 class Config:
     default_image: str
     registry: Json = field(default_factory=dict)
+    # Empty if jobs with GPUs get `default_image` too.
+    default_gpu_image: str = ""
     lease_seconds: int = 60
     node_lost_seconds: int = 60
     start_timeout_seconds: int = 600
@@ -30,6 +32,7 @@ class Config:
     def from_json(cls, document: Json) -> "Config":
         return cls(
             default_image=document["defaultImage"],
+            default_gpu_image=document.get("defaultGpuImage", ""),
             registry=document["registry"],
             lease_seconds=document["leaseSeconds"],
             node_lost_seconds=document["nodeLostSeconds"],

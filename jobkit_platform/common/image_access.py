@@ -22,7 +22,7 @@ def _is_open(image: str, namespace: str, config: Config) -> bool:
     prefixes = list(config.registry.get("publicImages", []))
     if host := config.registry.get("host"):
         prefixes += [f"{host}/platform/", f"{host}/users/{namespace.removeprefix('user-')}/"]
-    return image == config.default_image or image.startswith(tuple(prefixes))
+    return image in (config.default_image, config.default_gpu_image) or image.startswith(tuple(prefixes))
 
 
 def pulled_by(job: Job, role: str, pinned: PinnedImage, pod: Json, config: Config) -> set[str]:

@@ -37,13 +37,13 @@ def _still_valid(job: Job) -> Images:
     return {name: pinned for name, pinned in job.status.images.items() if fits(pinned, roles[name].main)}
 
 
-def _wanted(role: RoleSpec, config: Config) -> str:
-    return str(role.main.get("image") or config.default_image)
+def _wanted(job: Job, role: RoleSpec, config: Config) -> str:
+    return str(role.main.get("image") or job.default_image(config.default_image, config.default_gpu_image))
 
 
-def _needs_registry(role: RoleSpec, config: Config) -> bool:
+def _needs_registry(job: Job, role: RoleSpec, config: Config) -> bool:
     """Other registries are asked only when they must be, because hosts may reach them in ways that we cannot."""
-    image = _wanted(role, config)
+    image = _wanted(job, role, config)
     own_tag = "@" not in image and Reference.parse(image).host == config.registry.get("host")
     return own_tag or not role.main.get("command")
 
@@ -62,10 +62,10 @@ class ImagePinner:
         """
         images, unknown = _still_valid(job), []
         for role in (role for role in job.spec.roles if role.name not in images):
-            if _needs_registry(role, config):
+            if _needs_registry(job, role, config):
                 unknown.append(role)
             else:
-                images[role.name] = PinnedImage(_wanted(role, config))
+                images[role.name] = PinnedImage(_wanted(job, role, config))
         if not unknown:
             return images
         if not (lookup := self._lookups.get(job.uid)):
@@ -90,7 +90,7 @@ class ImagePinner:
         return {role.name: await self._look_up(job, role, config) for role in roles}
 
     async def _look_up(self, job: Job, role: RoleSpec, config: Config) -> PinnedImage:
-        image, has_command = _wanted(role, config), bool(role.main.get("command"))
+        image, has_command = _wanted(job, role, config), bool(role.main.get("command"))
         reference = Reference.parse(image)
         login = await self._login(job, role, reference.host)
         threads = OWN_REGISTRY if reference.host == config.registry.get("host") else OTHER_REGISTRIES

@@ -4,7 +4,7 @@ import json
 import logging
 from dataclasses import replace
 
-from jobkit.model import Json
+from jobkit.model import INFINIBAND, Json
 from jobkit.model.elastic import is_elastic_node
 from jobkit.model.job import Job
 from jobkit.model.layout import Layout, Machine
@@ -24,6 +24,8 @@ class Hardware:
         self.machines: dict[str, Machine] = {}
         # These belong to AdaptDL, and to no virtual cluster.
         self.elastic: set[str] = set()
+        # These have an active InfiniBand port.
+        self.infiniband: set[str] = set()
         # Node -> since when it has not been Ready.
         self.silent_since: dict[str, float] = {}
         self._configured: Layout | None = None
@@ -67,6 +69,8 @@ class Hardware:
             self.silent_since[name] = seconds(since)
         else:
             self.silent_since.pop(name, None)
+        offered = (node or {}).get("status", {}).get("allocatable", {}).get(INFINIBAND, "0")
+        (self.infiniband.discard if offered == "0" else self.infiniband.add)(name)
         self.elastic.discard(name)
         if node and is_elastic_node(node):
             self.elastic.add(name)

@@ -16,7 +16,7 @@ from jobkit_platform.common.config import Config
 from jobkit_platform.common.image_access import PulledImages
 from jobkit_platform.common.kube import AsyncApi
 from jobkit_platform.common.pods import KILL_GRACE_SECONDS
-from jobkit_platform.scheduler import manifests
+from jobkit_platform.scheduler import infiniband, manifests
 from jobkit_platform.scheduler.cluster import Cluster
 from jobkit_platform.scheduler.lifecycle import grace
 from jobkit_platform.scheduler.lifecycle.pod_names import live_tasks
@@ -110,7 +110,8 @@ class PodControl:
         times = {name: seconds(task.not_before) if task.not_before else now for name, task in missing.items()}
         due = [name for name in missing if times[name] <= now][:MAX_CREATIONS]
         read = self._reader(job.namespace)
-        steps = [partial(self._create_pod, job, name, missing[name], read) for name in due]
+        connected = infiniband.roles_to_connect(job, self._cluster.hardware.infiniband) if due else set()
+        steps = [partial(self._create_pod, job, name, missing[name], read, connected) for name in due]
         await _all([*steps, partial(self._create_service, job)])
         refused = self.refusals.get(job.uid, {})
         times |= {name: now + SOURCE_RETRY_SECONDS for name in due if name not in refused}
@@ -125,10 +126,14 @@ class PodControl:
 
         return read
 
-    async def _create_pod(self, job: Job, name: str, task: TaskStatus, read: devices.Reader) -> None:
+    async def _create_pod(
+        self, job: Job, name: str, task: TaskStatus, read: devices.Reader, with_infiniband: set[str]
+    ) -> None:
         path = f"/api/v1/namespaces/{job.namespace}/pods"
         try:
             pod = manifests.pod(job, task, self._config)
+            if task.role in with_infiniband:
+                infiniband.request(pod["spec"]["containers"][0])
             self._pulled.require_pulls(pod["spec"], job.namespace, self._config)
             await devices.expand_env_from(pod["spec"], read)
             pod = await self._api.call("POST", path, pod)

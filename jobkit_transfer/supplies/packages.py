@@ -32,16 +32,19 @@ def send_packages(client: JobClient, job: Job, submission: Submission) -> dict[s
     """Return spec.packages. Each role that has a Python is pinned to the image that was examined."""
     assert submission.requirements
     requirements = Requirements(submission.requirements, submission.code)
-    prober, default = Prober(client, submission.secrets), client.cluster()["defaultImage"]
+    prober, cluster = Prober(client, submission.secrets), client.cluster()
+    default = job.default_image(cluster["defaultImage"], cluster.get("defaultGpuImage"))
     examined: dict[str, tuple[str, ImagePython | None]] = {}
     listings: dict[str, str | None] = {}
     packages: dict[str, str] = {}
     for name, role in job.roles.items():
         if name in submission.built_roles:
             continue
-        # A job that has run keeps the image that it ran, unless that is built anew.
+        # A job that has run keeps the image that it ran, unless that is built anew or another is pinned.
+        image = str(role.main.get("image", default))
         ran = None if submission.build else job.status.images.get(name)
-        image = ran.image if ran else str(role.main.get("image", default))
+        if ran and ran.image.endswith(role.main.get("image", "").partition("@")[2]):
+            image = ran.image
         if image not in examined:
             examined[image] = prober.examine(job, role, image)
         pinned, python = examined[image]

@@ -41,9 +41,7 @@ class Prober:
 
     def examine(self, job: Job, role: RoleSpec, image: str) -> tuple[str, ImagePython | None]:
         """Return the image, pinned to the digest that was examined, and its Python if it has one."""
-        volume = self._client.volume
-        if "@" not in image and (digest := self._look_up(Reference.parse(image))):
-            image = f"{image}@{digest}"
+        volume, image = self._client.volume, self.pinned(image)
         # Asking also shows whether the cluster knows of packages, before a job is made.
         if not (known := volume.recall("image", image.partition("@")[2], self._script)):
             with self._client.progress.step(f"Looking at the Python of {image.partition('@')[0]}"):
@@ -53,6 +51,11 @@ class Prober:
                 image = f"{image.partition('@')[0]}@{digest}"
                 volume.remember(known, "image", digest, self._script)
         return image, known["python"] and ImagePython(**known["python"])
+
+    def pinned(self, image: str) -> str:
+        """Return the image with its digest, if that can be learnt from here."""
+        digest = None if "@" in image else self._look_up(Reference.parse(image))
+        return f"{image}@{digest}" if digest else image
 
     def _look_up(self, reference: Reference) -> str | None:
         """Return a tag's digest, or None if only the hosts can reach its registry."""

@@ -84,6 +84,7 @@ def test_a_pod_that_asks_for_too_much_is_refused_by_name(attempt, pod, named):
         ({"securityContext": {"procMount": "Unmasked"}}, "procMount"),
         ({"securityContext": {"capabilities": {"add": ["CHOWN", "SYS_ADMIN"]}}}, "capability SYS_ADMIN,"),
         ({"ports": [{"containerPort": 80, "hostPort": 80}]}, "hostPort"),
+        ({"resources": {"limits": {"jobkit.dev/infiniband": 256}}}, "limits may not name jobkit.dev/infiniband"),
         ({"volumeDevices": [{"name": "data", "devicePath": "/dev/x"}]}, "volumeDevices"),
         ({"startupProbe": {"tcpSocket": {"host": "files.test", "port": 2049}}}, "not files.test"),
         ({"lifecycle": {"preStop": {"httpGet": {"host": "files.test", "port": 80}}}}, "not files.test"),

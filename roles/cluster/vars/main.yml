@@ -19,6 +19,9 @@ __cluster_public_api_trust: "{{ {} if __cluster_is_ours else __existing_cluster_
 __cluster_images:
   jobkit: "{{ __cluster_platform_prefix }}/jobkit@{{ __cluster_bundle.images.jobkit.digest }}"
   pytorch: "{{ __cluster_platform_prefix }}/pytorch@{{ __cluster_bundle.images.pytorch.digest }}"
+  pytorch_cuda: "{{ __cluster_platform_prefix }}/pytorch-cuda@{{ __cluster_bundle.images['pytorch-cuda'].digest | default('') }}"
+  workbench_cuda: "{{ __cluster_platform_prefix }}/workbench-cuda@{{ __cluster_bundle.images['workbench-cuda'].digest | default('') }}"
+  adaptdl_cuda: "{{ __cluster_platform_prefix }}/adaptdl-cuda@{{ __cluster_bundle.images['adaptdl-cuda'].digest | default('') }}"
   adaptdl: "{{ __cluster_platform_prefix }}/adaptdl@{{ __cluster_bundle.images.adaptdl.digest }}"
   adaptdl_sched: "{{ __cluster_platform_prefix }}/adaptdl-sched@{{ __cluster_bundle.images['adaptdl-sched'].digest }}"
   workbench: "{{ __cluster_platform_prefix }}/workbench@{{ __cluster_bundle.images.workbench.digest }}"

@@ -26,7 +26,9 @@
       layout: "{{ __scheduler_plan.layout | default('') }}"
       cluster:
         defaultImage: "{{ scheduler_default_image }}"
+        defaultGpuImage: "{{ scheduler_default_gpu_image }}"
         elasticImage: "{{ __cluster_images.adaptdl if __cluster_elastic_hosts else '' }}"
+        elasticGpuImage: "{{ __cluster_images.adaptdl_cuda if __cluster_elastic_hosts and 'adaptdl-cuda' in __cluster_bundle.images else '' }}"
         images: "{{ __scheduler_images if __cluster_is_ours else {} }}"
         notebookIdleSeconds: "{{ scheduler_notebook_idle_seconds | int }}"
         storageClass: "{{ __cluster_storage_class }}"

@@ -12,6 +12,11 @@ __scheduler_settings:
   file: "{{ scheduler_cells_file }}"
   inventory_dir: "{{ inventory_dir | default('.') }}"
   hosts: "{{ groups.all | reject('in', __cluster_elastic_hosts) }}"
+__scheduler_gpu_image: >-
+  {{ __cluster_images.pytorch_cuda
+     if 'pytorch-cuda' in __cluster_bundle.images and scheduler_default_image == __cluster_images.pytorch
+     else scheduler_default_image }}
 __scheduler_images: >-
   {{ {'jobkit-workbench': __cluster_images.workbench}
+     | combine({'jobkit-workbench-cuda': __cluster_images.workbench_cuda} if 'workbench-cuda' in __cluster_bundle.images else {})
      | combine({'jobkit-tensorflow': __cluster_images.tensorflow} if 'tensorflow' in __cluster_bundle.images else {}) }}

@@ -146,6 +146,16 @@ def test_a_halted_notebook_with_another_size_is_replaced_and_keeps_the_rest(clie
     )
 
 
+@pytest.mark.parametrize(("had", "image"), [(0, "own/cuda@new"), (1, "own/cpu@old")])
+def test_a_notebook_moves_to_the_image_for_gpus_only_when_it_gets_its_first(client, tmp_path, had, image):
+    job = client.find.return_value = stored(notebook(parse_flags({"gpus": had}), tmp_path), phase="Halted")
+    job.spec.roles[0].main["image"] = "own/cpu@old"
+    images = {"jobkit-workbench": "own/cpu@new", "jobkit-workbench-cuda": "own/cuda@new"}
+    client.cluster.return_value = {"images": images}
+    Services(client).start(notebook(parse_flags({"gpus": 2}), tmp_path), {"image", "packages"})
+    assert client.submit.call_args.args[0].new_job().spec.roles[0].main["image"] == image
+
+
 def test_a_models_next_version_keeps_the_live_ones_access_and_cannot_change_its_size(client):
     live = {"live": {"version": 1, "model": "/jobkit/one", "public": True}}
     first = model_server("/jobkit/one", parse_flags({"name": "model", "replicas": 3}))

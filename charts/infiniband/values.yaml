@@ -1,0 +1,2 @@
+# The platform image from the bundle.
+image: ""
