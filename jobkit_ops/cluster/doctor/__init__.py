@@ -1,12 +1,12 @@
-"""`jobkit cluster doctor` examines the hosts, then the API server, and then runs a small job."""
+"""`jobkit cluster doctor` examines the hosts, then the API server, and then runs small jobs."""
 
 from pathlib import Path
 
 from jobkit.api import Api
 from jobkit.client import Client
 from jobkit.errors import JobkitError
-from jobkit.model import SYSTEM_NAMESPACE, Json
-from jobkit_ops.cluster.doctor import gang, hosts, kubernetes, releases
+from jobkit.model import INFINIBAND, SYSTEM_NAMESPACE, Json
+from jobkit_ops.cluster.doctor import gang, gpus, hosts, kubernetes, releases
 from jobkit_ops.cluster.doctor.findings import Finding, Level, Reports, findings_of
 
 OWN_STORAGE_CLASS = "jobkit-shared"
@@ -24,6 +24,8 @@ def examine(reports: Reports, run_gang: bool) -> list[Finding]:
         found += _examine_platform(api, kubeconfig, Path(settings["bundle_dir"]))
         if run_gang:
             found.append(_examine_gang(api, kubeconfig, nodes, settings["users"], found))
+            if found[-1].level == Level.OK and (real := kubernetes.with_real_gpus(nodes, reports)):
+                found += gpus.examine(Client(str(kubeconfig), f"user-{settings['users'][0]}"), real)
     except JobkitError as error:
         fix = "Run `jobkit cluster up`, which also writes a fresh admin.kubeconfig, and mend any fault above."
         found.append(Finding("api", Level.FAULT, f"{error} The remaining checks need it.", fix))
@@ -36,13 +38,16 @@ def _list(api: Api, path: str) -> list[Json]:
 
 def _examine_nodes(api: Api, nodes: dict[str, Json], reports: Reports) -> list[Finding]:
     version = api.call("GET", "/version")["gitVersion"]
-    gpus = sum(map(kubernetes.advertised_gpus, nodes.values()))
+    count = sum(map(kubernetes.advertised_gpus, nodes.values()))
     simulated = " simulated" if any(report["simulated_gpus"] for report in reports.values()) else ""
+    wired = {host: node for host, node in nodes.items() if INFINIBAND in node["metadata"].get("labels", {})}
+    ports = kubernetes.infiniband_problems(wired)
     return [
         *findings_of(
             "nodes", kubernetes.node_problems(nodes, reports, version), f"{len(nodes)} are Ready, at {version}."
         ),
-        *findings_of("gpus", kubernetes.gpu_problems(nodes, reports), f"All {gpus}{simulated} GPUs are advertised."),
+        *findings_of("gpus", kubernetes.gpu_problems(nodes, reports), f"All {count}{simulated} GPUs are advertised."),
+        *(findings_of("infiniband", ports, f"{len(wired)} hosts offer it to gangs.") if wired else []),
     ]
 
 

@@ -9,6 +9,7 @@ from jobkit_ops.cluster.doctor.findings import REPAIR, Finding, Level, Problem, 
 
 Surveys = Mapping[str, Mapping[str, Any]]
 REGISTRY_SERVICES = {"docker-registry", "jobkit-registry-token"}
+FABRIC_MANAGER = "nvidia-fabricmanager"
 # Renewal begins at 90 days, and a kubelet's at 36 at the latest, so fewer than this means that it has failed.
 CERTIFICATE_DAYS = 30
 # Kubelets delete unused images below this share, and evict pods below 5 GiB.
@@ -39,7 +40,12 @@ def _hosts(reports: Reports) -> Iterator[Problem]:
             fix = f"Check its power, SSH and sudo. If it is gone for good, run `jobkit cluster {gone}`."
             yield Problem(f"It cannot be examined: {why}", fix, host)
             continue
-        for name in sorted(set(survey["stopped"]) - REGISTRY_SERVICES):
+        if FABRIC_MANAGER in survey["stopped"]:
+            fix = f"{REPAIR} It starts the service, or names the version to install."
+            yield Problem(
+                "It has NVSwitch, and Fabric Manager is not running, so CUDA fails with error 802.", fix, host
+            )
+        for name in sorted(set(survey["stopped"]) - REGISTRY_SERVICES - {FABRIC_MANAGER}):
             yield Problem(f"{name} is not running.", f"{REPAIR} If it stops again, see `journalctl -u {name}`.", host)
         if survey["disk_free_share"] < DISK_FREE_SHARE or survey["disk_free_gib"] < DISK_FREE_GIB:
             start = "`jobkit cluster clean-registry`" if report["is_control"] else "`docker image prune`"

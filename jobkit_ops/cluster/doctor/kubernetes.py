@@ -2,10 +2,16 @@
 
 from collections.abc import Iterator
 
-from jobkit.model import GPU, SYSTEM_NAMESPACE, Json
+from jobkit.model import GPU, INFINIBAND, SYSTEM_NAMESPACE, Json
 from jobkit_ops.cluster.doctor.findings import REPAIR, Level, Problem, Reports
 
 PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
+# The plugin never takes back a card that it has marked unhealthy.
+RESTART_PLUGIN = (
+    "Mend the driver or the card until `nvidia-smi` lists them all there. Then restart the device plugin, which leaves "
+    f"jobs running: `kubectl -n {SYSTEM_NAMESPACE} delete pod -l app.kubernetes.io/name=nvidia-device-plugin "
+    "--field-selector spec.nodeName=NAME`. If there is no such pod, run `jobkit cluster up`."
+)
 
 
 def conditions(node: Json) -> dict[str, str]:
@@ -50,9 +56,26 @@ def gpu_problems(nodes: dict[str, Json], reports: Reports) -> Iterator[Problem]:
         present = max(simulated or real, int(node["status"]["capacity"].get(GPU, 0)))
         partitioned = any(name.startswith("nvidia.com/mig-") for name in node["status"]["capacity"])
         if advertised_gpus(node) < present and not partitioned:
-            fix = "Mend the driver until `nvidia-smi` lists them all there, then run `jobkit cluster up --limit NAME`."
             message = f"It advertises {advertised_gpus(node)} of its {present} {'simulated ' * bool(simulated)}GPUs."
-            yield Problem(message, "Run `jobkit cluster up --tags simulated_gpus`." if simulated else fix, host)
+            fix = "Run `jobkit cluster up --tags simulated_gpus`." if simulated else RESTART_PLUGIN
+            yield Problem(message, fix, host)
+
+
+def with_real_gpus(nodes: dict[str, Json], reports: Reports) -> dict[str, Json]:
+    simulated = {host for host, report in reports.items() if report["simulated_gpus"]}
+    return {host: node for host, node in nodes.items() if advertised_gpus(node) and host not in simulated}
+
+
+def offers_infiniband(node: Json) -> bool:
+    return bool(int(node["status"].get("allocatable", {}).get(INFINIBAND, 0)))
+
+
+def infiniband_problems(wired: dict[str, Json]) -> Iterator[Problem]:
+    for host in (host for host, node in wired.items() if not offers_infiniband(node)):
+        fix = "See `ibstat` there: a port needs a cable and a subnet manager. Or set its infiniband_enabled to false."
+        yield Problem(
+            "It offers no active InfiniBand port, so gangs that include it use TCP.", fix, host, Level.WARNING
+        )
 
 
 def storage_problems(wanted_class: str, classes: list[Json], claims: list[Json]) -> Iterator[Problem]:

@@ -62,6 +62,7 @@ def troubles(reports):
     ("survey", "check", "level", "fix"),
     [
         ({"stopped": ["kubelet"]}, "hosts", "fault", "journalctl -u kubelet"),
+        ({"stopped": ["nvidia-fabricmanager"]}, "hosts", "fault", "names the version to install"),
         ({"disk_free_gib": 8}, "hosts", "warning", "clean-registry"),
         ({"disk_free_share": 0.1}, "hosts", "warning", "clean-registry"),
         ({"dns_error": "timed out"}, "dns", "fault", "coredns"),
@@ -132,6 +133,18 @@ def test_with_no_host_and_no_api_server_the_doctor_still_reports():
 def test_a_node_must_advertise_the_gpus_that_it_has(on_the_bus, capacity, allocatable, message):
     problems = kubernetes.gpu_problems({"gpu1": node(capacity, allocatable)}, {"gpu1": report(gpus=on_the_bus)})
     assert [problem.message for problem in problems] == ([message] if message else [])
+
+
+def test_a_card_that_was_marked_unhealthy_comes_back_only_with_a_new_plugin():
+    nodes = {"gpu1": node({"nvidia.com/gpu": "8"}, {"nvidia.com/gpu": "7"})}
+    (problem,) = kubernetes.gpu_problems(nodes, {"gpu1": report(gpus=8)})
+    assert "delete pod -l app.kubernetes.io/name=nvidia-device-plugin" in problem.fix
+
+
+def test_only_real_gpus_are_tried():
+    nodes = {"real": node({"nvidia.com/gpu": "8"}), "simulated": node({"nvidia.com/gpu": "8"}), "none": node()}
+    reports = {"real": report(), "simulated": report() | {"simulated_gpus": 8}, "none": report()}
+    assert list(kubernetes.with_real_gpus(nodes, reports)) == ["real"]
 
 
 def test_nodes_are_compared_with_the_inventory_and_the_control_plane():
