@@ -11,7 +11,7 @@ from pathlib import Path
 class SimulatedClient:
     def __init__(self, monkeypatch):
         self.missing = set()
-        for name in ("stat", "lstat", "open", "listdir", "scandir", "mkdir"):
+        for name in ("stat", "lstat", "open", "listdir", "scandir", "mkdir", "unlink"):
             monkeypatch.setattr(os, name, self._wrapped(name, getattr(os, name)))
 
     def remembers_as_missing(self, *paths):

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+import socket
 import sys
 import tarfile
 import time
@@ -11,6 +12,7 @@ import venv
 import zipfile
 
 import pytest
+import urllib3
 
 from jobkit.model.volume import RUNTIMES
 from jobkit_ops.bundle import layers, packages_source
@@ -51,6 +53,13 @@ def test_a_task_gets_its_code_and_jobkit_task_and_saves_in_a_halt(start, runtime
     task.exit_code()
     assert "saved" in task.log
     assert task.report["checkpoint"] == "checkpoints/state"
+
+
+def test_the_kubelets_probe_is_answered(start, runtime):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    start("sh", "-c", "echo up; sleep 600", runtime=runtime, probePort=port).once_it_says("up")
+    assert urllib3.request("GET", f"http://127.0.0.1:{port}/", retries=False).status == 200
 
 
 def test_a_command_can_be_run_beside_a_task(runtime, tmp_path):
