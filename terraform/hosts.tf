@@ -73,6 +73,8 @@ resource "aws_ebs_volume" "shared" {
   availability_zone = var.availability_zone
   size              = var.storage_gib
   type              = "gp3"
+  throughput        = var.storage_mib_per_second
+  iops              = var.storage_iops
   encrypted         = true
   final_snapshot    = var.keep_final_snapshot
   tags              = { Name = "${var.name}-shared" }

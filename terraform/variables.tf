@@ -75,7 +75,7 @@ variable "control_disk_gib" {
 }
 
 variable "storage_instance_type" {
-  description = "The NFS server."
+  description = "The NFS server. Its type also limits the shared file system's speed: see docs/terraform.md."
   type        = string
   default     = "m7i.large"
 }
@@ -84,6 +84,28 @@ variable "storage_gib" {
   description = "The size of the shared file system."
   type        = number
   default     = 1000
+}
+
+variable "storage_mib_per_second" {
+  description = "The throughput of the shared file system's disk. AWS charges for what is above 125."
+  type        = number
+  default     = 500
+
+  validation {
+    condition     = var.storage_mib_per_second >= 125 && var.storage_mib_per_second <= var.storage_iops / 4
+    error_message = "A gp3 disk gives at least 125 MiB/s, and at most a quarter of storage_iops. Change either."
+  }
+}
+
+variable "storage_iops" {
+  description = "The operations per second of the shared file system's disk. AWS charges for what is above 3000."
+  type        = number
+  default     = 6000
+
+  validation {
+    condition     = var.storage_iops >= 3000 && var.storage_iops <= max(3000, 500 * var.storage_gib)
+    error_message = "A gp3 disk gives at least 3000 IOPS, and more only up to 500 for each GiB of storage_gib. Change either."
+  }
 }
 
 variable "keep_final_snapshot" {

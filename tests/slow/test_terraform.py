@@ -143,6 +143,16 @@ def test_the_whole_internet_is_refused(cloud):
     assert " ".join(result.stderr.split()).count("not the whole internet") == 2
 
 
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [("storage_mib_per_second=1501", "a quarter of storage_iops"), ("storage_gib=10", "500 for each GiB")],
+)
+def test_a_speed_that_the_disk_cannot_have_is_refused(cloud, setting, message):
+    result = cloud.tofu("plan", f"-var={setting}", check=False)
+    assert result.returncode != 0
+    assert message in " ".join(result.stderr.split())
+
+
 def test_plan_apply_inventory_and_destroy(cloud):
     assert "Run `terraform apply` there first" in " ".join(cloud.inventory(check=False).stderr.split())
     cloud.tofu("plan", "-out=plan")
@@ -178,6 +188,7 @@ def test_plan_apply_inventory_and_destroy(cloud):
         assert variables[name]["cluster_address"] == host["PrivateIpAddress"]
     assert variables["gpu-1"]["cluster_public_address"] == described["Addresses"][0]["PublicIp"]
     (shared,) = (volume for volume in described["Volumes"] if volume["Size"] == 1000)
+    assert (shared["Throughput"], shared["Iops"]) == (500, 6000)
     assert shared["Attachments"][0]["InstanceId"] == hosts["nas"]["InstanceId"]
     assert variables["nas"]["nfs_server_device"].endswith(shared["VolumeId"].replace("-", ""))
     settings = "".join(file.read_text() for file in PROJECT.glob("roles/*/defaults/main.yml"))
@@ -187,6 +198,11 @@ def test_plan_apply_inventory_and_destroy(cloud):
     changes = json.loads(cloud.tofu("show", "-json", "plan").stdout)["resource_changes"]
     touched = {change["address"]: change["change"]["actions"] for change in changes}
     assert {name: to for name, to in touched.items() if to != ["no-op"]} == {'aws_instance.host["gpu-3"]': ["create"]}
+
+    cloud.tofu("plan", "-out=plan", "-var=storage_mib_per_second=1000", "-var=storage_iops=8000")
+    changes = json.loads(cloud.tofu("show", "-json", "plan").stdout)["resource_changes"]
+    (disk,) = (change["change"] for change in changes if change["change"]["actions"] != ["no-op"])
+    assert (disk["actions"], disk["after"]["throughput"], disk["after"]["iops"]) == (["update"], 1000, 8000)
 
     cloud.tofu("destroy", "-auto-approve")
     left = cloud.describe("instances", "vpcs", "addresses", "snapshots")
