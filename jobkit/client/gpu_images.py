@@ -13,7 +13,7 @@ from jobkit_transfer.protocol import JobClient
 def _successors(job: Job, submission: Submission, cluster: Json) -> dict[str, str]:
     """Return the image for GPUs of each role that has one of the cluster's images for CPUs."""
     default, images = cluster["defaultImage"], cluster.get("images", {})
-    pairs = [(default, cluster.get("defaultGpuImage")), (images.get(WORKBENCH), images.get(WORKBENCH_CUDA))]
+    pairs = [(default, cluster.get("defaultGpuImage")), (images.get(WORKBENCH, WORKBENCH), images.get(WORKBENCH_CUDA))]
     return {
         name: new
         for name, role in job.roles.items()
@@ -50,17 +50,18 @@ def for_resume(client: JobClient, job: Job, changes: Submission) -> None:
 
 
 def for_copy(client: JobClient, submission: Submission) -> Submission:
-    """Move the roles that were tied to an image by their packages. The others name none, or the user's choice."""
+    """Move the roles that their requirements have pinned to an image. One that names none needs no help."""
     job = submission.new_job()
-    if not (job.has_gpus and job.spec.packages):
+    pinned = [name for name, role in job.roles.items() if "@" in role.main.get("image", "")]
+    if not (job.has_gpus and pinned):
         return submission
-    successors = _successors(job, submission, client.cluster())
+    successors = {name: it for name, it in _successors(job, submission, client.cluster()).items() if name in pinned}
     if _keeps_packages(job, submission, successors):
         client.progress.note(
             "warning: that job's packages tie this one to the cluster's image for CPUs. To get the image for GPUs, "
             "name the project's folder too."
         )
         return submission
-    for name in successors.keys() & job.spec.packages.keys():
-        job.roles[name].main["image"] = successors[name]
+    for name, image in successors.items():
+        job.roles[name].main["image"] = image
     return replace(submission, resource=job.resource)

@@ -19,7 +19,8 @@
           systemctl disable --now jobkit-nvidia-devices || true
           rm -rf /srv/driver /etc/apt/sources.list.d/stand-in.list /var/lib/jobkit/packages-nvidia /dev/char/195:255 \
             /dev/nvidiactl /etc/nvidia-container-runtime /etc/systemd/system/jobkit-nvidia-devices.service \
-            /etc/containerd/conf.d /etc/containerd/config.toml /etc/docker/daemon.json /var/log/stand-in-runtime.log
+            /etc/containerd/conf.d /etc/containerd/config.toml /etc/docker/daemon.json /var/log/stand-in-runtime.log \
+            /dev/nvidia-uvm /run/stand-in-*
       when: "'workers' in group_names"
       changed_when: true
 
@@ -29,3 +30,9 @@
     cluster_bundle_dir: "{{ lab_dir }}/../.bundle"
     cluster_gpu_count: 0
   roles: [bundle, containerd, docker]
+
+- name: Publish the lab's own images again
+  hosts: control
+  vars:
+    cluster_bundle_dir: "{{ lab_dir }}/../.bundle"
+  roles: [scheduler]

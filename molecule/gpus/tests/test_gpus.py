@@ -5,6 +5,7 @@ import pytest
 import testinfra
 
 from jobkit_ops.lab.layout import SSH_CONFIG
+from tests.lab.operating import cluster
 from tests.lab.shell import Lab
 from tests.support import PROJECT
 
@@ -49,9 +50,14 @@ def test_the_runtime_ignores_the_variable_and_keeps_its_other_settings(worker):
     assert tomllib.loads(worker.file("/etc/nvidia-container-runtime/config.toml").content_string) == {
         "accept-nvidia-visible-devices-envvar-when-unprivileged": False,
         "accept-nvidia-visible-devices-as-volume-mounts": True,
-        "nvidia-container-runtime": {"log-level": "info", "mode": "auto"},
+        "nvidia-container-runtime": {"log-level": "info", "mode": "jit-cdi"},
     }
     assert worker.file("/dev/char/195:255").is_symlink
+
+
+def test_a_headless_driver_is_prepared_before_the_cdi_specification_is_written(worker):
+    assert worker.service("jobkit-nvidia-devices").is_running
+    assert "nvidia-uvm" in worker.file("/run/stand-in-cdi").content_string
 
 
 def test_docker_starts_a_container_through_the_runtime(worker):
@@ -88,6 +94,64 @@ def test_a_job_that_asks_for_no_gpu_cannot_ask_the_runtime_for_one(lab):
     lab.jobkit("rm", "--purge", job)
 
 
+def test_adding_a_gpu_host_loads_the_plugin_and_gives_gpu_jobs_their_image(lab):
+    control = connect("control1")
+    stored = "/var/lib/docker-registry/docker/registry/v2/repositories/platform/nvidia-device-plugin"
+    control.check_output(f"rm -r {stored}")
+    assert lab.client.cluster()["defaultGpuImage"] == lab.client.cluster()["defaultImage"]
+    lab.run("ansible-playbook", "playbooks/add_node.yml", *INVENTORY, "--extra-vars=node_names=worker2")
+    assert control.file(stored).is_directory
+    assert "/workbench-cuda@" in lab.client.cluster()["images"]["jobkit-workbench-cuda"]
+    for gpus, image in (("1", "/pytorch-cuda@"), ("0", "/pytorch@")):
+        job = lab.submit("--no-code", "--gpus", gpus, "--", "true")
+        lab.jobkit("wait", job)
+        # The GPU is simulated, so a PyTorch for CPUs is no cause for a warning.
+        status = lab.jobkit("status", job).stdout
+        assert image in status and "warning" not in status
+        lab.jobkit("rm", "--purge", job)
+
+
+def test_an_operators_default_image_serves_gpu_jobs_too_unless_they_name_another(lab):
+    for own, published in (({}, "own.test/a:1"), ({"scheduler_default_gpu_image": "own.test/b:1"}, "own.test/b:1")):
+        lab.site(*INVENTORY, "--tags=scheduler", "--limit=control1", scheduler_default_image="own.test/a:1", **own)
+        assert lab.client.cluster()["defaultGpuImage"] == published
+    lab.site(*INVENTORY, "--tags=scheduler", "--limit=control1")
+
+
+def preflight(lab, **variables):
+    return " ".join(lab.site(*INVENTORY, "--tags=preflight", check=False, **variables).stdout.split())
+
+
+def test_preflight_names_a_driver_that_is_too_old_for_the_bundles_image(lab):
+    worker2 = connect("worker2")
+    try:
+        worker2.check_output("echo 470.256.02 >/etc/stand-in-version")
+        assert "1 problem(s). Nothing was changed. host worker2: - Its NVIDIA driver, 470.256.02," in preflight(lab)
+        assert "Preflight found" not in preflight(lab, scheduler_default_gpu_image="own.test/cuda11:1")
+    finally:
+        worker2.check_output("echo 580.65.06 >/etc/stand-in-version")
+
+
+def test_a_host_with_nvswitch_needs_fabric_manager_and_has_it_started(lab):
+    worker2, unit = connect("worker2"), "/etc/systemd/system/nvidia-fabricmanager.service"
+    try:
+        worker2.check_output("touch /dev/nvidia-nvswitch0")
+        assert "host worker2: - It has NVSwitch, driver 580.65.06 and no Fabric Manager" in preflight(lab)
+        worker2.check_output(
+            "printf '#!/bin/sh\\necho Fabric Manager version is : 580.65.06' >/usr/bin/nv-fabricmanager && "
+            "chmod +x /usr/bin/nv-fabricmanager && "
+            f"printf '[Service]\\nExecStart=sleep inf\\n[Install]\\nWantedBy=multi-user.target' >{unit}"
+        )
+        found = json.loads(cluster("doctor", "--no-gang", "--output=json", check=False).stdout)["findings"]
+        assert [(it["level"], it["hosts"]) for it in found if "Fabric" in it["message"]] == [("fault", ["worker2"])]
+        lab.site(*INVENTORY, "--tags=nvidia_docker", "--limit=worker2")
+        assert worker2.service("nvidia-fabricmanager").is_running and worker2.service("nvidia-fabricmanager").is_enabled
+    finally:
+        worker2.run(
+            f"systemctl disable --now nvidia-fabricmanager; rm {unit} /usr/bin/nv-fabricmanager /dev/nvidia-nvsw*"
+        )
+
+
 def test_a_lost_file_gets_the_runtime_back_under_a_running_job_and_missing_gpus_fail_the_run(lab):
     job = lab.submit("--no-code", "--replicas", "2", "--gpus", "4", "--", "sleep", "10000")
     worker2 = connect("worker2")
@@ -105,6 +169,7 @@ def test_a_lost_file_gets_the_runtime_back_under_a_running_job_and_missing_gpus_
         result = lab.site(*INVENTORY, "--tags=nvidia_docker", check=False, nvidia_docker_advertise_seconds=0)
         assert result.returncode != 0
         assert "worker2 has 5 GPUs and advertises 4. See `kubectl" in " ".join(result.stdout.split())
+        assert "delete pod nvidia-device-plugin-" in " ".join(result.stdout.split())
         assert "worker1 has" not in result.stdout
         assert {pod["spec"]["nodeName"]: container_of(pod) for pod in lab.pods(job)} == before
     finally:

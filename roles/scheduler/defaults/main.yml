@@ -7,7 +7,7 @@ scheduler_cells_file: ""
 scheduler_preemption_grace_seconds: 300
 # The image of jobs that name none.
 scheduler_default_image: "{{ __cluster_images.pytorch }}"
-# The image of jobs that name none and ask for GPUs. By default it is your own scheduler_default_image, or else the bundle's PyTorch for CUDA.
+# The image of jobs that name none and ask for GPUs. By default, your own scheduler_default_image, or the bundle's PyTorch for CUDA.
 scheduler_default_gpu_image: "{{ __scheduler_gpu_image }}"
 # How the names begin of outside images that any user may start from a host's copy, such as those imported by hand.
 scheduler_public_images: []

@@ -16,7 +16,7 @@ argument_specs:
         description: The image of jobs that name none.
         type: str
       scheduler_default_gpu_image:
-        description: The image of jobs that name none and ask for GPUs. By default it is your own scheduler_default_image, or else the bundle's PyTorch for CUDA.
+        description: The image of jobs that name none and ask for GPUs. By default, your own scheduler_default_image, or the bundle's PyTorch for CUDA.
         type: str
       scheduler_public_images:
         description: How the names begin of outside images that any user may start from a host's copy, such as those imported by hand.

@@ -1,4 +1,4 @@
-"""Packages are chosen for the image that a job with GPUs gets. The images' Pythons are not really examined."""
+"""The image that a job with GPUs gets, and its packages. The images' Pythons are not really examined."""
 
 import threading
 from unittest.mock import MagicMock
@@ -7,8 +7,10 @@ import pytest
 
 from jobkit import client as client_module
 from jobkit import formats
-from jobkit.client import Client, Job, Progress, gpu_images
+from jobkit.client import Client, Job, Progress, Submission, gpu_images
+from jobkit.client.submitting import Submitter
 from jobkit.errors import InvalidJob
+from jobkit.model import elastic
 from jobkit_transfer.sending import Sender
 from jobkit_transfer.supplies import packages
 from tests.support import role, training_job
@@ -69,6 +71,21 @@ def test_a_copy_moves_only_with_its_requirements(client, project):
     submission = gpu_images.for_copy(client, formats.like(stored(1), code=project))
     Sender(client).send(job := submission.new_job(), submission)
     assert image_and_packages(job) == (CUDA, f"for {CUDA}")
+
+
+def test_a_copy_whose_requirements_added_nothing_moves_at_once(client):
+    (job := stored(0)).spec.packages = {}
+    assert image_and_packages(gpu_images.for_copy(client, formats.like(job, gpus=1)).new_job()) == (CUDA,)
+
+
+@pytest.mark.parametrize(("gpus", "image"), [(0, CPU), (1, CUDA)])
+def test_an_elastic_job(client, gpus, image):
+    client.cluster.return_value = {"elasticImage": CPU, "elasticGpuImage": CUDA}
+    client.find.return_value = client.has_pipeline.return_value = None
+    client.api.call_with_retries.side_effect = lambda method, path, resource, **_: resource
+    resource = {"apiVersion": elastic.API_VERSION, "kind": elastic.KIND, "metadata": {"name": "job"}}
+    submission = Submission(resource | {"spec": {"template": role(gpus=gpus)["template"]}})
+    assert Submitter(client, Sender(client)).submit(submission).spec.roles[0].main["image"] == image
 
 
 def test_the_latest_attempts_warning_is_read_unless_the_volume_hangs(cluster, monkeypatch):
