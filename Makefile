@@ -97,7 +97,7 @@ setup-slow: setup
 	pip install --quiet --constraint constraints.txt --editable '.[slow]'
 
 test-slow-unit: setup-slow
-	pytest tests/unit -m slow
+	pytest tests/unit tests/api -m slow
 
 test-slow-trainers: setup-slow
 	pytest tests/trainers
