@@ -9,7 +9,7 @@ import tarfile
 import threading
 from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from jobkit_ops.bundle import debian
 from jobkit_ops.bundle.pins import PINS
@@ -139,7 +139,7 @@ class Upstream(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        server, path = self.server, urlsplit(self.path).path
+        server, path = self.server, unquote(urlsplit(self.path).path)
         server.requests.append((self.path, self.headers["Range"]))
         if path == "/token":
             return self._reply(200, b'{"token": "granted"}')

@@ -6,6 +6,7 @@ import pytest
 import testinfra
 import yaml
 
+from jobkit import __version__
 from tests.support import PROGRAMS, PROJECT
 
 FOLDER = Path(os.environ["JOBKIT_EXISTING"])
@@ -29,6 +30,10 @@ def test_every_pod_runs_an_image_that_is_in_the_given_registry(machine, get):
     (image,) = {found["spec"]["template"]["spec"]["containers"][0]["image"] for found in deployments}
     assert image.startswith(f"{SETTINGS['existing_cluster_image_prefix']}/jobkit@")
     assert json.loads(machine.check_output(f"skopeo inspect --raw docker://{image}"))["layers"]
+    repository, _, digest = image.partition("@")
+    assert (
+        machine.check_output(f"skopeo inspect --format={{{{.Digest}}}} docker://{repository}:{__version__}") == digest
+    )
 
 
 def test_the_cluster_keeps_its_own_default_class(get):
