@@ -3,11 +3,15 @@
 import hashlib
 import io
 import json
+import os
 import re
+import secrets
 import shutil
 import subprocess
 import tarfile
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -63,8 +67,15 @@ def registry_login(api: Api, registry: Json) -> tuple[str, str] | None:
 
 def _docker(progress: Progress, *arguments: str) -> None:
     cause = ""
+    # With containerd's image store, an attestation would give the same image a new digest at every build.
+    environment = {"BUILDX_NO_DEFAULT_ATTESTATIONS": "1", **os.environ}
     with subprocess.Popen(
-        ["docker", *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+        ["docker", *arguments],
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
     ) as docker:
         for line in docker.stdout or []:
             cause = line.rstrip() or cause
@@ -93,23 +104,46 @@ def build_and_push(
     if not login and not to:
         raise JobkitError("This cluster gives you no registry. Push the image yourself, and name it with --image.")
     with tempfile.TemporaryDirectory() as scratch:
-        image_id, archive = Path(scratch, "id"), Path(scratch, "image.tar")
+        archive = Path(scratch, "image.tar")
         repository = partial(ClusterRepository, registry, login, Path(scratch))
         bases = _bases_in(folder / "Dockerfile", registry["host"]) if login else []
         for base in bases:
             _load(base, repository(Reference.parse(base).repository), archive, progress)
         context = build_context.prepare(folder.resolve(), Path(scratch, "context"), progress)
-        with progress.step(f"Building {folder / 'Dockerfile'}"):
-            flags = ["--platform=linux/amd64", f"--iidfile={image_id}", *context.flags]
-            _docker(progress, "build", *flags, str(context.folder))
-        if to or not login:
-            return _push_with_docker(image_id.read_text().strip(), str(to), progress), context.secrets
-        with progress.step("Exporting the image"):
-            _docker(progress, "save", f"--output={archive}", image_id.read_text().strip())
+        with _built(context, name, f"Building {folder / 'Dockerfile'}", progress) as image:
+            if to or not login:
+                return _push_with_docker(image, str(to), progress), context.secrets
+            with progress.step("Exporting the image"):
+                _docker(progress, "save", f"--output={archive}", image)
         path, likely_base = f"users/{login[0]}/{name}", Reference.parse([cluster["defaultImage"], *bases][-1])
         with tarfile.open(archive) as saved:
             digest = _push(saved, repository(path), likely_base.repository, progress)
     return f"{registry['host']}/{path}@{digest}", context.secrets
+
+
+@contextmanager
+def _built(context: build_context.Context, name: str, title: str, progress: Progress) -> Iterator[str]:
+    """Build an image, and yield a tag that no other build can move.
+
+    With containerd's image store, `--iidfile` may give a digest by which Docker cannot find the image.
+    """
+    latest = f"jobkit-build/{name}"
+    own = f"{latest}:{secrets.token_hex(8)}"
+    with progress.step(title):
+        _docker(
+            progress,
+            "build",
+            "--platform=linux/amd64",
+            f"--tag={own}",
+            f"--tag={latest}",
+            *context.flags,
+            str(context.folder),
+        )
+    try:
+        yield own
+    finally:
+        # The other tag keeps the image, which is the cache of Docker's older builder.
+        subprocess.run(["docker", "image", "rm", "--no-prune", own], capture_output=True)
 
 
 def _bases_in(dockerfile: Path, host: str) -> list[str]:
@@ -145,11 +179,11 @@ def _add(saved: tarfile.TarFile, name: str, size: int, content: Any) -> None:
         raise Unavailable("The registry's answer broke off. Try again.") from error
 
 
-def _push_with_docker(image_id: str, repository: str, progress: Progress) -> str:
+def _push_with_docker(image: str, repository: str, progress: Progress) -> str:
     wanted = Reference.parse(repository)
-    tagged = f"{wanted.host}/{wanted.repository}:{image_id.removeprefix('sha256:')[:12]}"
+    tagged = f"{wanted.host}/{wanted.repository}:{_inspect(image, '.Id').removeprefix('sha256:')[:12]}"
     with progress.step(f"Pushing {tagged}"):
-        _docker(progress, "tag", image_id, tagged)
+        _docker(progress, "tag", image, tagged)
         _docker(progress, "push", tagged)
     pushed = map(Reference.parse, _inspect(tagged, ".RepoDigests"))
     return next(it.pinned(it.version) for it in pushed if (it.host, it.repository) == (wanted.host, wanted.repository))

@@ -79,7 +79,8 @@ def back_up(host: Host, settings: dict[str, Any]) -> Outcome:
 
 
 def perform(arguments: argparse.Namespace, settings: dict[str, Any]) -> Outcome:
-    host = Host(settings["name"], settings["address"], Path(settings["backup_dir"]), Path(settings["registry_dir"]))
+    folders = Path(settings["backup_dir"]), Path(settings["registry_dir"])
+    host = Host(settings["name"], settings["address"], *folders, wait_seconds=settings["wait_seconds"])
     if arguments.command == "backup":
         return back_up(host, settings)
     if arguments.command == "copy-backups":

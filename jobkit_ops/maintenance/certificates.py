@@ -8,10 +8,9 @@ import secrets
 import ssl
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
-from .host import DAY, KUBECTL, Failure, Host, Outcome, new_file, run
+from .host import CTR, DAY, KUBECTL, Failure, Host, Outcome, new_file, run
 
 KUBERNETES = (
     *(f"pki/{name}.crt" for name in ("apiserver", "apiserver-kubelet-client", "apiserver-etcd-client")),
@@ -21,7 +20,6 @@ KUBERNETES = (
 REGISTRY, REGISTRY_AUTHORITY = "etc/jobkit/registry/tls.crt", "etc/jobkit/pki/ca.crt"
 # etcd reads its certificates at each connection.
 READERS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
-READY_SECONDS = 300
 
 
 def days_left(path: Path) -> float:
@@ -49,7 +47,7 @@ def renew(host: Host, within_days: float, registry_days: int, dry_run: bool) -> 
     kubernetes = [path for name in KUBERNETES if (path := host.kubernetes_dir / name).exists()]
     groups: dict[str, tuple[list[Path], Callable[[], None]]] = {
         "registry": ([host.root / REGISTRY], lambda: _renew_registry(host, registry_days)),
-        "control plane": (kubernetes, _renew_kubernetes),
+        "control plane": (kubernetes, lambda: _renew_kubernetes(host)),
     }
     changed, lines = False, []
     for title, (files, renew_group) in groups.items():
@@ -71,20 +69,18 @@ def _renew_registry(host: Host, days: int) -> None:
     run("systemctl", "restart", "jobkit-registry-token", "docker-registry")
 
 
-def _renew_kubernetes() -> None:
+def _renew_kubernetes(host: Host) -> None:
     # With --config it does not ask the API server, so this also works once the certificates have expired.
     run("/usr/local/bin/kubeadm", "certs", "renew", "all", "--config=/etc/jobkit/kubeadm.yaml.applied")
-    containerd = ("ctr", "--namespace=k8s.io")
     for name in READERS:
         ours = f'labels."io.kubernetes.container.name"=={name},labels."io.kubernetes.pod.namespace"==kube-system'
-        running = run(*containerd, "tasks", "list", "--quiet").split()
+        running = run(*CTR, "tasks", "list", "--quiet").split()
         # They keep no state, and the kubelet starts them again. Asked politely, the API server lingers a minute.
-        for container in set(run(*containerd, "containers", "list", "--quiet", ours).split()) & set(running):
-            run(*containerd, "tasks", "kill", "--signal=SIGKILL", container)
-    deadline = time.monotonic() + READY_SECONDS
-    while time.monotonic() < deadline:
-        time.sleep(1)
-        with suppress(Failure):
-            run(*KUBECTL, "get", "--raw=/readyz", "--request-timeout=5s")
-            return
-    raise Failure("The API server has not come back after the renewal. See `journalctl --unit kubelet`.")
+        for container in set(run(*CTR, "containers", "list", "--quiet", ours).split()) & set(running):
+            run(*CTR, "tasks", "kill", "--signal=SIGKILL", container)
+    time.sleep(1)
+    try:
+        host.run_until_it_works(*KUBECTL, "get", "--raw=/readyz", "--request-timeout=5s")
+    except Failure as error:
+        problem = "The API server has not come back after the renewal. See `journalctl --unit kubelet`."
+        raise Failure(f"{problem}\n{error}") from error

@@ -1,4 +1,7 @@
-"""Snapshots, made and restored by the tools in etcd's own image, which always match the server."""
+"""Snapshots, made and restored by the tools in etcd's own image, which always match the server.
+
+containerd runs them, since it has the image already. Docker 29.0 to 29.4 cannot even pull it from the registry.
+"""
 
 from __future__ import annotations
 
@@ -6,20 +9,18 @@ import base64
 import json
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .host import Failure, Host, run
+from .host import CTR, Failure, Host, run
 
 DATA_DIR = Path("/var/lib/etcd")
 PKI = "/etc/kubernetes/pki/etcd"
 # Kubelets remember revisions from after the snapshot, and would miss changes until etcd had passed those again.
 REVISION_BUMP = 1_000_000_000
-PULL_TRIES = 10
-CONTAINER = "jobkit-restored-etcd"
+CONTAINER = "jobkit-etcd-tools"
 
 
 @dataclass(frozen=True)
@@ -34,53 +35,67 @@ class Database:
         run(*self.etcdctl, "del", key)
 
 
-def _tool(image: str, program: str, *arguments: str, mounts: list[str]) -> None:
-    volumes = [f"--volume={mount}" for mount in mounts]
-    run("docker", "run", "--rm", "--network=host", "--user=0", *volumes, f"--entrypoint={program}", image, *arguments)
+def _prepare(host: Host, image: str) -> None:
+    """Get the image, which the kubelet has already except on a new host, and remove what a killed run left."""
+    if image not in run(*CTR, "images", "list", "--quiet").split():
+        host.run_until_it_works(*CTR, "images", "pull", "--hosts-dir=/etc/containerd/certs.d", image)
+    _remove_container()
 
 
-def _pull(image: str) -> None:
-    """Pull an image patiently. Docker caches /etc/hosts for five seconds, and a new host has only just written it."""
-    for _ in range(PULL_TRIES):
+def _remove_container() -> None:
+    for step in (("tasks", "delete", "--force"), ("containers", "delete"), ("snapshots", "delete")):
         with suppress(Failure):
-            run("docker", "pull", image)
-            return
-        time.sleep(2)
+            run(*CTR, *step, CONTAINER)
+
+
+def _bind(source: str | Path, target: str, mode: str = "rw") -> str:
+    return f"--mount=type=bind,src={source},dst={target},options=rbind:{mode}"
+
+
+def _tool(image: str, *command: str, options: list[str]) -> None:
+    try:
+        run(*CTR, "run", *options, image, CONTAINER, *command)
+    finally:
+        _remove_container()
 
 
 def save(host: Host, target: Path) -> None:
     login = [f"--cacert={PKI}/ca.crt", f"--cert={PKI}/healthcheck-client.crt", f"--key={PKI}/healthcheck-client.key"]
+    _prepare(host, image := host.image_of("etcd"))
     with tempfile.TemporaryDirectory(dir=DATA_DIR.parent) as scratch:
         _tool(
-            host.image_of("etcd"),
+            image,
             "etcdctl",
-            *["--endpoints=https://127.0.0.1:2379", "--command-timeout=300s", *login],
+            *["--endpoints=https://127.0.0.1:2379", f"--command-timeout={host.wait_seconds}s", *login],
             *["snapshot", "save", "/scratch/snapshot"],
-            mounts=[f"{PKI}:{PKI}:ro", f"{scratch}:/scratch"],
+            options=["--net-host", _bind(PKI, PKI, "ro"), _bind(scratch, "/scratch")],
         )
         shutil.copyfile(Path(scratch, "snapshot"), target)
 
 
 @contextmanager
-def _opened(folder: Path, image: str) -> Iterator[Database]:
-    """Run etcd on a data folder, where nothing else can reach it."""
-    options = ["--detach", f"--name={CONTAINER}", "--network=none", "--user=0", f"--volume={folder}:/data"]
-    database = Database(("docker", "exec", CONTAINER, "etcdctl", "--dial-timeout=300s", "--command-timeout=300s"))
-    run("docker", "run", *options, "--entrypoint=etcd", image, "--data-dir=/data")
+def _opened(host: Host, folder: Path, image: str) -> Iterator[Database]:
+    """Run etcd on a data folder, in a network of its own, where nothing else can reach it."""
+    # The container has no /etc/hosts in which to look up etcd's default, localhost.
+    client, peer = "http://127.0.0.1:2379", "http://127.0.0.1:2380"
+    addresses = [f"--listen-client-urls={client}", f"--advertise-client-urls={client}", f"--listen-peer-urls={peer}"]
+    patience = [f"--{kind}-timeout={host.wait_seconds}s" for kind in ("dial", "command")]
+    options = ["--detach", "--null-io", _bind(folder, "/data")]
     try:
-        yield database
+        run(*CTR, "run", *options, image, CONTAINER, "etcd", "--data-dir=/data", *addresses)
+        yield Database((*CTR, "tasks", "exec", "--exec-id=etcdctl", CONTAINER, "etcdctl", *patience))
+        run(*CTR, "tasks", "kill", CONTAINER)
+        # containerd refuses this until etcd has closed its files and ended.
+        host.run_until_it_works(*CTR, "tasks", "delete", CONTAINER)
     finally:
-        run("docker", "stop", CONTAINER)
-        run("docker", "rm", CONTAINER)
+        _remove_container()
 
 
 def restore(host: Host, snapshot: Path, image: str, amend: Callable[[Database], str]) -> str:
     """Fill the data folder, which kubeadm then starts etcd on. `amend` edits it first, and its report is returned."""
     if (DATA_DIR / "member").exists():
         raise Failure(f"{DATA_DIR} holds a database already. playbooks/restore.yml sets that aside first.")
-    _pull(image)
-    with suppress(Failure):
-        run("docker", "rm", "--force", CONTAINER)  # A killed run may have left it.
+    _prepare(host, image)
     peer = f"https://{host.address}:2380"
     DATA_DIR.mkdir(mode=0o700, exist_ok=True)
     # The scratch folder is inside the data folder, which may be a disk of its own.
@@ -93,9 +108,9 @@ def restore(host: Host, snapshot: Path, image: str, amend: Callable[[Database], 
             *["snapshot", "restore", "/scratch/snapshot", "--data-dir=/scratch/data"],
             *[f"--name={host.name}", f"--initial-cluster={host.name}={peer}", f"--initial-advertise-peer-urls={peer}"],
             *[f"--bump-revision={REVISION_BUMP}", "--mark-compacted"],
-            mounts=[f"{scratch}:/scratch"],
+            options=[_bind(scratch, "/scratch")],
         )
-        with _opened(Path(scratch, "data"), image) as database:
+        with _opened(host, Path(scratch, "data"), image) as database:
             report = amend(database)
         Path(scratch, "data/member").rename(DATA_DIR / "member")
     return report

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 KUBECTL = ("/usr/local/bin/kubectl", "--kubeconfig=/etc/kubernetes/admin.conf")
+CTR = ("ctr", "--namespace=k8s.io")
 DAY = 86400
 
 
@@ -35,6 +37,7 @@ class Host:
     backup_dir: Path
     registry_data_dir: Path
     root: Path = Path("/")
+    wait_seconds: int = 300
 
     @property
     def kubernetes_dir(self) -> Path:
@@ -67,6 +70,17 @@ class Host:
             yield folder
         finally:
             shutil.rmtree(folder)
+
+    def run_until_it_works(self, *command: str) -> None:
+        deadline = time.monotonic() + self.wait_seconds
+        while True:
+            try:
+                run(*command)
+                return
+            except Failure as error:
+                if time.monotonic() > deadline:
+                    raise Failure(f"{error}\nIt was tried for {self.wait_seconds} s (cluster_wait_seconds).") from error
+            time.sleep(1)
 
     def image_of(self, component: str) -> str:
         """Return the image that a part of the control plane runs."""

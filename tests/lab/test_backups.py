@@ -37,6 +37,13 @@ def test_a_backup_is_encrypted_and_another_machine_has_a_copy(lab):
     assert latest.name in lab.ssh("worker1", f"ls {COPY}")
 
 
+def test_a_backup_needs_no_docker_and_leaves_no_container(lab):
+    before = set(BACKUPS.glob("*Z"))
+    lab.ssh("control1", "DOCKER_HOST=unix:///run/no-docker.sock jobkit-maintenance backup")
+    assert set(BACKUPS.glob("*Z")) - before
+    assert "jobkit-etcd" not in lab.ssh("control1", "ctr --namespace=k8s.io containers list --quiet")
+
+
 def test_without_the_key_nothing_is_restored_and_no_new_key_is_made(lab, tmp_path):
     if not list(BACKUPS.glob("*Z")):
         cluster("backup")
