@@ -19,7 +19,7 @@ def _successors(job: Job, submission: Submission, cluster: Json) -> dict[str, st
         for name, role in job.roles.items()
         for old, new in pairs
         # A role without an image gets the one that is about to be built, if one is.
-        if new and new != old and is_same_image(role.main.get("image", "" if submission.build else default), old)
+        if new and new != old and is_same_image(role.main.get("image") or ("" if submission.build else default), old)
     }
 
 

@@ -43,8 +43,9 @@ class Choices:
 
     def _with(self, given: dict[str, Any]) -> "Choices":
         """The CUDA images come and go with NVIDIA's parts, unless their own switch is given."""
-        follows = {"cuda": not self.nvidia} if given.get("nvidia", self.nvidia) != self.nvidia else {}
-        return replace(self, **follows | given)
+        if given.get("nvidia", self.nvidia) != self.nvidia:
+            given = {"cuda": not self.nvidia, **given}
+        return replace(self, **given)
 
     @classmethod
     def _of(cls, bundle: Path) -> "Choices | None":

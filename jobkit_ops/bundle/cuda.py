@@ -59,7 +59,8 @@ def wheels_by_layer() -> dict[str, dict[str, str]]:
 
 def _layers() -> list[oci.Layer]:
     def of_wheels(name: str, wheels: dict[str, str]) -> oci.Layer:
-        inputs = [wheels, *map(inspect.getsource, (_pack_wheels, layers.compile_python, oci.pack))]
+        recipe = inspect.getsource(_pack_wheels), inspect.getsource(layers.compile_python), inspect.getsource(oci.pack)
+        inputs = [wheels, *recipe]
         return _compressed(name, inputs, lambda archive: _pack_wheels(archive, wheels))
 
     grouped, root = wheels_by_layer(), [debian.DEFAULT_RELEASE, CUDA["debian"]]

@@ -29,7 +29,8 @@ def gathered(release: str = DEFAULT_RELEASE) -> Path:
     all_groups = [name for name, value in DEBIAN.items() if isinstance(value, list)]
     groups = all_groups if release == DEFAULT_RELEASE else HOST_GROUPS
     wanted = sorted({name for group in groups for name in DEBIAN[group]} - set(RELEASES[release].get("lacks", [])))
-    inputs = [RELEASES[release], wanted, *map(inspect.getsource, (_gather, write_root, write_index))]
+    recipe = inspect.getsource(_gather), inspect.getsource(write_root), inspect.getsource(write_index)
+    inputs = [RELEASES[release], wanted, *recipe]
     return built(release, inputs, lambda folder: _gather(folder, release, " ".join(wanted)))
 
 
