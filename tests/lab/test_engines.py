@@ -44,7 +44,9 @@ def limits_of_a_pod(lab):
 
 
 def containers(lab, job):
-    return [pod["status"]["containerStatuses"] for pod in lab.pods(job)]
+    """Readiness is left out, since the first probe comes some seconds after the start."""
+    statuses = (status for pod in lab.pods(job) for status in pod["status"]["containerStatuses"])
+    return [(status["containerID"], status["restartCount"], status["state"]) for status in statuses]
 
 
 def altered_bundle(folder, **facts):
