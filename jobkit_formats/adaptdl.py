@@ -49,6 +49,8 @@ def _translate(source: Source, request: Request) -> NativeJob:
         # An annotation can stand for a few settings. A variable stands for autosave.
         if flags.given(flag) is not None and setting.name not in elastic.ANNOTATIONS and flag != "autosave":
             raise InvalidJob(f"{declared.spelling(flag)} is not for an AdaptDLJob, which AdaptDL places. Remove it.")
+    if flags.array or flags.sweep:
+        raise InvalidJob("An AdaptDLJob cannot be an array. Submit it once for each value.")
     if flags.hf or flags.requirements not in (None, "false"):
         raise InvalidJob("--hf and --requirements are not for an AdaptDLJob. Use a Dockerfile.")
     if (job.spec.min_replicas or 0) > (job.spec.max_replicas or MAX_TASKS):

@@ -12,10 +12,10 @@ from jobkit.errors import InvalidJob
 from jobkit.model import API_VERSION, KIND, SERVICE_LABEL, input_variable
 from jobkit.model.elastic import ElasticJob
 from jobkit.model.job import Job
-from jobkit.model.spec import JobSpec
+from jobkit.model.spec import ArraySpec, JobSpec
 from jobkit.model.submission import Remarks, Submission
 from jobkit.model.volume import OUTPUT, as_tasks_see
-from jobkit_formats import launchers, overlay, resource, secret_variables
+from jobkit_formats import arrays, launchers, overlay, resource, secret_variables
 from jobkit_formats.native import HARDWARE, NativeJob, Role
 from jobkit_formats.uploads import REQUIREMENTS_NOTE, note_requirements, to_submission
 
@@ -77,6 +77,8 @@ def _uploads(job: Job, flags: NativeJob, code: Path | None) -> Submission:
 def like(job: Job, flags: NativeJob, code: Path | None) -> Submission:
     if SERVICE_LABEL in job.labels:
         raise InvalidJob(f"{job.name} is a {job.labels[SERVICE_LABEL]}. Start another as you started it, with --name.")
+    if job.spec.element:
+        raise InvalidJob(f"{job.title} is an element. Copy it with `jobkit submit --from {job.title}`.")
     if flags.archives:
         raise InvalidJob("--archive cannot be added to another job's code. Submit the folder, without --from.")
     if flags.image and job.spec.packages and not (code or flags.requirements):
@@ -85,7 +87,7 @@ def like(job: Job, flags: NativeJob, code: Path | None) -> Submission:
     for key in REQUESTS:
         submission.resource["spec"].pop(key, None)
     new = submission.new_job()
-    new.metadata.name = flags.name or job.name
+    new.metadata.name, new.spec.array = flags.name or job.name, _array(job.spec.array, flags)
     if code:
         new.spec.mended_code = None
     # The jobs that it came after have succeeded, and may have been removed since.
@@ -94,4 +96,23 @@ def like(job: Job, flags: NativeJob, code: Path | None) -> Submission:
         inputs = {input_variable(name): as_tasks_see(folder, OUTPUT) for name, folder in job.status.inputs.items()}
         for main in (role.main for role in new.spec.roles):
             main["env"] = [*({"name": name, "value": path} for name, path in inputs.items()), *main.get("env", [])]
+    arrays.check_placeholders(new.resource, submission.remarks)
     return replace(submission, resource=new.resource, exact_name=flags.name is not None)
+
+
+def _array(old: ArraySpec | None, flags: NativeJob) -> ArraySpec | None:
+    """Return the copy's elements. Nothing that was asked of the original's is asked of them."""
+    if not old or flags.array or flags.sweep:
+        kept = flags.sweep.keys() if isinstance(flags.sweep, dict) else flags.sweep[0].keys() if flags.sweep else ()
+        if old and not (old.grid and isinstance(flags.sweep, dict)) and (lost := set(old.names) - set(kept)):
+            raise InvalidJob(f"That job also sweeps {min(lost)}, which would have no value. Add --sweep {min(lost)}=…")
+        grid = dict(zip(old.names, old.grid, strict=False)) if old else {}
+        sweep = grid | flags.sweep if isinstance(flags.sweep, dict) else flags.sweep
+        if not (given := arrays.to_spec(flags.array, sweep, flags.at_once, flags.metric)):
+            return None
+        new = ArraySpec.from_json(given)
+    else:
+        new = ArraySpec(old.indexes, old.names, old.grid, old.points, flags.at_once, flags.metric)
+    if old:
+        new.at_once, new.metric = new.at_once or old.at_once, new.metric or old.metric
+    return new

@@ -14,7 +14,7 @@ from jobkit.errors import InvalidJob
 from jobkit.model.images import Reference
 from jobkit.model.job import to_name
 from jobkit.model.spec import MAX_DISPLAY_NAME_LENGTH, MAX_ROLE_NAME_LENGTH, MAX_ROLES, JobSpec, RoleSpec, VariableSpec
-from jobkit_formats import shell, units
+from jobkit_formats import arrays, shell, units
 from jobkit_formats.generated import Settings, item_limits, limits
 from jobkit_formats.mounts import Mount
 from jobkit_formats.schema import Count, Listed, Port, Replicas, Section, Text
@@ -161,6 +161,15 @@ class NativeJob(
     """Registry → the name of a secret that holds `USER:PASSWORD`."""
     default_volumes: bool | None = None
     """Mounts your default shared data volumes. [default: false]"""
+    array: str | None = None
+    """Runs the job once for each of these indexes, as in `0-99`. `0-99%8` runs eight at a time. See
+    [Arrays and sweeps](../arrays.md)."""
+    sweep: Annotated[arrays.Sweep, BeforeValidator(arrays.read_sweep)] | None = None
+    """Runs the job once for each point of a grid, as in `{lr: [0.1, 0.01], bs: [8, 16]}`, or of a list of points."""
+    at_once: Annotated[Count, Field(ge=1)] | None = None
+    """The most elements of an array or a sweep that run at a time. [default: as many as fit]"""
+    metric: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    """A value that the elements print or write for TensorBoard. `jobkit status` shows each one's last."""
     roles: Annotated[dict[str, Role | None], Field(max_length=MAX_ROLES)] | None = None
     """Role name → [its settings](#a-role), for up to 32 roles. [default: one `worker`]"""
 

@@ -71,6 +71,13 @@ def with_flags(job: NativeJob, flags: NativeJob) -> NativeJob:
     of_the_job = NativeJob.model_fields.keys() - Role.model_fields.keys() - {"archives"}
     settings = {name: getattr(flags, name) for name in of_the_job}
     settings["hf"] = list(dict.fromkeys([*(job.hf or []), *(flags.hf or [])])) or None
+    if flags.array or flags.sweep:
+        # A flag replaces the file's values of one name, or else all of its elements.
+        are_grids = isinstance(job.sweep, dict) and isinstance(flags.sweep, dict)
+        settings["sweep"] = job.given("sweep") | flags.sweep if are_grids else flags.sweep
+        job = job.model_copy(
+            update={"array": None, "sweep": None} | ({"at_once": None} if "%" in str(flags.array) else {})
+        )
     return job.model_copy(update={name: it for name, it in settings.items() if it is not None} | {"roles": roles})
 
 

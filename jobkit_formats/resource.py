@@ -11,7 +11,7 @@ from jobkit.model.job import literal, to_name
 from jobkit.model.spec import MAX_TASKS, JobSpec, RoleSpec
 from jobkit.model.submission import OWN_SECRET
 from jobkit.text import suggestion
-from jobkit_formats import mounts, shell
+from jobkit_formats import arrays, mounts, shell
 from jobkit_formats.declared import settings_of
 from jobkit_formats.generated import arranged, limits
 from jobkit_formats.native import SECRET, NativeJob, Role
@@ -37,6 +37,8 @@ def to_resource(job: NativeJob) -> Json:
     if not any(role.get("awaited", True) for role in spec["roles"]):
         raise InvalidJob("No role is awaited, so the job could never end. Remove `awaited: false` from one.")
     spec |= job_fields(job)
+    if array := arrays.to_spec(job.array, job.sweep, job.at_once, job.metric):
+        spec["array"] = array
     name = to_name(job.name or "")
     if job.name != name:
         spec["displayName"] = job.name

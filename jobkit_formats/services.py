@@ -1,13 +1,17 @@
 """Describes notebooks, TensorBoard and model servers, each as an ordinary job."""
 
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 
+from jobkit.errors import InvalidJob
 from jobkit.model import MODEL_PORT, SERVICE_LABEL, TOKENS, Json
+from jobkit.model.array import Elements, values_of
 from jobkit.model.images import TENSORFLOW, WORKBENCH
 from jobkit.model.job import Job, check_name
+from jobkit.model.spec import MAX_DISPLAY_NAME_LENGTH
 from jobkit.model.submission import Submission
-from jobkit.model.volume import HOME, as_tasks_see
+from jobkit.model.volume import HOME, OUTPUT, SUPERVISOR, as_tasks_see
 from jobkit_formats.native import NativeJob
 from jobkit_formats.overlay import assemble
 from jobkit_formats.schema import Source
@@ -16,6 +20,8 @@ from jobkit_formats.uploads import find_requirements, to_submission
 NOTEBOOK_PORT, TENSORBOARD_PORT = 8888, 6006
 # A replica goes on answering for this long after it is told to stop, until the gateway has heard of that.
 DRAIN_SECONDS = 5
+# All the labels and folders are one word of a command.
+MAX_CURVES, MAX_LABEL = 256, 120
 
 
 def _service(kind: str, settings: Json, main: Json, flags: NativeJob, pod: Json | None = None) -> Submission:
@@ -50,14 +56,38 @@ def notebook(flags: NativeJob, folder: Path | None = None) -> Submission:
     return _service("notebook", settings, main, flags, {"volumes": [own_token]})
 
 
-def tensorboard(jobs: list[Job], flags: NativeJob) -> Submission:
+def shell(flags: NativeJob, folder: Path | None) -> Submission:
+    """Return a job that keeps a terminal, in the image and with the packages that a submit of `folder` would get."""
+    settings: Json = {"command": [*SUPERVISOR, "shell"], "image": None, "code": str(folder or "false")}
+    settings["roles"] = {"shell": {"env": {"HOME": as_tasks_see(HOME)}}}
+    return _service("shell", settings, _requests("1", "1Gi"), flags)
+
+
+def _runs(shown: Job | Elements) -> list[tuple[str, str]]:
+    """Return each folder of curves, with its label. An element is labelled by its values."""
+    if isinstance(shown, Job) and not shown.spec.array:
+        return [(shown.name, shown.folder)]
+    chosen = Elements.of(shown) if isinstance(shown, Job) else shown
+    if len(chosen.indexes) > MAX_CURVES:
+        name = chosen.job.name
+        raise InvalidJob(f"TensorBoard shows at most {MAX_CURVES} elements. Name some of them, as in {name}.0-99.")
+    runs = []
+    for index in sorted(chosen.indexes):
+        values = (f"{name}={value}" for name, value in values_of(chosen.array, index).items())
+        # These three marks divide TensorBoard's own list.
+        label = " ".join([f"{chosen.job.name}.{index}", *values]).translate(str.maketrans(",:/", ";;|"))[:MAX_LABEL]
+        runs += [(label, chosen.folder(index)), (f"{label}/{OUTPUT}", f"{chosen.job.folder}/{OUTPUT}/{index}")]
+    return runs
+
+
+def tensorboard(jobs: Sequence[Job | Elements], flags: NativeJob) -> Submission:
     command = [
         *("python", "-m", "tensorboard.main", "--host=127.0.0.1", f"--port={TENSORBOARD_PORT}"),
         # Each attempt writes a file of its own, and so may each rank.
         *("--load_fast=false", "--reload_multifile=true", "--reload_multifile_inactive_secs=-1"),
-        "--logdir_spec=" + ",".join(f"{job.name}:{as_tasks_see(job.folder)}" for job in jobs),
+        "--logdir_spec=" + ",".join(f"{label}:{as_tasks_see(folder)}" for job in jobs for label, folder in _runs(job)),
     ]
-    name = "tb-" + "-".join(job.name for job in jobs)
+    name = ("tb-" + "-".join(job.name for job in jobs))[:MAX_DISPLAY_NAME_LENGTH]
     settings = {"name": name, "command": command, "grace": 1, "roles": {"board": {"ports": [TENSORBOARD_PORT]}}}
     return _service("tensorboard", settings, _requests("250m", "512Mi"), flags)
 

@@ -12,7 +12,7 @@ from jobkit.model.job import Job, to_name
 from jobkit.model.spec import RoleSpec
 from jobkit.model.submission import DOCKER_CONFIG, Remarks, Submission, is_python_project
 from jobkit.text import suggestion
-from jobkit_formats import secret_variables
+from jobkit_formats import arrays, secret_variables
 from jobkit_formats.native import NativeJob
 from jobkit_formats.overlay import Request
 from jobkit_formats.resource import to_resource
@@ -55,6 +55,7 @@ def _has_dockerfile(job: NativeJob) -> bool:
 
 def to_submission(job: NativeJob, exact_name: bool, remarks: Remarks) -> Submission:
     resource = to_resource(job)
+    arrays.check_placeholders(resource, remarks)
     roles = Job(resource).spec.roles
     code = None if job.code in (None, "false") else Path(str(job.code))
     if code:

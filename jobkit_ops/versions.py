@@ -6,9 +6,6 @@ from typing import Any
 
 from packaging.version import Version
 
-from jobkit import __version__
-from jobkit_ops.bundle import manifest
-
 Facts = Mapping[str, Any]
 RELEASE = re.compile(r"\d+\.\d+\.\d+")
 # From Kubernetes 1.38 the kubelet insists on the call RuntimeConfig, which containerd 1 lacks. CRI v1 came with 1.6.
@@ -52,15 +49,6 @@ def host_obstacle(bundle: Facts, release: str, reported: str, is_replaced: bool)
     if bundled and not containerd_obstacle(kubernetes, bundled) and "containerd.io" not in reported:
         return f"{obstacle} Run `jobkit cluster upgrade`, or remove containerd from a host that is not a node yet."
     return f"{obstacle} Upgrade containerd on this host, or build the bundle with an older --kubernetes."
-
-
-def bundle_obstacle(bundle: Facts) -> str:
-    """Return why the roles cannot install from a bundle. It holds our programs, and the charts need their own."""
-    built_by = bundle["images"]["jobkit"]["tag"]
-    if built_by == __version__ and "bin/cni-plugins.tar" in bundle["files"]:
-        return ""
-    which = "an earlier jobkit" if built_by == __version__ else f"jobkit {built_by}, and this is {__version__}"
-    return f"The bundle was built by {which}. {manifest.REBUILD} It keeps its options and its Kubernetes."
 
 
 def engine_packages(bundle: Facts, release: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
@@ -83,6 +84,21 @@ class FileService:
 
         with closing(reply):
             yield lambda: None if (size := int.from_bytes(take(4), signed=True)) < 0 else take(size)
+
+    def documents(self, route: str, question: object) -> Iterator[Any]:
+        """Yield the parts of a reply that the service sends as it goes."""
+        with self.pieces(route, question) as read:
+            yield from map(json.loads, iter(lambda: read() or b"", b""))
+
+    def last_values(self, metric: str, folders: list[str]) -> list[str | None]:
+        return list(self.documents("POST /metrics", {"name": metric, "folders": folders}))
+
+    def sizes(self, paths: list[str]) -> dict[str, int]:
+        """Return the bytes that each file or folder takes."""
+        sizes: Counter[str] = Counter()
+        for part in self.documents("POST /sizes", paths) if paths else ():
+            sizes[part["path"]] += part["bytes"]
+        return sizes
 
     def listing(self, path: str = "", recursive: bool = False) -> list[Json]:
         """Return entries with name, folder and size. The first, named ".", is the path itself."""

@@ -11,9 +11,10 @@ from pathlib import PurePosixPath
 from jobkit.api import Api
 from jobkit.errors import Conflict, JobkitError, NotFound
 from jobkit.model import SERVICE_LABEL, VOLUME_CLAIM, Json
+from jobkit.model.array import Elements
 from jobkit.model.job import Job
 from jobkit.model.status import PLACED, Phase
-from jobkit.model.volume import ARCHIVES, JOBS, LOGS, OUTPUT, RUNTIME, VOLUME
+from jobkit.model.volume import ARCHIVES, ELEMENTS, JOBS, LOGS, OUTPUT, RUNTIME, SHARED_FILES, VOLUME
 from jobkit_transfer.file_service import FileService
 from jobkit_transfer.tasks import pods_of
 
@@ -52,7 +53,7 @@ def check_unneeded(
         users = {
             job.name: job.phase
             for job, needed in needs
-            if is_within(needed, path) or (is_within(path, needed) and not is_within(path, f"{job.folder}/{LOGS}"))
+            if is_within(needed, path) or (is_within(path, needed) and not _is_log(path, job))
         }
         if users:
             named = ", ".join(f"{name} ({phase})" for name, phase in list(users.items())[:5])
@@ -62,8 +63,16 @@ def check_unneeded(
             )
 
 
+def _is_log(path: str, job: Job) -> bool:
+    return bool(re.match(rf"{job.folder}(/{ELEMENTS}/\d+)?/{LOGS}(/|$)", path))
+
+
 def _needs(job: Job, by_name: dict[str, Job]) -> Iterator[str]:
-    yield job.folder
+    if job.spec.array:
+        every = Elements.of(job)
+        yield from Elements(job, every.indexes - every.in_phase(Phase.SUCCEEDED, Phase.KILLED)).folders
+    else:
+        yield job.folder
     for role in job.spec.roles:
         yield from (normal(folder) for folder in _own_mounts(role.main).values() if folder)
     # TensorBoard and notebooks only show files. A model server has its own copy of the version that it serves.
@@ -88,6 +97,8 @@ def _archives(volume: FileService, job: Job) -> Iterator[str]:
             for name, entry in volume.read_listing(checksum)["files"].items():
                 if "archive" in entry and name != ".":
                     yield from (f"{ARCHIVES}/{it[:32]}" for it in (entry["archive"], entry.get("was")) if it)
+                elif "sha256" in entry and job.status.attempt:
+                    yield f"{SHARED_FILES}/{entry['sha256']}"
 
 
 def writers(jobs: list[Job], path: str) -> list[Job]:

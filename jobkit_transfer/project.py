@@ -10,6 +10,7 @@ from pathlib import Path
 from jobkit.errors import InvalidJob
 from jobkit.model import Json
 from jobkit.progress import Progress, briefly
+from jobkit_transfer.checksums import KnownFiles
 from jobkit_transfer.ignoring import Member, Project
 from jobkit_transfer.secrets import FOLDER, archives, link_to, recognising
 
@@ -51,7 +52,8 @@ def _bounded(folder: Path, progress: Progress) -> tuple[list[Member], list[str]]
 
 
 class _Lister:
-    def __init__(self) -> None:
+    def __init__(self, known: KnownFiles) -> None:
+        self.known = known
         self.files: dict[str, Path] = {}
         self.secrets: dict[str, bytes] = {}
         self.secret_names: list[str] = []
@@ -77,7 +79,9 @@ class _Lister:
 
     def file(self, name: str, path: Path) -> Json:
         found = path.stat()
-        if recognising.is_worth_reading(name, found.st_size):
+        if known := self.known.checksum(name, found):
+            checksum = known
+        elif recognising.is_worth_reading(name, found.st_size):
             if archives.is_secret(name, data := path.read_bytes()):
                 return self._secret(name, data)
             checksum = hashlib.sha256(data).hexdigest()
@@ -85,6 +89,7 @@ class _Lister:
             checksum = checksum_of(path)
             if archives.is_large_archive(name, found.st_size):
                 archives.check_large(path, checksum, ".jobkitignore")
+        self.known.add(name, found, checksum)
         self.files[checksum] = path
         return {"sha256": checksum, "executable": bool(found.st_mode & 0o100)}
 
@@ -116,7 +121,7 @@ def snapshot(
     packed = ({".": code} if code and not folder else {}) | (archives or {})
     named = packed | (files or {})
     entries: dict[str, Json] = {}
-    lister = _Lister()
+    lister = _Lister(KnownFiles(folder))
     try:
         members, left_out = _bounded(folder, progress) if folder else ([], [])
         if folder and named:
@@ -141,6 +146,7 @@ def snapshot(
         raise InvalidJob(
             f"Cannot read {error.filename}: {error.strerror}. Mend it, or name it in .jobkitignore."
         ) from error
+    lister.known.save()
     _tell(progress, left_out, lister)
     return Snapshot(json.dumps({"format": 1, "files": entries}).encode(), lister.files, lister.secrets, lister.scratch)
 

@@ -4,13 +4,8 @@ from jobkit.api import Api
 from jobkit.errors import Conflict, InvalidJob
 from jobkit.model import INDEX_LABEL, ROLE_LABEL, Json
 from jobkit.model.job import Job
-from jobkit.model.status import Phase, TaskState
+from jobkit.model.status import TaskState
 from jobkit.model.volume import SUPERVISOR
-
-
-def is_at_rest(job: Job) -> bool:
-    """Return whether the job has no tasks, and will get none until its user asks."""
-    return job.finished or (job.phase == Phase.HALTED and job.spec.suspend)
 
 
 def pods_of(api: Api, job: Job, **query: str) -> list[Json]:
@@ -19,13 +14,15 @@ def pods_of(api: Api, job: Job, **query: str) -> list[Json]:
 
 def running_pod(api: Api, job: Job, task: str | None) -> Json:
     """Return the pod of a running task. A role's name means its first task, and None the job's first."""
+    if job.spec.array:
+        raise InvalidJob(f"{job.name} is an array. Name one of its elements, as in {job.name}.INDEX.")
     running = [each for each in job.status.tasks if each.state == TaskState.RUNNING]
     pods = {_task_of(pod): pod for pod in pods_of(api, job)}
     chosen = next((each.name for each in running if task in (None, each.name, each.role)), "")
     if chosen not in pods:
         names = ", ".join(each.name for each in running[:8])
         state = f"Its running tasks are {names}" if running else f"It is {job.phase}"
-        raise Conflict(f"{job.name} has no running task{f' {task}' if task else ''}. {state}.")
+        raise Conflict(f"{job.title} has no running task{f' {task}' if task else ''}. {state}.")
     return pods[chosen]
 
 

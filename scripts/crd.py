@@ -8,7 +8,7 @@ import yaml
 
 from jobkit.model import API_VERSION, FILE_SERVICE, KIND, Json
 from jobkit.model.fields import ApiStruct, Declaration, Schema, declarations
-from jobkit.model.spec import MAX_NAME_LENGTH, NAME_PATTERN, JobSpec
+from jobkit.model.spec import MAX_INDEX, MAX_NAME_LENGTH, NAME_PATTERN, JobSpec
 from jobkit.model.status import JobStatus
 
 OPEN = {"x-kubernetes-preserve-unknown-fields": True}
@@ -23,6 +23,13 @@ COLUMNS = {
     "Attempt": ("integer", ".status.attempt"),
     "Age": ("date", ".metadata.creationTimestamp"),
 }
+NAME_RULES = (
+    (f"self.metadata.name != '{FILE_SERVICE}'", f"the name {FILE_SERVICE} is reserved"),
+    (
+        f"size(self.metadata.name) <= {MAX_NAME_LENGTH} || has(self.spec.element)",
+        f"a name may not be more than {MAX_NAME_LENGTH} characters long",
+    ),
+)
 
 
 def without_none(annotation: Any) -> Any:
@@ -78,12 +85,12 @@ def _of_status_field(field: Declaration) -> Json:
 
 def definition() -> Json:
     group, version = API_VERSION.split("/")
-    name = {"type": "string", "maxLength": MAX_NAME_LENGTH, "pattern": NAME_PATTERN}
+    name = {"type": "string", "maxLength": MAX_NAME_LENGTH + len(f"--{MAX_INDEX}"), "pattern": NAME_PATTERN}
     status = {field.key: _of_status_field(field) for field in declarations(JobStatus) if field.schema.description}
     schema = {
         "type": "object",
         "required": ["spec"],
-        **_rules(((f"self.metadata.name != '{FILE_SERVICE}'", f"the name {FILE_SERVICE} is reserved"),)),
+        **_rules(NAME_RULES),
         "properties": {
             "metadata": {"type": "object", "properties": {"name": name}},
             "spec": _of_struct(JobSpec),

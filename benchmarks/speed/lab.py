@@ -1,4 +1,4 @@
-"""On the lab: two tasks on two hosts start, halt and resume. And what a second submit of a large project sends."""
+"""On the lab: two tasks on two hosts start, halt and resume. And what a second submit of a large project costs."""
 
 import os
 import random
@@ -9,9 +9,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 from benchmarks.speed import plane as bare
-from benchmarks.speed.results import Amount, Ratio, Result
+from benchmarks.speed.results import Amount, Ratio, Result, in_turns
 from jobkit.api import Api
 from jobkit.client import Client
 from jobkit.formats import load
@@ -19,12 +20,12 @@ from jobkit.model import VOLUME_CLAIM, jobs_path
 from jobkit_ops.lab.layout import LAB, SHARED
 from tests.api.control_plane import NAMESPACE, PODS
 from tests.proxy import Proxy
-from tests.support import eventually
+from tests.support import PROGRAMS, eventually, run
 
 KUBECONFIG, ROUNDS, TASKS, GPUS = LAB / "users/demo.kubeconfig", 9, 2, 4
 # The program itself says that it runs.
 SCRIPT = "trap 'exit 143' TERM; touch /jobkit/benchmark/$HOSTNAME; sleep 1000 & wait"
-FILES, FILE_BYTES = 2000, 250_000
+FILES, FILE_BYTES, LARGE_FILE_BYTES = 2000, 250_000, 1_000_000
 
 
 class Stopwatch:
@@ -102,8 +103,31 @@ def _resubmit(project: Path) -> Result:
     return Amount("Resubmitting 500 MB after a one-line edit sends", sent / 1000, "kB", FILES * FILE_BYTES / 1e6)
 
 
+def _large_project(client: Client, project: Path) -> Result:
+    """Time the whole command, and until a job that does nothing has succeeded."""
+
+    def run_in(folder: Path) -> float:
+        began = time.monotonic()
+        name = run(PROGRAMS / "jobkit", "--kubeconfig", KUBECONFIG, "submit", folder, "--", "true").stdout.strip()
+        assert client.wait(name).phase == "Succeeded"
+        seconds = time.monotonic() - began
+        client.remove(name, purge=True)
+        return seconds
+
+    (large := project / "two-gigabytes").mkdir()
+    (empty := project / "empty").mkdir()
+    for number in range(FILES):
+        (large / f"shard-{number}.bin").write_bytes(os.urandom(LARGE_FILE_BYTES))
+    time.sleep(3)  # The checksum of a file that has only just been written is not remembered.
+    ours, baseline = in_turns(5, partial(run_in, large), partial(run_in, empty))
+    client.volume.clean(0)
+    what = f"A later job of a 2 GB project takes {median(ours):.2f} s, which is longer than an empty one's by"
+    return Amount(what, median(ours) - median(baseline), "s", 3)
+
+
 def measure() -> Iterator[Result]:
     admin, client = Api(str(LAB / "admin.kubeconfig")), Client(str(KUBECONFIG))
     with tempfile.TemporaryDirectory() as folder:
         yield from _lives(admin, client, Path(folder))
         yield _resubmit(Path(folder))
+        yield _large_project(client, Path(folder))

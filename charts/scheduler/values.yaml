@@ -5,6 +5,8 @@ replicas: 1
 databaseMiB: 768
 # The virtual clusters, as JSON from the scheduler role. If empty, `default` has every GPU.
 layout: ""
+# These may hold passwords, so they are not published. The authority is PEM.
+notifier: {mailServer: "", proxy: "", authority: ""}
 # Published to every user, so that a kubeconfig is all that jobkit needs.
 cluster:
   defaultImage: ""
@@ -16,6 +18,8 @@ cluster:
   # The images that jobs call jobkit-workbench, jobkit-workbench-cuda and jobkit-tensorflow, by those names.
   images: {}
   notebookIdleSeconds: 7200
+  # Where the notifier may send. It is empty where there is none.
+  notifyAllowed: []
   storageClass: ""
   # host: as in image names. url: for the scheduler. pushUrl, tokenUrl: for users' machines. ca: PEM.
   # publicImages: how the names begin of other images that anyone may start from a host's own copy.

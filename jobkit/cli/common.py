@@ -32,7 +32,7 @@ class Format(StrEnum):
     YAML = "yaml"
 
 
-def _job_names(incomplete: str) -> list[str]:
+def job_names(incomplete: str) -> list[str]:
     from jobkit.client import Client
 
     with suppress(JobkitError):
@@ -40,8 +40,8 @@ def _job_names(incomplete: str) -> list[str]:
     return []
 
 
-JobName = Annotated[str, typer.Argument(metavar="JOB", autocompletion=_job_names)]
-JobNames = Annotated[list[str], typer.Argument(metavar="JOB...", autocompletion=_job_names)]
+JobName = Annotated[str, typer.Argument(metavar="JOB", autocompletion=job_names)]
+JobNames = Annotated[list[str], typer.Argument(metavar="JOB...", autocompletion=job_names)]
 Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
 Wait = Annotated[bool, typer.Option(help="Return only when the pods are gone.")]
 

@@ -1,49 +1,49 @@
-"""The commands that change or await a job: halt, resume, wait, kill and rm."""
+"""The commands that change or await jobs: halt, resume and wait."""
 
+import time
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Option
 
-from jobkit.cli import display, pipelines
-from jobkit.cli.common import Format, JobName, JobNames, Output, Wait, connect, pairs, print_data, say, seconds_in, tell
-from jobkit.cli.files import delete_files, volume_path
-from jobkit.errors import InvalidJob, JobkitError, TimedOut, Unavailable
+from jobkit.cli import pipelines
+from jobkit.cli.batch import Batch
+from jobkit.cli.common import Format, Output, Wait, connect, pairs, say, seconds_in, tell
+from jobkit.cli.selection import Everything, Names, NewerThan, OlderThan, Phases, Selection
+from jobkit.errors import InvalidJob, TimedOut, Unavailable
 from jobkit.model.job import Job
 from jobkit.model.status import Phase
 
 OUTCOME_UNKNOWN = 3
 
 
-def _report(job: Job | list[Job], output: Format) -> Phase:
-    if isinstance(job, list):
-        return pipelines.report(job, output)
-    if output != Format.TEXT:
-        print_data(job.resource, output)
-    else:
-        print(display.headline(job) if job.up_to_date else f"The request for {job.name} is recorded.", flush=True)
-    details = [display.checkpoint(job), *display.warnings(job)] if job.phase == Phase.HALTED else []
-    for detail in filter(None, [*details, display.last_lines(job)]):
-        say(detail)
-    return job.phase
-
-
 def halt(
     context: typer.Context,
-    job: JobName,
+    names: Names = None,
     grace: Annotated[str | None, Option(metavar="TIME", help="Change the job's time to save, such as 5m.")] = None,
     wait: Wait = True,
+    phases: Phases = None,
+    older_than: OlderThan = None,
+    newer_than: NewerThan = None,
+    everything: Everything = False,
     output: Output = Format.TEXT,
 ) -> None:
-    """Let a job save, then free its hardware. Its checkpoints and logs stay."""
+    """Let jobs save, then free their hardware. Their checkpoints and logs stay."""
     seconds, client = seconds_in("--grace", grace), connect(context)
-    _report(pipelines.either(client, job, client.halt, client.pipelines.halt, seconds, wait), output)
+    selection = Selection(names, phases, older_than, newer_than, everything)
+    with Batch(client, selection, output, lambda job: not job.is_at_rest) as batch:
+        batch.stop(client.halt, client.pipelines.halt, seconds, wait=wait)
+
+
+def _can_resume(job: Job) -> bool:
+    phases = job.status.array.counts if job.status.array and not job.finished else [job.phase]
+    return (job.spec.suspend and not job.finished) or Phase.HALTED in phases or Phase.FAILED in phases
 
 
 def resume(
     context: typer.Context,
-    job: JobName,
+    names: Names = None,
     memory: Annotated[str | None, Option(help="For each task, such as 16Gi.")] = None,
     cpus: Annotated[str | None, Option(help="For each task, such as 4 or 0.5.")] = None,
     gpus: Annotated[int | None, Option(help="For each task.")] = None,
@@ -57,78 +57,61 @@ def resume(
     env: Annotated[
         list[str] | None, Option("--env", "-e", metavar="NAME=VALUE", help="A variable. Repeatable.")
     ] = None,
+    phases: Phases = None,
+    older_than: OlderThan = None,
+    newer_than: NewerThan = None,
+    everything: Everything = False,
     output: Output = Format.TEXT,
 ) -> None:
-    """Put a halted or failed job back in the queue, changed if you like. It goes on from its checkpoint."""
+    """Put halted or failed jobs back in the queue, changed if you like. Each goes on from its checkpoint."""
     from jobkit import formats
 
     wanted: dict[str, Any] = {"memory": memory, "cpus": cpus, "gpus": gpus, "replicas": replicas, "code": code}
     wanted |= {"time_limit": time_limit, "hf": hf or None, "env": pairs("env", env)}
     wanted["requirements"] = "false" if no_requirements else None
     client = connect(context)
-    if all(value is None for value in wanted.values()):
-        _report(pipelines.either(client, job, client.resume, client.pipelines.resume), output)
-        return
-    found = pipelines.either(client, job, client.get, client.pipelines.steps)
-    if isinstance(found, list):
-        raise InvalidJob(f"{job} is a pipeline. Change one of its steps, such as {found[0].name}, then resume {job}.")
-    changes = formats.changed(found, **wanted)
-    tell(changes.remarks)
-    _report(client.resume(job, changes), output)
+
+    def with_changes(name: str) -> Job:
+        found = pipelines.either(client, name.partition(".")[0], client.get, client.pipelines.steps)
+        if isinstance(found, list):
+            raise InvalidJob(f"{name} is a pipeline. Change one of its steps, such as {found[0].name}, then resume it.")
+        changes = formats.changed(found, **wanted)
+        tell(changes.remarks)
+        return client.resume(name, changes)
+
+    with Batch(client, Selection(names, phases, older_than, newer_than, everything), output, _can_resume) as batch:
+        if all(value is None for value in wanted.values()):
+            batch.report_each(lambda name: pipelines.either(client, name, client.resume, client.pipelines.resume))
+        else:
+            batch.report_each(with_changes)
 
 
 def wait(
     context: typer.Context,
-    job: JobName,
+    names: Names = None,
     until: Annotated[Phase, Option("--for", case_sensitive=False, help="The phase to wait for.")] = Phase.SUCCEEDED,
     timeout: Annotated[str | None, Option(metavar="TIME", help="Give up after this long.")] = None,
+    phases: Phases = None,
+    older_than: OlderThan = None,
+    newer_than: NewerThan = None,
+    everything: Everything = False,
     output: Output = Format.TEXT,
 ) -> None:
-    """Wait for a job to finish. Exits 0 only if it succeeded, or reached the phase given.
+    """Wait for jobs to finish. Exits 0 only if all succeeded, or reached the phase given.
 
     Exits 3 if the outcome is not known: the time ran out, or the cluster cannot be reached.
     """
-    seconds, client = seconds_in("--timeout", timeout), connect(context)
+    seconds, client, began = seconds_in("--timeout", timeout), connect(context), time.monotonic()
+
+    def wait_for(name: str) -> Job | list[Job]:
+        left = None if seconds is None else max(0, seconds - int(time.monotonic() - began))
+        return pipelines.either(client, name, client.wait, client.pipelines.wait, until, left)
+
     try:
-        found = pipelines.either(client, job, client.wait, client.pipelines.wait, until, seconds)
+        with Batch(client, Selection(names, phases, older_than, newer_than, everything), output) as batch:
+            reached = batch.report_each(wait_for)
     except (TimedOut, Unavailable) as error:
         say(f"error: {error}")
         raise typer.Exit(OUTCOME_UNKNOWN) from error
-    if _report(found, output) != until:
+    if set(reached) - {until}:
         raise typer.Exit(1)
-
-
-def kill(context: typer.Context, job: JobName, wait: Wait = True, output: Output = Format.TEXT) -> None:
-    """End a job for good, with no time to save. Its files stay."""
-    client = connect(context)
-    _report(pipelines.either(client, job, client.kill, client.pipelines.kill, wait), output)
-
-
-def rm(
-    context: typer.Context,
-    names: JobNames,
-    force: Annotated[
-        bool, Option("--force", "-f", help="Kill a running job, or delete files that a job needs.")
-    ] = False,
-    purge: Annotated[bool, Option("--purge", help="Delete its checkpoints, logs and output too.")] = False,
-    output: Output = Format.TEXT,
-) -> None:
-    """Remove jobs. With JOB:PATH or :PATH, delete files from your volume."""
-    client, removed, failures = connect(context), [], []
-    for name in names:
-        try:
-            kept = None
-            if (path := volume_path(client, name)) is not None:
-                delete_files(client, name, path, force)
-            elif job := pipelines.either(client, name, client.remove, client.pipelines.remove, force, purge):
-                kept = f":{job.folder}" if job.status.attempt and not purge else None
-        except JobkitError as error:
-            failures.append(str(error))
-            continue
-        removed.append({"name": name, "keptFiles": kept})
-        if output == Format.TEXT:
-            print(f"Removed {name}." + (f" Its files stay at {kept}" if kept else ""))
-    if output != Format.TEXT:
-        print_data(removed, output)
-    if failures:
-        raise JobkitError("\n".join(failures))

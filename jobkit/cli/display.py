@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from jobkit.model import GPU
 from jobkit.model.advice import advice, blamed_task
+from jobkit.model.array import spell_counts
 from jobkit.model.elastic import ElasticJob
 from jobkit.model.job import Job, sized
 from jobkit.model.quantities import Size, container_requests, seconds
 from jobkit.model.spec import RoleSpec
-from jobkit.model.status import AttemptStatus, QueuePlace, TaskState, TaskStatus
+from jobkit.model.status import PLACED, AttemptStatus, Phase, QueuePlace, TaskState, TaskStatus
 from jobkit.model.volume import as_tasks_see
 
 MAX_TASKS_SHOWN = 16
@@ -25,6 +26,12 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 def span(length: float) -> str:
     unit, size = next((pair for pair in (("d", 86400), ("h", 3600), ("m", 60)) if length >= 2 * pair[1]), ("s", 1))
     return f"{max(0, int(length // size))}{unit}"
+
+
+def size(count: int) -> str:
+    """Return bytes in the units of quotas, and without a space."""
+    power = min(4, (count.bit_length() - 1) // 10)
+    return f"{count / 1024**power:.1f}{' KMGT'[power]}i" if power > 0 else str(count)
 
 
 def age(stamp: str | None) -> str:
@@ -45,26 +52,31 @@ def _placement(job: Job) -> str | None:
     return "It runs on borrowed hardware, and halts if an owner needs that." if _borrows(job) else None
 
 
+def job_row(job: Job) -> tuple[object, ...]:
+    status, roles = job.status, job.roles
+    sizes = Counter(task.role for task in status.tasks) or {name: role.replicas for name, role in roles.items()}
+    running, total = sum(task.state == TaskState.RUNNING for task in status.tasks), sum(sizes.values())
+    gpus = sum(size * roles[name].gpus for name, size in sizes.items())
+    reason = "" if status.reason in (job.phase, "Completed") else status.reason
+    if status.array and (counts := status.array.counts):
+        running, total = total * counts.get(Phase.RUNNING, 0), total * sum(counts.values())
+        gpus *= sum(counts.get(phase, 0) for phase in PLACED) or 1
+        reason = f"{reason} ({spell_counts(counts)})".lstrip()
+    elif place := status.queue:
+        reason += f" (#{place.position}{_start(place, ', in ')})"
+    elif _borrows(job):
+        reason = f"{reason} (borrowing)".lstrip()
+    elif isinstance(job, ElasticJob):
+        reason = f"{reason} (elastic, {max(0, status.attempt - 1)} restarts)".lstrip()
+    return job.name, job.phase, f"{running}/{total}", gpus, status.attempt, age(job.metadata.creation_timestamp), reason
+
+
 def job_list(jobs: list[Job]) -> str:
-    rows: list[Sequence[object]] = [("NAME", "PHASE", "TASKS", "GPUS", "ATTEMPT", "AGE", "REASON")]
-    for job in jobs:
-        status, roles = job.status, job.roles
-        sizes = Counter(task.role for task in status.tasks) or {name: role.replicas for name, role in roles.items()}
-        tasks = f"{sum(task.state == TaskState.RUNNING for task in status.tasks)}/{sum(sizes.values())}"
-        gpus = sum(size * roles[name].gpus for name, size in sizes.items())
-        reason = "" if status.reason in (job.phase, "Completed") else status.reason
-        if place := status.queue:
-            reason += f" (#{place.position}{_start(place, ', in ')})"
-        elif _borrows(job):
-            reason = f"{reason} (borrowing)".lstrip()
-        elif isinstance(job, ElasticJob):
-            reason = f"{reason} (elastic, {max(0, status.attempt - 1)} restarts)".lstrip()
-        rows.append((job.name, job.phase, tasks, gpus, status.attempt, age(job.metadata.creation_timestamp), reason))
-    return table(rows)
+    return table([("NAME", "PHASE", "TASKS", "GPUS", "ATTEMPT", "AGE", "REASON"), *map(job_row, jobs)])
 
 
 def headline(job: Job) -> str:
-    return f"{job.name} is {job.phase}. {job.status.message or 'The scheduler has not seen it yet.'}"
+    return f"{job.title} is {job.phase}. {job.status.message or 'The scheduler has not seen it yet.'}"
 
 
 def checkpoint(job: Job) -> str | None:
@@ -87,7 +99,8 @@ def last_lines(job: Job) -> str | None:
     if job.status.serving and (failed := job.status.serving.failed) and failed.last_lines:
         return _quoted("Its last lines:", failed.last_lines)
     task = blamed_task(job)
-    said = _quoted(f"Last lines of {task.name}:", task.last_lines) if task and task.last_lines else None
+    whose = f"{job.title}'s " if job.spec.element else ""
+    said = _quoted(f"Last lines of {whose}{task.name}:", task.last_lines) if task and task.last_lines else None
     return "\n\n".join(filter(None, [said, advice(job)])) or None
 
 
@@ -115,23 +128,30 @@ def _size(role: RoleSpec) -> str:
     return str(Size(*(float(asked.get(name, 0)) for name in (GPU, "cpu", "memory"))))
 
 
-def job_status(job: Job, notices: dict[str, str], gpu_warning: str | None = None) -> str:
+def facts(job: Job) -> str:
     spec, status = job.spec, job.status
-    warned = [*warnings(job), gpu_warning and f"warning: {gpu_warning}"]
-    facts = [("Name:", spec.display_name)] if spec.display_name else []
+    rows = [("Name:", spec.display_name)] if spec.display_name else []
+    if spec.element and spec.element.values:
+        rows.append(("Values:", "  ".join(f"{name}={value}" for name, value in spec.element.values.items())))
     if isinstance(job, ElasticJob):
         bounds = job.upstream_spec
-        facts.append(("Elastic:", f"from {bounds.min_replicas} to {bounds.max_replicas or 'any'} replicas"))
+        rows.append(("Elastic:", f"from {bounds.min_replicas} to {bounds.max_replicas or 'any'} replicas"))
     else:
-        facts.append(("Virtual cluster:", f"{spec.virtual_cluster}, at priority {spec.priority}"))
-    facts += [(f"Each {role.name}:", _size(sized(role, status))) for role in spec.roles]
-    facts.append(("Files:", as_tasks_see(job.folder)))
-    facts += [("Image:", image) for image in sorted({each.image for each in status.images.values()})]
+        rows.append(("Virtual cluster:", f"{spec.virtual_cluster}, at priority {spec.priority}"))
+    rows += [(f"Each {role.name}:", _size(sized(role, status))) for role in spec.roles]
+    rows.append(("Files:", as_tasks_see(job.folder)))
+    return table([*rows, *(("Image:", image) for image in sorted({each.image for each in status.images.values()}))])
+
+
+def job_status(job: Job, notices: dict[str, str], gpu_warning: str | None = None) -> str:
+    warned = [*warnings(job), gpu_warning and f"warning: {gpu_warning}"]
+    # Of an element's earlier attempts, only the time of the last checkpoint may be known.
+    attempts = [attempt for attempt in job.status.attempts if attempt.started_at]
     sections = [
         "\n".join(filter(None, [headline(job), _placement(job), checkpoint(job), *warned])),
         last_lines(job),
-        _tasks(status.tasks, notices) if status.tasks else None,
-        _attempts(status.attempts) if status.attempts else None,
-        table(facts),
+        _tasks(job.status.tasks, notices) if job.status.tasks else None,
+        _attempts(attempts) if attempts else None,
+        facts(job),
     ]
     return "\n\n".join(filter(None, sections))

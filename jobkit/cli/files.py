@@ -14,7 +14,7 @@ from jobkit.cli import display
 from jobkit.cli.common import Format, Output, connect, print_data, say
 from jobkit.errors import InvalidJob, JobkitError
 from jobkit.model import elastic
-from jobkit.model.volume import VOLUME
+from jobkit.model.volume import OUTPUT, VOLUME
 
 if TYPE_CHECKING:
     from jobkit.client import Client
@@ -24,7 +24,7 @@ SPELLING = "JOB:PATH is in a job's folder, and :PATH is anywhere on your volume.
 
 def volume_path(client: "Client", text: str) -> str | None:
     """Return the path on the volume that JOB:PATH or :PATH means, or None for a local path."""
-    match = re.fullmatch(r"([a-z][-a-z0-9]*)?:(.*)", text, re.DOTALL)
+    match = re.fullmatch(r"([a-z][-a-z0-9]*(?:\.\d+)?)?:(.*)", text, re.DOTALL)
     if not match:
         return None
     job, path = match.groups()
@@ -37,7 +37,10 @@ def volume_path(client: "Client", text: str) -> str | None:
         return f"{found.folder}/{elastic.FOLDERS[seen_as]}{path.removeprefix(seen_as)}"
     if job and path.startswith("/"):
         raise InvalidJob(f"{path} is not on the volume. Only files under {VOLUME} outlast a task. {SPELLING}")
-    return f"{client.get(job).folder}/{path}" if job else path
+    if not job:
+        return path
+    found, (top, slash, below) = client.get(job), path.partition("/")
+    return f"{found.output_folder}{slash}{below}" if top == OUTPUT else f"{found.folder}/{path}"
 
 
 def cp(

@@ -1,4 +1,4 @@
-"""The commands that look at jobs: ls, status, logs and exec."""
+"""The commands that look at jobs: status, logs and exec."""
 
 import json
 import sys
@@ -8,36 +8,34 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from jobkit.cli import display, pipelines
+from jobkit.cli import arrays, display, pipelines
 from jobkit.cli.common import Format, JobName, Output, connect, print_data, say
-from jobkit.cli.files import list_files
 from jobkit.cli.screen import Screen
 from jobkit.errors import InvalidJob
+from jobkit.model.array import Elements, split_name
 from jobkit.model.status import Phase
 
 
-def ls(
+def status(
     context: typer.Context,
-    place: Annotated[str | None, Argument(metavar="[JOB:PATH | :PATH]", help="List files instead.")] = None,
+    job: JobName,
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="For an array, show each element's last value of this.")
+    ] = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """List your jobs, or files on your volume."""
+    """Show a job's tasks, an array's elements or a pipeline's steps, and why it waits or failed."""
     client = connect(context)
-    if place is not None:
-        return list_files(client, place, output)
-    jobs = client.jobs()
-    if output != Format.TEXT:
-        return print_data({"apiVersion": "v1", "kind": "List", "items": [job.resource for job in jobs]}, output)
-    return print(display.job_list(jobs))
-
-
-def status(context: typer.Context, job: JobName, output: Output = Format.TEXT) -> None:
-    """Show a job's tasks or a pipeline's steps, and why it waits or failed."""
-    client = connect(context)
+    if (parts := split_name(job)) and (len(parts[1]) > 1 or metric):
+        return arrays.show(client, client.elements(job), False, metric, output)
     found = pipelines.either(client, job, client.get, client.pipelines.steps)
     if isinstance(found, list):
         pipelines.report(found, output)
         return None
+    if found.spec.array:
+        return arrays.show(client, Elements.of(found), True, metric, output)
+    if metric:
+        raise InvalidJob(f"--metric is for an array, and {job} is none. See `jobkit logs {job}`.")
     if output != Format.TEXT:
         return print_data(found.resource, output)
     notices = client.start_notices(found) if found.phase == Phase.STARTING else {}
@@ -59,12 +57,14 @@ def logs(
     from jobkit_transfer.logs import Redraw
 
     client, following = connect(context), sys.stdout.isatty() if follow is None else follow
-    found = pipelines.either(client, job, client.get, client.pipelines.steps)
+    found = None if split_name(job) else pipelines.either(client, job, client.get, client.pipelines.steps)
     if isinstance(found, list) and (task or attempt):
         raise InvalidJob(f"--task and --attempt are for one step. Name its job, such as {found[0].name}.")
     live, screen = following and output == Format.TEXT and sys.stdout.isatty(), Screen()
     for name in [step.name for step in found] if isinstance(found, list) else [job]:
-        last_attempt, prefix = 1, "" if name == job else f"{name.removeprefix(f'{job}-')}/"
+        # The key is an element's index, or is empty.
+        attempts: dict[str, int] = {}
+        prefix = "" if name == job else f"{name.removeprefix(f'{job}-')}/"
         for line in client.logs(name, task, attempt, tail, following, redraws=live):
             if output != Format.TEXT:
                 fields = asdict(line) | {"task": prefix + line.task}
@@ -74,9 +74,10 @@ def logs(
                     print(json.dumps(fields))
                 sys.stdout.flush()
                 continue
-            if line.attempt != last_attempt:
+            if line.attempt != attempts.get(element := line.task.rpartition("/")[0], 1):
+                attempts[element] = line.attempt
                 screen.keep_bars()
-                say(f"--- attempt {(last_attempt := line.attempt)} ---")
+                say(f"--- {f'element {element}, ' if element else ''}attempt {line.attempt} ---")
             screen.show(f"[{prefix}{line.task}]", line.text, isinstance(line, Redraw))
 
 

@@ -9,25 +9,29 @@ from typing import Annotated
 import typer
 
 from jobkit import __version__
-from jobkit.cli import control, files, inspect, services, sharing, submit
+from jobkit.cli import control, destroying, files, inspect, listing, notify, room, services, sharing, submit, terminals
 from jobkit.cli.common import Invocation, say
 from jobkit.errors import JobkitError
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(submit.submit)
 app.command()(submit.convert)
-app.command()(inspect.ls)
+app.command()(listing.ls)
 app.command()(inspect.status)
 app.command()(inspect.logs)
 app.command()(control.halt)
 app.command()(control.resume)
 app.command()(control.wait)
-app.command()(control.kill)
-app.command()(control.rm)
+app.command()(destroying.kill)
+app.command()(destroying.rm)
 app.command()(files.cp)
+app.command()(room.du)
+app.command()(room.clean)
 app.command()(files.scrub)
 app.command("exec")(inspect.execute)
+app.add_typer(terminals.app)
 app.add_typer(services.app)
+app.command()(notify.notify)
 app.add_typer(sharing.app)
 
 
@@ -73,7 +77,7 @@ def main() -> None:
     # The words are split here, since the parser cannot tell a command after `--` from an optional PATH before it.
     if (
         "--" in words
-        and {"submit", "convert", "exec"} & set(words[: (cut := words.index("--"))])
+        and {"submit", "convert", "exec", "ssh"} & set(words[: (cut := words.index("--"))])
         and words[0] != "cluster"
     ):
         words, invocation.command = words[:cut], words[cut + 1 :]

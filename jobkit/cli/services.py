@@ -15,6 +15,7 @@ from jobkit.cli.common import Format, JobName, JobNames, Output, connect, print_
 from jobkit.cli.files import SPELLING, volume_path
 from jobkit.errors import Conflict, Forbidden, InvalidJob, JobkitError, NotFound
 from jobkit.model import GPU
+from jobkit.model.array import Elements, split_name
 from jobkit.model.job import Job, to_name
 from jobkit.model.status import Phase
 from jobkit.model.volume import MODEL_UPLOADS, OUTPUT, as_tasks_see
@@ -93,11 +94,13 @@ def notebook(
 def tensorboard(
     context: typer.Context, jobs: JobNames, name: Name = None, vc: Cluster = None, local_port: LocalPort = 0
 ) -> None:
-    """Open TensorBoard on jobs or pipelines, running or finished, and print its link."""
+    """Open TensorBoard on jobs, arrays or pipelines, running or finished, and print its link."""
     from jobkit_formats import services
 
     client = connect(context)
-    found = [job for each in jobs for job in client.pipelines.steps(each) or [client.get(each)]]
+    found: list[Job | Elements] = []
+    for each in jobs:
+        found += [client.elements(each)] if split_name(each) else client.pipelines.steps(each) or [client.get(each)]
     flags = _flags(name=name or to_name("-".join(["tb", *jobs])), vc=vc)
     _check_running(job := client.services.start(services.tensorboard(found, flags), _not_given(flags)))
     _hold_open(client, job.name, local_port=local_port)

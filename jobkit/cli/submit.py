@@ -46,6 +46,14 @@ class JobFlags:
     hf: Annotated[
         list[str] | None, Option(metavar="NAME[@REVISION]", help="A Hugging Face model to send along. Repeatable.")
     ] = None
+    array: Annotated[
+        str | None, Option(metavar="0-99[%8]", help="Run once for each index, and at most this many at a time.")
+    ] = None
+    sweep: Annotated[
+        list[str] | None, Option(metavar="NAME=A,B,C", help="Run once for each value, as {{NAME}}. Repeatable.")
+    ] = None
+    at_once: Annotated[int | None, Option(help="The most elements that run at a time.")] = None
+    metric: Annotated[str | None, Option(metavar="NAME", help="A value for `status` to show of each element.")] = None
     opportunistic: Annotated[
         bool, Option("--opportunistic", help="Borrow anyone's idle hardware, until it is wanted: priority -1.")
     ] = False
@@ -72,6 +80,10 @@ class JobFlags:
             "env": pairs("env", self.env),
             "archives": pairs("archive", self.archives),
         }
+        if self.sweep:
+            from jobkit_formats.arrays import from_flags
+
+            given["sweep"] = from_flags(self.sweep)
         given |= {"priority": -1} if self.opportunistic else {}
         given |= {"requirements": "false"} if self.no_requirements else {}
         sends_this_folder = from_a_folder and self.path is None and not registry.chosen_by(given)
@@ -90,7 +102,7 @@ def _setting_flag(name: str, declaration: Declaration) -> Any:
     elif get_origin(kind) is list:
         kind, meaning = list[str], f"{meaning} Repeatable."
     elif kind is bool:
-        spelt, default = (f"{spelt}/--no-{spelt[2:]}", spelt[2:]) if declaration.default else (spelt, "")
+        spelt, default = (f"{spelt}/--no-{spelt[2:]}", spelt[2:]) if default == "true" else (spelt, "")
     meaning += f" [default: {default}]" if default else ""
     return Annotated[kind | None, Option(spelt, metavar=metavar or None, help=meaning)]
 
@@ -147,7 +159,7 @@ def submit(
         raise InvalidJob(f"{flags.path} is no folder. With --from, name only a folder with other code, or nothing.")
     if like:
         keywords["code"] = flags.path
-        submission = formats.like(connect(context).get(like), **keywords)
+        submission = formats.like(connect(context).narrowed(like), **keywords)
     else:
         submission = formats.load(flags.path, **keywords)
     tell(submission.remarks, obstacles_too=dry_run)

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from jobkit.client.control import JobControl
+from jobkit.client.arrays import ArrayControl
+from jobkit.client.notifications import Notifications
 from jobkit.client.pipelines import Pipelines
 from jobkit.client.services import Services
 from jobkit.errors import JobkitError
+from jobkit.model.array import Elements, split_name
 from jobkit.model.job import Job
 from jobkit.model.status import Phase
 from jobkit.model.submission import Submission
 from jobkit.model.volume import GPU_WARNING
 from jobkit.progress import Progress
 from jobkit_transfer import tasks
-from jobkit_transfer.logs import LogLine, log_pattern, read_logs
+from jobkit_transfer.logs import LogLine, log_pattern, read_element_logs, read_logs
 
 if TYPE_CHECKING:
     from jobkit_transfer.scrubbing import Scrubbed
@@ -24,14 +26,14 @@ __all__ = ["Client", "Job", "LogLine", "Phase", "Progress", "Submission"]
 GPU_WARNING_SECONDS = 2
 
 
-class Client(JobControl):
+class Client(ArrayControl):
     """A user's way into the cluster. Every method raises a `jobkit.errors.JobkitError` on failure."""
 
     def __init__(
         self, kubeconfig: str | None = None, namespace: str | None = None, progress: Progress | None = None
     ) -> None:
         super().__init__(kubeconfig, namespace, progress)
-        self.pipelines, self.services = Pipelines(self), Services(self)
+        self.pipelines, self.services, self.notifications = Pipelines(self), Services(self), Notifications(self)
 
     def logs(
         self,
@@ -45,11 +47,19 @@ class Client(JobControl):
         """Yield a job's log lines. `task` is a role or one task. `follow` goes on until the job halts or finishes.
 
         A progress bar is one line, in its last state. With `redraws`, its earlier states come too, as `Redraw`s.
+        The task in a line of an array's log is INDEX/TASK.
         """
-        job = self.get(name)
+        if len((split_name(name) or ("", ()))[1]) > 1 or (job := self.get(name)).spec.array:
+            chosen = self.elements(name)
+            pattern = log_pattern(chosen.job, task, attempt, follow)
+
+            def latest() -> Elements:
+                return Elements(self.get(chosen.job.name), chosen.indexes)
+
+            return read_element_logs(self.volume, chosen, pattern, tail, latest if follow else None, redraws)
         pattern = log_pattern(job, task, attempt, follow)
         return read_logs(
-            self.volume, job.folder, pattern, tail, lambda: follow and not tasks.is_at_rest(self.get(name)), redraws
+            self.volume, job.folder, pattern, tail, lambda: follow and not self.get(name).is_at_rest, redraws
         )
 
     def execute(self, name: str, command: list[str], task: str | None = None) -> int:

@@ -7,17 +7,16 @@ from jobkit.client.attachments import attach_volumes
 from jobkit.client.store import JobStore
 from jobkit.client.submitting import Submitter
 from jobkit.errors import Conflict, InvalidJob, JobkitError, NotFound, Unavailable
-from jobkit.model import elastic
+from jobkit.model import array, elastic
 from jobkit.model.elastic import ElasticJob
 from jobkit.model.job import Job
 from jobkit.model.spec import JobSpec
-from jobkit.model.status import PLACED, Phase
+from jobkit.model.status import IDLE, PLACED, Phase
 from jobkit.model.submission import Submission
 from jobkit.model.volume import KILL_NOTICE
 from jobkit_transfer import in_use
 from jobkit_transfer.secrets import storing
 from jobkit_transfer.sending import Sender
-from jobkit_transfer.tasks import is_at_rest
 
 
 class JobControl(JobStore):
@@ -44,13 +43,16 @@ class JobControl(JobStore):
         job = self.change(name, edit)
         if not wait or job.finished:
             return job
-        job = self.until(job, lambda job: not job.spec.suspend or (job.up_to_date and is_at_rest(job)))
-        if not is_at_rest(job):
+        job = self.until(job, lambda job: not job.spec.suspend or (job.up_to_date and job.is_at_rest))
+        if not job.is_at_rest:
             raise Conflict(f"{name} was resumed by someone else before it had halted.")
         return job
 
     def resume(self, name: str, changes: Submission | None = None) -> Job:
         """Put a halted or failed job back in the queue. `changes` is the result of `jobkit.formats.changed`."""
+        return self.until(self._resume(name, changes), lambda job: job.up_to_date and job.phase != Phase.HALTING)
+
+    def _resume(self, name: str, changes: Submission | None, elements: set[int] | None = None) -> Job:
         before = self.get(name)
         wanted = self._prepare_changes(before, changes) if changes else before.spec
 
@@ -59,14 +61,16 @@ class JobControl(JobStore):
             for field in set(JobSpec.__struct_fields__) - {"rerun"}:
                 if getattr(wanted, field) != getattr(before.spec, field):
                     setattr(job.spec, field, getattr(wanted, field))
-            job.spec.suspend = False
-            if job.phase == Phase.FAILED:
+            if job.spec.array:
+                array.ask_to_resume(job, elements)
+            elif job.phase == Phase.FAILED or job.status.reason == IDLE:
                 job.spec.rerun = job.status.rerun + 1
+            job.spec.suspend = False
 
         after = self.change(name, edit)
         if changes:
             storing.remove_replaced(self.api, before, after)
-        return self.until(after, lambda job: job.up_to_date and job.phase != Phase.HALTING)
+        return after
 
     def _prepare_changes(self, job: Job, changes: Submission) -> JobSpec:
         """Send what the changed job needs, and return its spec. Every refusal comes before the job is touched."""
@@ -78,6 +82,8 @@ class JobControl(JobStore):
         wanted.spec = changes.new_job().spec
         # Only a Failed job's time is counted anew.
         used, limit = 0 if job.phase == Phase.FAILED else job.status.run_seconds, wanted.spec.time_limit_seconds
+        if job.status.array:
+            used = max((group.run_seconds for group in job.status.array.groups), default=0)
         if limit and limit != job.spec.time_limit_seconds and limit <= used:
             raise InvalidJob(
                 f"{job.name} has run for {used} s, and its time limit is for all attempts. Give a longer one."
@@ -98,7 +104,7 @@ class JobControl(JobStore):
             job.spec.kill |= not job.finished
 
         job = self.change(name, edit)
-        if job.phase == Phase.HALTING:
+        if job.phase == Phase.HALTING and not job.spec.array:
             with suppress(JobkitError):  # The tasks then end when their grace time does.
                 self.volume.touch(f"{job.folder}/{KILL_NOTICE}")
         return self.until(job, lambda job: job.finished) if wait else job
@@ -120,6 +126,8 @@ class JobControl(JobStore):
     def remove(self, name: str, force: bool = False, purge: bool = False) -> Job:
         """Remove a job. `force` kills one that holds hardware. Its files stay on the volume unless `purge` is set."""
         job = latest = self.get(name)
+        if job.spec.element:
+            raise Conflict(f"{name} is an element of an array. Name it as {job.title}.")
         if purge and not force:
             others = [other for other in self.jobs() if other.uid != job.uid]
             in_use.check_unneeded(self.volume, others, [job.folder], "delete", by_links=False)

@@ -36,11 +36,11 @@ class Services:
     def __init__(self, client: JobControl) -> None:
         self._client = client
 
-    def _existing(self, wanted: Job) -> Job | None:
+    def existing(self, name: str, kind: str) -> Job | None:
         """Return the service of that name. One that has ended for good is removed."""
-        if not (job := self._client.find(wanted.name)):
+        if not (job := self._client.find(name)):
             return None
-        if job.labels.get(SERVICE_LABEL) != wanted.labels[SERVICE_LABEL]:
+        if job.labels.get(SERVICE_LABEL) != kind:
             raise Conflict(f"There is already a job {job.name}, of another kind. Choose another --name.")
         if (job.finished and not (job.status.serving and job.status.serving.live)) or job.phase == Phase.KILLED:
             self._client.remove(job.name)
@@ -49,7 +49,8 @@ class Services:
 
     def start(self, submission: Submission, keep: Collection[str] = ()) -> Job:
         """Submit or resume a service, and return once it runs. The settings in `keep` stay as they were."""
-        job = self._existing(wanted := submission.new_job())
+        wanted = submission.new_job()
+        job = self.existing(wanted.name, wanted.labels[SERVICE_LABEL])
         if job and any([self._differences(job, wanted, keep), self._update_supplies(job, wanted, submission, keep)]):
             if job.phase != Phase.HALTED and job.labels[SERVICE_LABEL] == "notebook":
                 raise Conflict(f"{job.name} is {job.phase} with other settings. Halt it first, or choose a --name.")
@@ -114,7 +115,7 @@ class Services:
             serving.replicas = serving.replicas if "replicas" in keep else given.replicas
             serving.model, serving.version = given.model, serving.version + 1
 
-        if not (job := self._existing(wanted)):
+        if not (job := self.existing(wanted.name, "model")):
             job = self._client.submit(submission)
         elif not update:
             raise Conflict(f"{job.name} serves a model already. Replace it with --name {job.name}, or name another.")

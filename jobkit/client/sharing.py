@@ -42,7 +42,7 @@ class Sharing:
             jobs = self._api.call("GET", jobs_path())["items"]
         except Forbidden:
             jobs = self._api.call("GET", jobs_path(self._api.namespace))["items"]
-        return {short_id(job.uid): job.name for job in map(Job, jobs)}
+        return {short_id(job.uid): job.title for job in map(Job, jobs)}
 
     def usage(self, since: date | None = None) -> dict[Account, float]:
         """Return the GPU-hours of each account, from the start of the day `since` (UTC) until now."""

@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -12,8 +12,9 @@ from packaging.version import Version
 from jobkit import __version__
 from jobkit.api import Api, retry_through_outage
 from jobkit.client.sharing import Sharing
-from jobkit.errors import Conflict, NotFound, TimedOut
-from jobkit.model import CLUSTER_INFO, PIPELINE_LABEL, Json, elastic, jobs_path
+from jobkit.errors import Conflict, InvalidJob, NotFound, TimedOut
+from jobkit.model import ARRAY_LABEL, CLUSTER_INFO, PIPELINE_LABEL, Json, elastic, jobs_path
+from jobkit.model.array import Elements, element_name, split_name
 from jobkit.model.elastic import ElasticJob, as_job
 from jobkit.model.job import Job
 from jobkit.model.reports import CONFIG_MAPS
@@ -48,15 +49,27 @@ class JobStore:
         return settings
 
     def jobs(self) -> list[Job]:
-        """Return the user's jobs, oldest first."""
+        """Return the user's jobs, oldest first. An array is one job."""
         try:
-            items = self.api.call("GET", self._jobs)["items"]
+            items = self.api.call("GET", self._jobs, labelSelector=f"!{ARRAY_LABEL}")["items"]
         except NotFound:
             self.cluster()
             raise
         with suppress(NotFound):
             items += self.api.call("GET", self._elastic_jobs)["items"]
         return sorted(map(as_job, items), key=lambda job: job.metadata.creation_timestamp or "")
+
+    def follow_jobs(self, seconds: float) -> Iterator[list[Job]]:
+        """Yield the jobs now, and then after each change or that many seconds."""
+        self.cluster()
+
+        def wait_for_change(version: str) -> None:
+            next(self.api.watch(self._jobs, seconds, labelSelector=f"!{ARRAY_LABEL}", resourceVersion=version), None)
+
+        while True:
+            page = retry_through_outage(partial(self.api.call, "GET", self._jobs, None, limit="1"))
+            yield retry_through_outage(self.jobs)
+            retry_through_outage(partial(wait_for_change, page["metadata"]["resourceVersion"]))
 
     def find(self, name: str, except_in: str = "") -> Job | None:
         is_valid = name.isascii() and name.replace("-", "").isalnum()
@@ -66,6 +79,12 @@ class JobStore:
         return None
 
     def get(self, name: str) -> Job:
+        """Return a job, or one element of an array, which is named ARRAY.INDEX."""
+        if parts := split_name(name):
+            chosen, index = Elements.of(self.get(parts[0]), parts[1]), min(parts[1])
+            if len(chosen.indexes) > 1:
+                raise InvalidJob(f"{name} names several elements. Name one, such as {chosen.job.name}.{index}.")
+            return self.find(element_name(chosen.job, index)) or chosen.as_job(index)
         if job := self.find(name):
             return job
         close = closest(name, [job.name for job in self.jobs()])
@@ -79,7 +98,8 @@ class JobStore:
 
     def change(self, name: str, edit: Callable[[Job], None]) -> Job:
         """Store what `edit` does to a copy of the job. If the job has changed meanwhile, `edit` is called again."""
-        job = self.get(name)
+        if element := (job := self.get(name)).spec.element:
+            raise Conflict(f"{job.title} is an element, and its array decides this. Name {element.array} instead.")
         while True:
             edit(edited := job.copy())
             if not (patch := job.patch_to(edited)):
@@ -95,7 +115,9 @@ class JobStore:
         """Wait until the job has finished, or reaches `phase` before that. A halted job has not finished."""
         return self.until(self.get(name), lambda job: job.finished or (job.up_to_date and job.phase == phase), timeout)
 
-    def until(self, job: Job, reached: Callable[[Job], bool], timeout: float | None = None) -> Job:
+    def until(
+        self, job: Job, reached: Callable[[Job], bool], timeout: float | None = None, quietly: bool = False
+    ) -> Job:
         """Watch a job until `reached` is true of it, and report each change of its phase."""
         if not job.up_to_date and not reached(job) and self._has_no_scheduler(job):
             raise Conflict(f"{job.name} {elastic.NO_SCHEDULER}")
@@ -107,7 +129,7 @@ class JobStore:
                 news = "The scheduler has not answered yet. The request stands; Ctrl-C only stops waiting." * silent
             else:
                 news = f"{job.phase}: {job.status.message}"
-            if news and news != shown:
+            if news and news != shown and not quietly:
                 self.progress.note(shown := news)
             if time.monotonic() >= deadline:
                 raise TimedOut(f"{job.name} is still {job.phase} after {timeout:g} s.")

@@ -8,6 +8,7 @@ from jobkit.client.attachments import attach_volumes, resolve_image_aliases
 from jobkit.client.store import JobStore
 from jobkit.errors import Conflict, InvalidJob, NotFound
 from jobkit.model import elastic
+from jobkit.model.array import split_name
 from jobkit.model.elastic import ElasticJob, as_job
 from jobkit.model.job import Job, to_name
 from jobkit.model.spec import MAX_DISPLAY_NAME_LENGTH, MAX_NAME_LENGTH
@@ -42,6 +43,8 @@ class Submitter:
             raise NotFound(elastic.NOT_ENABLED)
         resolve_image_aliases(job, cluster.get("images", {}))
         for name in job.spec.after:
+            if whole := split_name(name):
+                raise InvalidJob(f"--after takes a whole array. Name {whole[0]}.")
             if name not in to_come and isinstance(self._store.get(name), ElasticJob):
                 raise Conflict(f"{name} is an AdaptDLJob, which --after cannot follow. Use `jobkit wait {name}`.")
         attach_volumes(self._api, job, submission.default_volumes)

@@ -11,11 +11,15 @@ GPU = "nvidia.com/gpu"
 JOB_LABEL = "jobkit.dev/job"
 UID_LABEL = "jobkit.dev/uid"
 ROLE_LABEL, INDEX_LABEL = "jobkit.dev/role", "jobkit.dev/index"
-# On jobs. A service is a notebook, a tensorboard or a model.
+# On jobs. A service is a notebook, a shell, a tensorboard or a model.
 SERVICE_LABEL, PIPELINE_LABEL, STEP_LABEL = "jobkit.dev/service", "jobkit.dev/pipeline", "jobkit.dev/step"
+# On an element of an array, and on its pods. It holds the array's uid.
+ARRAY_LABEL = "jobkit.dev/array"
 # The variable that holds each service's token.
 TOKENS = {"notebook": "JUPYTER_TOKEN", "model": "MODEL_TOKEN"}
 MODEL_PORT = 8080
+# Beside the swept names, this placeholder stands for an element's index.
+ELEMENT_PLACEHOLDER = "element"
 
 SYSTEM_NAMESPACE = "jobkit-system"
 CLUSTER_INFO = "jobkit-cluster"
@@ -30,6 +34,11 @@ VOLUME_CLAIM = "jobkit-volume"
 def input_variable(predecessor: str) -> str:
     """It holds the output folder of the step or job with that name."""
     return "JOBKIT_INPUT_" + predecessor.upper().replace("-", "_")
+
+
+def sweep_variable(name: str) -> str:
+    """It holds an element's value of that swept name."""
+    return "JOBKIT_SWEEP_" + name.upper().replace("-", "_").replace(".", "_")
 
 
 def jobs_path(namespace: str | None = None) -> str:

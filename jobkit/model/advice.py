@@ -28,6 +28,10 @@ BY_CAUSE = {
         "pip found no such package, as it never does on a cluster without internet. Name the package in "
         "requirements.txt, which is fetched on your machine, then: jobkit resume {job} --code ."
     ),
+    "SharedFile": (
+        "It tried to change one of its project's large files, which your jobs share. Give it copies of its own: "
+        "jobkit submit --from {job} --no-share-files"
+    ),
     "NoModule": "A Python package is missing. Name it in requirements.txt, then: jobkit resume {job} --code .",
     "NoInternet": (
         "It tried to reach a host that the cluster cannot. Fetch what it needs on your machine, and send that with "
@@ -51,8 +55,8 @@ def advice(job: Job) -> str | None:
     if job.status.reason == "OutOfMemory" and task:
         return _more_memory(job, sized(job.roles[task.role], job.status).main)
     if job.status.reason == "TimeLimit":
-        return f"To go on from its checkpoint for longer: jobkit resume {job.name} --time-limit TIME"
-    return BY_CAUSE[task.cause].format(job=job.name) if task and task.cause in BY_CAUSE else None
+        return f"To go on from its checkpoint for longer: jobkit resume {job.title} --time-limit TIME"
+    return BY_CAUSE[task.cause].format(job=job.title) if task and task.cause in BY_CAUSE else None
 
 
 def _more_memory(job: Job, main: Json) -> str:
@@ -61,4 +65,4 @@ def _more_memory(job: Job, main: Json) -> str:
     more = math.ceil(2 * had / 2**20)
     size = f"{math.ceil(more / 1024)}Gi" if more >= 1024 else f"{more}Mi"
     cause = f"Its limit was {limit}." if limit else "It used more than it had reserved, and its host had no more."
-    return f"{cause} To go on from its checkpoint with more: jobkit resume {job.name} --memory {size}"
+    return f"{cause} To go on from its checkpoint with more: jobkit resume {job.title} --memory {size}"

@@ -10,11 +10,11 @@ from msgspec import field
 from msgspec.structs import replace
 
 from jobkit.errors import InvalidJob
-from jobkit.model import FILE_SERVICE, UID_LABEL, Json, jobs_path
+from jobkit.model import ARRAY_LABEL, FILE_SERVICE, UID_LABEL, Json, jobs_path
 from jobkit.model.fields import ApiStruct, merge_patch
 from jobkit.model.spec import MAX_NAME_LENGTH, JobSpec, RoleSpec
-from jobkit.model.status import FINISHED, JobStatus, Phase
-from jobkit.model.volume import job_folder
+from jobkit.model.status import FINISHED, IDLE, JobStatus, Phase
+from jobkit.model.volume import OUTPUT, element_folder, job_folder
 
 # The port of the SSH server in each task of a role with `ssh`.
 SSH_PORT = 15000
@@ -109,7 +109,24 @@ class Job:
     @property
     def folder(self) -> str:
         """The job's folder on its user's volume."""
-        return job_folder(self.name, self.uid)
+        element = self.spec.element
+        return element_folder(element.folder, element.index) if element else job_folder(self.name, self.uid)
+
+    @property
+    def output_folder(self) -> str:
+        element = self.spec.element
+        return f"{element.folder}/{OUTPUT}/{element.index}" if element else f"{self.folder}/{OUTPUT}"
+
+    @property
+    def title(self) -> str:
+        """The name as users write it. An element's is ARRAY.INDEX."""
+        return f"{element.array}.{element.index}" if (element := self.spec.element) else self.name
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether the job has no tasks, and will get none until its user asks."""
+        stays_halted = self.spec.suspend or (self.up_to_date and (bool(self.spec.array) or self.status.reason == IDLE))
+        return self.finished or (self.phase == Phase.HALTED and stays_halted)
 
     @property
     def route(self) -> str:
@@ -118,7 +135,7 @@ class Job:
 
     @property
     def pod_selector(self) -> str:
-        return f"{UID_LABEL}={self.uid}"
+        return f"{ARRAY_LABEL if self.spec.array else UID_LABEL}={self.uid}"
 
     @property
     def path(self) -> str:
@@ -133,6 +150,13 @@ class Job:
     def collection(self, namespace: str) -> str:
         """Return the API's path to jobs of this kind."""
         return jobs_path(namespace)
+
+    @property
+    def uploads(self) -> dict[str, list[str]]:
+        """The checksums of the listings that the job needs on its volume, by what they list."""
+        spec = self.spec
+        code, weights = (list(filter(None, named)) for named in ((spec.code, spec.mended_code), (spec.weights,)))
+        return {"code": code, "packages": list(spec.packages.values()), "weights": weights}
 
     @property
     def has_gpus(self) -> bool:

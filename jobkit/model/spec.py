@@ -7,6 +7,7 @@ from msgspec import field
 from jobkit.model import GPU, Json
 from jobkit.model.fields import ApiStruct, Schema, Setting, always_written
 from jobkit.model.quantities import container_requests
+from jobkit.model.volume import JOB_FOLDER_PATTERN
 
 MAX_TASKS, MAX_ROLES, MAX_SERVERS = 4096, 32, 256
 MAX_NAME_LENGTH, MAX_ROLE_NAME_LENGTH, MAX_DISPLAY_NAME_LENGTH = 52, 40, 255
@@ -15,6 +16,9 @@ DEFAULT_AUTOSAVE_SECONDS = 600
 TEN_YEARS = 315_360_000
 DEFAULT_VC = "default"
 NAME_PATTERN, CHECKSUM_PATTERN = "^[a-z]([-a-z0-9]*[a-z0-9])?$", "^[0-9a-f]{64}$"
+MAX_ELEMENTS, MAX_INDEX, MAX_SWEPT_NAMES, MAX_VALUE_LENGTH = 20_000, 9_999_999, 32, 2048
+SWEPT_NAME_PATTERN = "^[A-Za-z_][A-Za-z0-9_.-]{0,63}$"
+EVENTS = ("end", "fail", "start", "preempt", "never")
 CONVENTIONS = ("pytorch", "launchers", "tensorflow")
 
 
@@ -152,6 +156,46 @@ class ServingSpec(ApiStruct):
     public: Annotated[bool, Schema("True answers without the token.")] = False
 
 
+def _indexes(description: str) -> Schema:
+    return Schema(description, max_length=32_768, pattern="^([0-9]+(-[0-9]+(:[0-9]+)?)?(,|$))*$")
+
+
+SweptValues = list[Annotated[str, Schema(max_length=MAX_VALUE_LENGTH, pattern="^[^\\x00-\\x1f]*$")]]
+
+
+class ArraySpec(ApiStruct):
+    rules: ClassVar = (("size(self.indexes) > 0", "an array needs at least one index"),)
+
+    indexes: Annotated[str, _indexes("Numbers and ranges, such as `0-9,20,30-40:2`. At most 20,000 elements.")]
+    names: Annotated[
+        list[Annotated[str, Schema(pattern=SWEPT_NAME_PATTERN)]],
+        Schema("The swept names. Each is a placeholder in commands and variables.", max_length=MAX_SWEPT_NAMES),
+    ] = field(default_factory=list)
+    grid: Annotated[list[SweptValues], Schema("Each name's values. The last name's change fastest.")] = field(
+        default_factory=list
+    )
+    points: Annotated[list[SweptValues], Schema("In place of a grid, each element's values.")] = field(
+        default_factory=list
+    )
+    at_once: Annotated[int | None, Schema("The most elements that run at a time.", 1)] = None
+    metric: Annotated[str | None, Schema("The value that `jobkit status` shows for each.", max_length=200)] = None
+    halted: Annotated[str, _indexes("These elements are halted, although the array is not.")] = ""
+    killed: Annotated[str, _indexes("These are killed.")] = ""
+    removed: Annotated[str, _indexes("These are killed, and no longer count.")] = ""
+    rerun_only: Annotated[str, _indexes("A raised `rerun` repeats only these, if they have failed.")] = ""
+
+
+class ElementSpec(ApiStruct):
+    array: Annotated[str, Schema("The array's name.", max_length=MAX_NAME_LENGTH)]
+    folder: Annotated[str, Schema("The array's folder.", max_length=100, pattern=f"^{JOB_FOLDER_PATTERN}$")]
+    index: Annotated[int, Schema("The element's index.", 0, MAX_INDEX)]
+    values: Annotated[dict[str, str], Schema("Its value of each swept name.")] = field(default_factory=dict)
+    attempts: Annotated[int, Schema("How many attempts it had before this TrainingJob.", 0)] = 0
+    retries: Annotated[int, Schema("The retries that those used.", 0)] = 0
+    run_seconds: Annotated[int, Schema("The time on hardware that those used.", 0)] = 0
+    lost_attempts: Annotated[list[int], Schema("Those of them that lost a host.")] = field(default_factory=list)
+
+
 ROLES_RULES = (
     (
         "self.map(role, role.name) == oldSelf.map(role, role.name)",
@@ -170,6 +214,14 @@ class JobSpec(ApiStruct):
             "a job's code cannot change; set mendedCode",
         ),
         ("has(self.serving) == has(oldSelf.serving)", "a job cannot begin or cease to serve; submit a new job"),
+        (
+            "has(self.array) == has(oldSelf.array) && has(self.element) == has(oldSelf.element)",
+            "a job cannot begin or cease to be an array or an element; submit a new job",
+        ),
+        (
+            "[has(self.array), has(self.element), has(self.serving)].filter(it, it).size() <= 1",
+            "a job is at most one of an array, an element and a model server",
+        ),
         (
             "!has(self.serving) || (size(self.roles) == 1 && !self.roles[0].gang "
             f"&& self.roles[0].restartPolicy == 'Always' && self.roles[0].replicas <= {MAX_SERVERS})",
@@ -249,6 +301,18 @@ class JobSpec(ApiStruct):
         Schema("The job is removed this long after it has finished. Its files stay.", 0, TEN_YEARS),
         Setting("ttl", flag=True, unset="never"),
     ] = None
+    share_files: Annotated[
+        bool | None,
+        Schema(
+            "False gives the job its own copy of each of a large project's files. See docs/files.md#large-projects."
+        ),
+        Setting(flag=True, unset="true"),
+    ] = None
+    notify: Annotated[
+        list[Annotated[str, Schema(choices=EVENTS)]],
+        Schema("When to tell you of this job, in place of your usual choice. See docs/notifications.md.", max_length=8),
+        Setting(flag=True, metavar="EVENT"),
+    ] = field(default_factory=list)
     conventions: Annotated[
         list[Annotated[str, Schema(choices=CONVENTIONS)]],
         Schema(
@@ -270,3 +334,7 @@ class JobSpec(ApiStruct):
     serving: Annotated[
         ServingSpec | None, Schema("Makes the job a model server on port 8080, with a route at the gateway.")
     ] = None
+    array: Annotated[
+        ArraySpec | None, Schema("Makes the job an array. Its other settings are each element's. See docs/arrays.md.")
+    ] = None
+    element: Annotated[ElementSpec | None, Schema("The scheduler sets this in the job that runs one element.")] = None

@@ -22,6 +22,8 @@ class Phase(StrEnum):
 FINISHED = (Phase.SUCCEEDED, Phase.FAILED, Phase.KILLED)
 # The phases in which a job holds hardware.
 PLACED = (Phase.STARTING, Phase.RUNNING, Phase.HALTING)
+# A job that halted for this reason stays Halted although `spec.suspend` is false, until `spec.rerun` is raised.
+IDLE = "Idle"
 
 
 class TaskState(StrEnum):
@@ -151,6 +153,36 @@ class ServingStatus(ApiStruct):
     next_index: int = 0
 
 
+class ElementGroup(ApiStruct):
+    indexes: Annotated[str, Schema("The elements that are in this state, as in `0-9,20`.")]
+    phase: Annotated[Phase, Schema("As a job's.")]
+    reason: Annotated[str, Schema("As a job's.")] = ""
+    message: Annotated[str, Schema("As a job's. Only the first 200 groups have one.")] = ""
+    attempts: Annotated[int, Schema("How many attempts each has begun.")] = 0
+    has_job: Annotated[bool, Schema("Whether each has a TrainingJob, named `ARRAY--INDEX`.")] = False
+    # An element's next TrainingJob goes on from these.
+    retries: int = 0
+    run_seconds: int = 0
+    lost_attempts: list[int] = field(default_factory=list)
+    checkpoint_time: str = ""
+    warnings: list[HaltWarning] = field(default_factory=list)
+
+
+class ElementFailure(ApiStruct):
+    index: int
+    task: TaskStatus
+    attempt: AttemptStatus
+
+
+class ArrayStatus(ApiStruct):
+    counts: Annotated[dict[str, int], Schema("How many elements are in each phase.")] = field(default_factory=dict)
+    groups: Annotated[list[ElementGroup], Schema("Every element, by its state.")] = field(default_factory=list)
+    # When its elements began to run, since it was last at rest.
+    began_at: str = ""
+    # The first few, with their last lines.
+    failures: list[ElementFailure] = field(default_factory=list)
+
+
 class JobStatus(ApiStruct):
     phase: Annotated[Phase, Schema("Queued, Starting, Running, Halting, Halted, Succeeded, Failed or Killed.")] = (
         always_written(Phase.QUEUED)
@@ -181,6 +213,7 @@ class JobStatus(ApiStruct):
         default_factory=dict
     )
     serving: Annotated[ServingStatus | None, Schema("A model server's versions.")] = None
+    array: Annotated[ArrayStatus | None, Schema("An array's elements.")] = None
     queued_at: str = ""
     # The API server numbers all writes in order, which a time in whole seconds cannot do. Release 0.1.0 stored none.
     queued_version: int = 0

@@ -9,10 +9,16 @@ VOLUME = "/jobkit"
 # These are at the top of the volume.
 JOBS, ARCHIVES, HOME, MODEL_UPLOADS, INTERNAL = "jobs", "archives", "home", ".uploads", ".jobkit"
 BLOBS, MEMOS, TRASH, RUNTIMES = (f"{INTERNAL}/{name}" for name in ("blobs", "memos", "trash", "runtime"))
+# Jobs' working folders have links to a project's large files, which are here.
+SHARED_FILES = f"{ARCHIVES}/files"
 ENVIRONMENTS = f"{INTERNAL}/environments"
 
 # These are in a job's folder.
 CODE, CHECKPOINTS, OUTPUT, LOGS, LEASES, SHARE = "code", "checkpoints", "output", "logs", ".leases", "share"
+# In an array's folder, this holds a job's folder for each element. Their outputs are all in the array's OUTPUT.
+ELEMENTS = "elements"
+# This file, beside a working folder, has the name of each link to SHARED_FILES that was put there. A NUL ends each.
+SHARED_LINKS = ".shares-files"
 KILL_NOTICE = f"{LEASES}/killed"
 # With an attempt's number after it, this names a file that says why that attempt cannot use its GPUs.
 GPU_WARNING = ".gpu-warning-"
@@ -33,6 +39,10 @@ SUPERVISOR = [f"{RUNTIME}/bin/busybox", "sh", f"{RUNTIME}/supervisor/start.sh"]
 def job_folder(name: str, uid: str) -> str:
     """Return a job's folder. The uid keeps a job with a reused name from finding old checkpoints."""
     return f"{JOBS}/{name}-{uid[:8]}"
+
+
+def element_folder(array_folder: str, index: int) -> str:
+    return f"{array_folder}/{ELEMENTS}/{index}"
 
 
 def as_tasks_see(*parts: str) -> str:

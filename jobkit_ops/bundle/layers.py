@@ -29,14 +29,20 @@ RUNTIME_LIBRARIES = (
     "libtommath.so.1",
     "libgmp.so.10",
     "libcrypt.so.1",
+    *("libssl.so.3", "libcrypto.so.3", "libzstd.so.1", "libffi.so.8"),
+    *("libacl.so.1", "libpopt.so.0", "liblz4.so.1", "libxxhash.so.0"),
 )
+# These are for the SSH server alone, which finds them in lib/ssh.
+SSH_PACKAGES = ("asyncssh", "cryptography", "typing_extensions.py", "_cffi_backend.*.so")
+EXTENSIONS = ("termios", "_asyncio", "_contextvars", "_ctypes", "_hashlib", "_queue", "_ssl")
 ZIP_STANDARD_LIBRARY = """
 import pathlib, sys, zipfile
 with zipfile.PyZipFile(sys.argv[2], "w", optimize=2) as archive:
     library = pathlib.Path(sys.argv[1])
     (library / "sitecustomize.py").unlink()
     archive.writepy(library)
-    for package in ("collections", "encodings", "importlib", "json", "pathlib", "re", "zipfile"):
+    for package in ("collections", "encodings", "importlib", "json", "pathlib", "re", "zipfile",
+                    "asyncio", "concurrent", "ctypes", "email", "logging", "urllib"):
         archive.writepy(library / package)
 """
 
@@ -114,7 +120,7 @@ def portable_python(root: Path, gathered: Path) -> None:
         usr = Path(folder, "usr")
         debian.unpack(gathered, "supervisor", Path(folder))
         _copy(usr / "bin/busybox", runtime / "bin/busybox")
-        for name in ("sbin/dropbear", "bin/dbclient", "bin/dropbearkey", "bin/dropbearconvert"):
+        for name in ("sbin/dropbear", "bin/dbclient", "bin/dropbearkey", "bin/dropbearconvert", "bin/rsync"):
             _copy(usr / name, runtime / "bin" / Path(name).name)
         _copy(usr / "bin/python3.13", runtime / "bin/python")
         libraries = usr / "lib/x86_64-linux-gnu"
@@ -122,7 +128,14 @@ def portable_python(root: Path, gathered: Path) -> None:
             _copy(libraries / library, runtime / "lib" / library)
         python = (libraries / RUNTIME_LIBRARIES[0], "--library-path", libraries, usr / "bin/python3.13")
         run(*python, "-ISc", ZIP_STANDARD_LIBRARY, usr / "lib/python3.13", runtime / "lib/python313.zip")
-    (runtime / "lib/python3.13/lib-dynload").mkdir(parents=True)  # Python warns without it
+        for extension in (it for name in EXTENSIONS for it in usr.glob(f"lib/python3.13/lib-dynload/{name}.*")):
+            _copy(extension, runtime / "lib/python3.13/lib-dynload" / extension.name)
+        (runtime / "lib/ssh").mkdir()
+        for package in (it for name in SSH_PACKAGES for it in usr.glob(f"lib/python3/dist-packages/{name}")):
+            shutil.move(package, runtime / "lib/ssh")
+        run(*python, "-IS", "-m", "compileall", "-qb", "-o2", "-s", root, runtime / "lib/ssh")
+        for source in runtime.glob("lib/ssh/**/*.py"):
+            source.unlink()
 
 
 def _package_files(*names: str) -> set[Path]:

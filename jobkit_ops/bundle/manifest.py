@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from jobkit import __version__
 from jobkit_ops import FROM_WHEEL
 from jobkit_ops.system import OpsError, sha256
 
@@ -71,3 +72,12 @@ def verify(folder: Path, fix: str = REBUILD) -> dict[str, Any]:
         with suppress(OSError):  # The bundle may be on read-only media.
             (folder / VERIFIED).write_text(json.dumps(verified))
     return manifest
+
+
+def obstacle(bundle: dict[str, Any]) -> str:
+    """Return why the roles cannot install from a bundle. It holds our programs, and the charts need their own."""
+    built_by = bundle["images"]["jobkit"]["tag"]
+    if built_by == __version__ and "bin/cni-plugins.tar" in bundle["files"]:
+        return ""
+    which = "an earlier jobkit" if built_by == __version__ else f"jobkit {built_by}, and this is {__version__}"
+    return f"The bundle was built by {which}. {REBUILD} It keeps its options and its Kubernetes."

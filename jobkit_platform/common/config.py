@@ -7,6 +7,8 @@ from pathlib import Path
 from jobkit.model import Json
 from jobkit.model.reports import DAY
 
+NOTIFIER_RESTART_SECONDS = 600
+
 
 @dataclass(frozen=True)
 class Config:
@@ -18,6 +20,10 @@ class Config:
     node_lost_seconds: int = 60
     start_timeout_seconds: int = 600
     preemption_grace_seconds: int = 300
+    # A notebook or a shell halts after being idle for this long. 0 for never.
+    idle_seconds: int = 0
+    # A finished job stays at least this long, so that a notifier which is restarting still learns of it.
+    least_stay_seconds: int = 0
     storage_class: str = ""
     # 0 for no limit.
     log_limit_bytes: int = 0
@@ -38,6 +44,8 @@ class Config:
             node_lost_seconds=document["nodeLostSeconds"],
             start_timeout_seconds=document["startTimeoutSeconds"],
             preemption_grace_seconds=document["preemptionGraceSeconds"],
+            idle_seconds=document.get("notebookIdleSeconds", 0),
+            least_stay_seconds=NOTIFIER_RESTART_SECONDS if document.get("notifyAllowed") else 0,
             storage_class=document["storageClass"],
             log_limit_bytes=document.get("logLimitMiB", 0) << 20,
             keep_seconds={what: days * DAY for what, days in document.get("keepDays", {}).items() if days},

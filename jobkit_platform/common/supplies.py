@@ -17,8 +17,7 @@ def attach(job: Job, role: str, pod_spec: Json) -> Json:
         mount = {"name": VOLUME_CLAIM, "mountPath": READ_ONLY_VIEW, "subPath": INTERNAL, "readOnly": True}
         pod_spec["containers"][0].setdefault("volumeMounts", []).append(mount)
         supplies["view"] = READ_ONLY_VIEW
-    if job.spec.code or job.spec.mended_code:
-        _protect_archives(pod_spec["containers"][0].setdefault("volumeMounts", []))
+    _protect_archives(pod_spec["containers"][0].setdefault("volumeMounts", []))
     # The container's Python is the task's alone, so the supervisor may put a .pth file in it.
     return supplies | {"ownsPython": True}
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from jobkit.model import Json
-from jobkit.model.volume import BLOBS, CODE, JOBS, MEMOS
+from jobkit.model.volume import BLOBS, CODE, ELEMENTS, JOBS, MEMOS, SHARED_FILES
 from jobkit_platform.common.portable import nfs
-from jobkit_platform.common.portable.storage import blob_path, replacing, unpacked_archive
+from jobkit_platform.common.portable.storage import blob_path, remove, replacing, unpacked_archive
 from jobkit_platform.files.volume import ServedVolume
 
 HEAD_BYTES = 1 << 14
@@ -60,7 +60,8 @@ def scrub(volume: ServedVolume, secrets: list[Json], spared_listings: list[str],
         if blob.name in spared_listings or not is_code
         for entry in files.values()
     }
-    folders = [it for it in root.glob(f"{JOBS}/*/{CODE}") if str(it.parent.relative_to(root)) not in spared_folders]
+    jobs = [job for job in root.glob(f"{JOBS}/*") if str(job.relative_to(root)) not in spared_folders]
+    folders = [folder for job in jobs for folder in (job / CODE, *job.glob(f"{ELEMENTS}/*/{CODE}"))]
     removed, edited = 0, []
     for secret in secrets:
         places = folders
@@ -90,6 +91,7 @@ def scrub(volume: ServedVolume, secrets: list[Json], spared_listings: list[str],
         with suppress(FileNotFoundError):
             abandoned = time.time() - blob.stat().st_mtime > UPLOAD_SECONDS
             if blob.name not in named and (blob.name in secret_blobs or abandoned):
+                remove(root / SHARED_FILES / blob.name)
                 blob.unlink()
                 removed += blob.name in secret_blobs
     return {"removed": removed, "edited": sorted({os.path.relpath(it, root) for it in edited if not it.is_symlink()})}

@@ -4,22 +4,26 @@ import errno
 import hmac
 import json
 import os
+import time
 from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from jobkit.model import TOKEN_HEADER
 from jobkit_platform.common.portable import nfs, room
 from jobkit_platform.common.portable.storage import FULL
-from jobkit_platform.files import scrub, trees
+from jobkit_platform.files import metrics, scrub, trees, usage
 from jobkit_platform.files.logs import read_logs
 from jobkit_platform.files.trees import CHUNK_BYTES
 from jobkit_platform.files.volume import ServedVolume
 
 # In an upload, each blob follows its checksum and its size, both in hexadecimal.
 CHECKSUM_DIGITS, SIZE_DIGITS = 64, 16
+# A slow reply is sent at least this often, so that its client keeps waiting.
+SILENCE_SECONDS = 5
 
 
 class FileServer(ThreadingHTTPServer):
@@ -109,6 +113,16 @@ class Handler(BaseHTTPRequestHandler):
                 volume.delete(query["path"])
             case "POST /logs":
                 result = read_logs(volume, **self._read_json())
+            case "POST /metrics":
+                question = self._read_json()
+                values = (metrics.last_value(volume, folder, question["name"]) for folder in question["folders"])
+                return self._send_documents(values)
+            case "POST /usage":
+                return self._send_documents(usage.survey(volume, **self._read_json()))
+            case "POST /sizes":
+                return self._send_documents(usage.sizes(volume, self._read_json()))
+            case "POST /clean":
+                return self._send_documents(usage.clean(volume, **self._read_json()))
             case "POST /retention":
                 result = {"deleted": volume.apply_retention(self._read_json())}
             case _:
@@ -138,19 +152,22 @@ class Handler(BaseHTTPRequestHandler):
             if size and self.connection.sendfile(file, count=size) != size:
                 self.close_connection = True
 
+    def _send_documents(self, documents: Iterable[object]) -> None:
+        self._send_pieces(chain((json.dumps(document).encode() for document in documents), [b""]))
+
     def _send_pieces(self, pieces: Iterable[bytes | None]) -> None:
         """Send each piece after its length. A length of 0 ends a file, and -1 ends one that has changed."""
         self.send_response(HTTPStatus.OK)
         self.send_header("Content-Type", "application/octet-stream")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        held = bytearray()
+        held, sent_at = bytearray(), time.monotonic()
         try:
             for piece in pieces:
                 held += (-1 if piece is None else len(piece)).to_bytes(4, signed=True) + (piece or b"")
-                if len(held) >= CHUNK_BYTES:
+                if len(held) >= CHUNK_BYTES or time.monotonic() > sent_at + SILENCE_SECONDS:
                     self.wfile.write(b"%x\r\n%b\r\n" % (len(held), bytes(held)))
-                    held.clear()
+                    held, sent_at = bytearray(), time.monotonic()
             self.wfile.write((b"%x\r\n%b\r\n" % (len(held), bytes(held)) if held else b"") + b"0\r\n\r\n")
         except OSError as error:  # It is too late for a status, so the client sees the reply break off.
             self.log_error("a download ended early: %s", error)

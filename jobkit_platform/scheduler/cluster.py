@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from jobkit.errors import InvalidJob
-from jobkit.model import UID_LABEL, Json, jobs_path
+from jobkit.model import ARRAY_LABEL, UID_LABEL, Json, jobs_path
+from jobkit.model.array import element_name
 from jobkit.model.job import Job
 from jobkit.model.reports import CONFIG_MAPS
 from jobkit_platform.common.informer import Informer
@@ -34,6 +35,8 @@ class Cluster:
         # This is set whenever the published reports may be out of date.
         self.changed = asyncio.Event()
         self._successors: defaultdict[str, set[str]] = defaultdict(set)
+        # An array's uid -> the uids of the jobs that claim to be its elements.
+        self._elements: dict[str, set[str]] = {}
         self.job_informer = Informer(api, jobs_path(), self._job_changed)
         self.pod_informer = Informer(api, "/api/v1/pods", self._pod_changed, _trim_pod)
         self.informers = [
@@ -70,6 +73,17 @@ class Cluster:
     def successors(self, job: Job) -> list[Job]:
         return [self.jobs[uid] for uid in self._successors.get(f"{job.namespace}/{job.name}", ()) if uid in self.jobs]
 
+    def elements(self, array_uid: str) -> dict[int, Job]:
+        """Return the TrainingJobs of an array's elements, by their indexes."""
+        array, claimants = self.jobs.get(array_uid), map(self.jobs.get, self._elements.get(array_uid, ()))
+        # Any user can write the label, and so another's job must never count.
+        return {
+            job.spec.element.index: job
+            for job in claimants
+            if job and job.spec.element
+            if not array or (job.namespace, job.name) == (array.namespace, element_name(array, job.spec.element.index))
+        }
+
     def release(self, uid: str) -> None:
         """Free the room of a job that is gone, once its pods are too."""
         if holding := self.queue.holdings.by_job.get(uid):
@@ -97,8 +111,17 @@ class Cluster:
         else:
             # Its room stays held until its pods are gone.
             del self.jobs[job.uid]
+        self._index_element(old, new)
         for each in (job, *self.successors(job)):
             self._requeue(each.uid)
+
+    def _index_element(self, old: Json | None, new: Json | None) -> None:
+        for resource, change in ((old, set.discard), (new, set.add)):
+            if resource and (array_uid := resource["metadata"].get("labels", {}).get(ARRAY_LABEL)):
+                change(self._elements.setdefault(array_uid, set()), resource["metadata"]["uid"])
+                if not self._elements[array_uid]:
+                    del self._elements[array_uid]
+                self._requeue(array_uid)
 
     def _pod_changed(self, old: Json | None, new: Json | None) -> None:
         pod = new or old or {}

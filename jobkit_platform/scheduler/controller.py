@@ -17,9 +17,12 @@ from jobkit_platform.common.images import LOOKING_UP, ImagePinner
 from jobkit_platform.common.kube import AsyncApi
 from jobkit_platform.common.work import WorkQueue
 from jobkit_platform.scheduler import expiry, retention
+from jobkit_platform.scheduler.arrays import ElementControl
 from jobkit_platform.scheduler.cluster import Cluster
 from jobkit_platform.scheduler.lifecycle import demands, grace
 from jobkit_platform.scheduler.lifecycle.attempt import Facts
+from jobkit_platform.scheduler.lifecycle.builder import Builder
+from jobkit_platform.scheduler.lifecycle.elements import ArrayBuilder
 from jobkit_platform.scheduler.lifecycle.phases import StatusBuilder, Tenure
 from jobkit_platform.scheduler.lifecycle.pod_names import live_tasks
 from jobkit_platform.scheduler.placement import waits
@@ -34,6 +37,8 @@ WORKERS, JOBS_BETWEEN_PAUSES = 16, 200
 FAILING_SECONDS = 10
 # Each pod's event asks for a reconcile that reads and writes every task, so a large job rests in between.
 LARGE_JOB_TASKS, TASKS_PER_SECOND = 128, 2000
+# So does an array, whose status would otherwise be written at every change of every element.
+ARRAY_REST_SECONDS, ELEMENTS_PER_SECOND, REFUSAL_SECONDS = 0.1, 25_000, 10
 
 
 class Controller:
@@ -43,6 +48,7 @@ class Controller:
         self._cluster = Cluster(api, self._work.add)
         self._pulled = PulledImages()
         self._pods = PodControl(api, self._cluster, config, self._pulled)
+        self._elements = ElementControl(api, self._cluster)
         self._images = ImagePinner(api)
         self._publisher = Publisher(api, self._cluster, self._work.add)
         self._events = Events(api)
@@ -73,7 +79,7 @@ class Controller:
     def _put_back(self, job: Job) -> None:
         """A job that merely waits then needs no reconcile, so a long queue does not hold up new jobs after a start."""
         self._pulled.record(job.uid, job.namespace, job.status.pulled_images)
-        if not job.finished:
+        if not job.finished and not job.spec.array:
             progress, _ = self._decide(job, admit=False)
             busy = job.phase in PLACED or progress.deadlines or self._cluster.pods_of[job.uid]
             if progress.status == job.status and not busy and not job.metadata.deletion_timestamp:
@@ -105,6 +111,8 @@ class Controller:
         job = self._cluster.jobs.get(uid)
         if job is None or job.metadata.deletion_timestamp:
             return await self._clean_up(uid)
+        if job.spec.array:
+            return await self._reconcile_array(job)
         progress, granted = self._decide(job)
         if progress.status != job.status:
             job = await self._record(job, progress.status)
@@ -117,6 +125,23 @@ class Controller:
         for deadline in filter(None, [*progress.deadlines, await self._pods.create_missing(job)]):
             self._work.add_after(uid, deadline - time.time())
         return await self._remove_if_expired(job)
+
+    async def _reconcile_array(self, job: Job) -> None:
+        elements = self._cluster.elements(job.uid)
+        progress = ArrayBuilder(job, self._facts(job), elements)
+        progress.advance()
+        self._work.rest(job.uid, ARRAY_REST_SECONDS + len(progress.states) / ELEMENTS_PER_SECOND)
+        if progress.due and not self._ready(job, progress):
+            progress.due = []
+        elif progress.due and (refusal := self._elements.refusals.get(job.uid)):
+            progress.enter(progress.phase, "ElementRefused", f"The next element cannot be made: {refusal}")
+        self._pulled.record(job.uid, job.namespace, progress.status.pulled_images)
+        if progress.status != job.status:
+            job = await self._record(job, progress.status)
+        await self._elements.apply(job, progress, elements)
+        if job.uid in self._elements.refusals:
+            self._work.add_after(job.uid, REFUSAL_SECONDS if job.status.reason == "ElementRefused" else 0)
+        await self._remove_if_expired(job)
 
     def _decide(self, job: Job, admit: bool = True) -> tuple[StatusBuilder, bool]:
         """Return the next status, and whether it takes up a grant of room."""
@@ -200,7 +225,7 @@ class Controller:
                 lost.add(name)
         return frozenset(lost)
 
-    def _ready(self, job: Job, progress: StatusBuilder) -> bool:
+    def _ready(self, job: Job, progress: Builder) -> bool:
         """Check what can be checked before the job takes a place in the queue."""
         if progress.phase in PLACED:
             return True
@@ -248,7 +273,7 @@ class Controller:
         return written
 
     async def _remove_if_expired(self, job: Job) -> None:
-        if not job.finished:
+        if not job.finished or job.spec.element:  # An element's outcome must first reach its array.
             return
         left = expiry.seconds_left(job, self._cluster.successors(job), self._config, time.time())
         if not left:
@@ -261,6 +286,7 @@ class Controller:
         self._cluster.queue.withdraw(uid)
         self._pods.forget(uid)
         self._pulled.forget(uid)
+        await self._elements.remove_all(uid)
         await self._pods.remove_unwanted(uid, None, self._lost_nodes(uid))
         if not self._cluster.pods_of[uid]:
             del self._cluster.pods_of[uid]

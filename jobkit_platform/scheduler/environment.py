@@ -3,12 +3,12 @@
 import json
 from collections import Counter
 
-from jobkit.model import SERVICE_LABEL, Json, input_variable
+from jobkit.model import SERVICE_LABEL, Json, input_variable, sweep_variable
 from jobkit.model.job import Job, sized
 from jobkit.model.quantities import container_requests
 from jobkit.model.spec import DEFAULT_AUTOSAVE_SECONDS, RoleSpec
 from jobkit.model.status import TaskStatus
-from jobkit.model.volume import CHECKPOINTS, OUTPUT, VOLUME, as_tasks_see
+from jobkit.model.volume import CHECKPOINTS, ELEMENTS, OUTPUT, VOLUME, as_tasks_see
 from jobkit_platform.common.pods import threads
 from jobkit_platform.common.portable.placeholders import Placeholders, needs_addresses
 from jobkit_platform.common.portable.protocol import MAX_VARIABLE_BYTES
@@ -25,7 +25,7 @@ def facts(job: Job) -> Json:
     return {
         "job": job.name,
         "name": job.spec.display_name or job.name,
-        "id": job.folder.rpartition("/")[2],
+        "id": job.folder.partition("/")[2].replace(f"/{ELEMENTS}/", "-"),
         "namespace": job.namespace,
         "user": job.user,
         "vc": job.spec.virtual_cluster,
@@ -77,10 +77,13 @@ def variables(job: Job, task: TaskStatus) -> dict[str, str]:
         "JOBKIT_REPLICAS": sum(other.role == task.role for other in job.status.tasks),
         "JOBKIT_VOLUME": VOLUME,
         "JOBKIT_CHECKPOINT_DIR": as_tasks_see(job.folder, CHECKPOINTS),
-        "JOBKIT_OUTPUT_DIR": as_tasks_see(job.folder, OUTPUT),
+        "JOBKIT_OUTPUT_DIR": as_tasks_see(job.output_folder),
         "PYTHONUNBUFFERED": 1,
     }
     result |= {input_variable(name): as_tasks_see(it, OUTPUT) for name, it in job.status.inputs.items()}
+    if element := job.spec.element:
+        result |= {"JOBKIT_ARRAY": element.array, "JOBKIT_ARRAY_INDEX": element.index}
+        result |= {sweep_variable(name): value for name, value in element.values.items()}
     if SERVICE_LABEL not in job.labels:
         autosave = job.spec.autosave_seconds
         result["JOBKIT_AUTOSAVE_SECONDS"] = DEFAULT_AUTOSAVE_SECONDS if autosave is None else autosave

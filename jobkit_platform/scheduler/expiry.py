@@ -12,7 +12,7 @@ SUCCESSOR_RETRY_SECONDS = 10
 
 def seconds_left(job: Job, successors: list[Job], config: Config, now: float) -> float:
     """Return how long a finished job stays, at the least. At 0 it is due."""
-    left = seconds(job.status.finished_at) + _lifetime(job, config) - now
+    left = seconds(job.status.finished_at) + max(_lifetime(job, config), config.least_stay_seconds) - now
     if left <= 0 and any(_will_ask(successor, config) for successor in successors):
         return SUCCESSOR_RETRY_SECONDS
     return max(0, left)

@@ -3,7 +3,18 @@
 from collections import Counter
 from copy import deepcopy
 
-from jobkit.model import API_VERSION, GATEWAY, JOB_LABEL, KIND, MODEL_PORT, UID_LABEL, Json
+from jobkit.model import (
+    API_VERSION,
+    ARRAY_LABEL,
+    ELEMENT_PLACEHOLDER,
+    GATEWAY,
+    JOB_LABEL,
+    KIND,
+    MODEL_PORT,
+    SERVICE_LABEL,
+    UID_LABEL,
+    Json,
+)
 from jobkit.model.job import SSH_PORT, Job, sized
 from jobkit.model.status import TaskStatus
 from jobkit_platform.common import pods, supplies
@@ -51,6 +62,8 @@ def pod(job: Job, task: TaskStatus, config: Config) -> Json:
     attempt, given = job.status.attempt, template.get("metadata", {})
     metadata = _metadata(job, pod_name(job, attempt, task))
     metadata["labels"] = given.get("labels", {}) | metadata["labels"] | pods.task_labels(attempt, task.role, task.index)
+    if job.spec.element:
+        metadata["labels"][ARRAY_LABEL] = job.labels.get(ARRAY_LABEL, "")
     metadata.update(annotations=given.get("annotations", {}), finalizers=[FINALIZER])
 
     spec = template["spec"]
@@ -69,6 +82,7 @@ def pod(job: Job, task: TaskStatus, config: Config) -> Json:
     settings, variables = _settings(job, task, late_variables), environment.variables(job, task) | own_variables
     settings["supplies"] = supplies.attach(job, task.role, spec)
     settings |= volumes.watch(spec)
+    settings["idleSeconds"] = config.idle_seconds if job.labels.get(SERVICE_LABEL) == "shell" else 0
     pods.supervise(job, spec["containers"][0], job.status.images[task.role], settings, variables, config)
     pods.confine(spec)
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
@@ -100,6 +114,9 @@ def _settings(job: Job, task: TaskStatus, late_variables: list[Json]) -> Json:
         "ownsHostsFile": len(pod_spec["containers"]) == 1 and not pod_spec.get("initContainers"),
         "ssh": {"port": SSH_PORT, "keys": role.ssh_keys} if role.ssh else {},
         "checkpointDirs": role.checkpoint_dirs,
+        "shareFiles": job.spec.share_files is not False,
+        "output": job.output_folder,
+        "swept": {ELEMENT_PLACEHOLDER: str(it.index), **it.values} if (it := job.spec.element) else {},
     }
 
 

@@ -51,6 +51,7 @@ async def _sweep(api: AsyncApi, namespace: str, keep: dict[str, float]) -> None:
 
 def needs(jobs: list[Job], now: float) -> Json:
     """Return for how long each job's folder has been out of use, and the uploads that jobs still name."""
+    jobs = [job for job in jobs if not job.spec.element]  # Their array stands for them.
     ages = {job.folder: _age(job, now) for job in jobs}
     by_name = {job.name: job for job in jobs}
     # A Failed job can be resumed, so what it needs is kept for as long as its own files are.
@@ -60,11 +61,7 @@ def needs(jobs: list[Job], now: float) -> Json:
         named = re.findall(JOB_FOLDER_PATTERN, json.dumps([job.resource, *(each.status.inputs for each in before)]))
         for folder in (*named, *(each.folder for each in before)):
             ages[folder] = min(ages.get(folder, math.inf), _age(job, now))
-    return {"ages": ages, "code": sorted({checksum for job in jobs for checksum in _listings(job)})}
-
-
-def _listings(job: Job) -> list[str]:
-    return list(filter(None, (job.spec.code, job.spec.mended_code, job.spec.weights, *job.spec.packages.values())))
+    return {"ages": ages, "code": sorted({it for job in jobs for listed in job.uploads.values() for it in listed})}
 
 
 def _age(job: Job, now: float) -> float:

@@ -1,4 +1,7 @@
-"""`run COMMAND…` supervises a task. `enter COMMAND…` runs a command beside it, and `session` does so for SSH."""
+"""`run COMMAND…` supervises a task. `enter COMMAND…` runs a command beside it, and `session` does so for a peer's SSH.
+
+`shell` is the command of a job that keeps a terminal, and `attach` joins that terminal. `sshd` serves the job's owner.
+"""
 
 import os
 import sys
@@ -7,13 +10,17 @@ from contextlib import suppress
 from . import aliases
 from .environment import task_environment
 from .lease import Lease
-from .settings import Settings, container_environment
+from .settings import RUNTIME, Settings, container_environment
 from .task import Task
 
 
 def main() -> int:
     mode, *command = sys.argv[1:]
     container = container_environment("self")
+    if mode in ("shell", "attach"):
+        from .access import keeper
+
+        return keeper.keep(container) if mode == "shell" else keeper.attach()
     if mode == "session":  # The SSH server passes on none of the container's variables.
         container |= container_environment("1")
         wanted = container.pop("SSH_ORIGINAL_COMMAND", "")
@@ -29,6 +36,13 @@ def main() -> int:
             aliases.write(settings, Lease(settings))
     if settings.working_dir and settings.working_dir.exists():
         os.chdir(settings.working_dir)
+    if mode == "sshd":
+        sys.path.append(str(RUNTIME / "lib/ssh"))
+        # As they load, OpenSSL and AsyncSSH must not read the image's settings, nor ask for the uid's name.
+        os.environ.update(OPENSSL_CONF=os.devnull, CRYPTOGRAPHY_OPENSSL_NO_LEGACY="1", USER="jobkit", HOME="/")
+        from .access import ssh_server
+
+        return ssh_server.serve(task_environment(container, settings))
     try:
         os.execvpe(command[0], command, task_environment(container, settings))
     except OSError as error:

@@ -15,6 +15,7 @@ SIGNS = {
     ),
     "NoWandb": r"wandb\S*(?:CommError|UsageError)|wandb: (?:ERROR )?Network error",
     "NoIndex": r"Could not find a version that satisfies the requirement|Failed to fetch:? `?https?://\S+/simple/",
+    "SharedFile": r"Read-only file system",
     "NoModule": r"ModuleNotFoundError: No module named",
     "NoInternet": r"Temporary failure in name resolution|Network is unreachable|[Cc]ould not resolve host",
 }
@@ -22,6 +23,7 @@ SIGNS = {
 RECENT_LINES = 150
 
 
-def find(tail: str) -> str | None:
+def find(tail: str, shares_files: bool = False) -> str | None:
     recent = "\n".join(tail.splitlines()[-RECENT_LINES:])
-    return next((cause for cause, sign in SIGNS.items() if re.search(sign, recent)), None)
+    found = (cause for cause, sign in SIGNS.items() if re.search(sign, recent))
+    return next((cause for cause in found if shares_files or cause != "SharedFile"), None)

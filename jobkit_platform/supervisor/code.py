@@ -10,10 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from jobkit.model.volume import SHARED_LINKS
 from jobkit_platform.common.portable import nfs
 from jobkit_platform.common.portable.protocol import WRITABLE_VOLUME
 from jobkit_platform.common.portable.storage import blob_path, unpacked_archive
 
+from . import large_files
 from .python_hooks import site_folders, write_pth
 
 Note = Callable[[str], None]
@@ -90,9 +92,17 @@ def _shared_archive(volume: Path, checksum: str, name: str, note: Note) -> Path:
     return target
 
 
-def unpack_once(volume: Path, listing_checksum: str, target: Path, note: Note = lambda _: None) -> None:
+def unpack_once(
+    volume: Path,
+    listing_checksum: str,
+    target: Path,
+    note: Note = lambda _: None,
+    may_link: bool = False,
+    is_element: bool = False,
+) -> None:
     def fill(folder: Path) -> None:
         listing = read_listing(volume, listing_checksum)
+        placer = large_files.Placer(volume, listing["files"], may_link, is_element)
         for name, entry in listing["files"].items():
             path = folder / name
             if not path.resolve().is_relative_to(folder.resolve()):
@@ -105,9 +115,11 @@ def unpack_once(volume: Path, listing_checksum: str, target: Path, note: Note = 
             elif "archive" in entry:
                 path.symlink_to(_shared_archive(volume, entry["archive"], name, note))
             elif "sha256" in entry:
-                shutil.copyfile(blob_path(volume, entry["sha256"]), path)
-                path.chmod(0o777 if entry.get("executable") else 0o666)
+                placer.place(name, entry, path)
             else:
                 path.mkdir(exist_ok=True)
+        if placer.linked:
+            with target.with_name(SHARED_LINKS).open("a") as record:
+                record.writelines(f"{name}\0" for name in placer.linked)
 
     make_once(target, fill)

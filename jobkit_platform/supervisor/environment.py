@@ -3,9 +3,11 @@
 import os
 from contextlib import suppress
 
+from jobkit.model.volume import SHARED_FILES, SHARED_LINKS
+from jobkit_platform.common.portable import nfs
 from jobkit_platform.common.portable.protocol import MAX_VARIABLE_BYTES, VARIABLE
 
-from . import expansion, ssh, supplies
+from . import expansion, large_files, ssh, supplies, sweep
 from .lease import Lease
 from .settings import Settings
 
@@ -23,7 +25,13 @@ def task_environment(container: dict[str, str], settings: Settings) -> dict[str,
     if preload := environment.pop("JOBKIT_LD_PRELOAD", None):
         environment["LD_PRELOAD"] = preload
     expansion.expand(environment)
+    secret = {name.removeprefix(expansion.PREFIX) for name in settings.secrets}
+    for name in environment.keys() - secret if settings.swept else ():
+        if not name.startswith("JOBKIT_"):
+            environment[name] = sweep.fill(environment[name], settings.swept)
     if settings.ssh:
         environment["PATH"] = ssh.search_path(environment.get("PATH", os.defpath))
+    if settings.shares_files and settings.working_dir and nfs.exists(settings.folder / SHARED_LINKS):
+        environment[large_files.VARIABLE] = str(settings.volume / SHARED_FILES)
     supplies.apply(environment, settings)
     return environment

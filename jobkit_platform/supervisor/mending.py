@@ -1,5 +1,6 @@
 """Lays mended code over a job's working folder, and keeps what the program has written there."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -25,7 +26,7 @@ def _keep(record: Path, checksum: str | None, files: dict[str, Any]) -> None:
         nfs.flush(scratch)
 
 
-def mend(volume: Path, first: str | None, mended: str, target: Path) -> None:
+def mend(volume: Path, first: str | None, mended: str, target: Path, **sharing: bool) -> None:
     """Replace the files that differ between two uploads. `first` is the upload that `target` was made from."""
     record = target.with_name(RECORD)
     with nfs.locked(record.with_suffix(".lock")):
@@ -42,8 +43,10 @@ def mend(volume: Path, first: str | None, mended: str, target: Path) -> None:
         _keep(record, None, old | dict.fromkeys(changed, "unknown"))
         fresh = target.with_name(".mending")
         shutil.rmtree(fresh, ignore_errors=True)
-        code.unpack_once(volume, mended, fresh)
+        code.unpack_once(volume, mended, fresh, lambda _: None, **sharing)
         nfs.make_folders(target)
+        for name in changed:
+            _set_aside_if_edited(target / name, old.get(name), new.get(name))
         for name in changed - new.keys():
             if (target / name).is_symlink() or (target / name).is_file():
                 (target / name).unlink()
@@ -51,6 +54,19 @@ def mend(volume: Path, first: str | None, mended: str, target: Path) -> None:
         _move(fresh, target, {fresh / name for name in new.keys() - changed})
         shutil.rmtree(fresh)
         _keep(record, mended, new)
+
+
+def _set_aside(path: Path) -> None:
+    path.rename(path.with_name(f"{path.name}.before-mending-{os.urandom(2).hex()}"))
+
+
+def _set_aside_if_edited(path: Path, *entries: Any) -> None:
+    """A file that is in neither upload was written on the cluster, as with an editor, and exists nowhere else."""
+    if path.is_file() and not path.is_symlink() and "unknown" not in entries:
+        with path.open("rb") as file:
+            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        if all(checksum != (entry or {}).get("sha256") for entry in entries):
+            _set_aside(path)
 
 
 def _move(source: Path, target: Path, unchanged: set[Path]) -> None:
@@ -64,5 +80,5 @@ def _move(source: Path, target: Path, unchanged: set[Path]) -> None:
             _move(path, place, unchanged)
         elif path not in unchanged or is_folder:
             if is_folder != onto_folder and os.path.lexists(place):
-                place.rename(place.with_name(f"{place.name}.before-mending-{os.urandom(2).hex()}"))
+                _set_aside(place)
             path.replace(place)

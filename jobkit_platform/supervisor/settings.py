@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from jobkit.model.volume import CHECKPOINTS, CODE
+from jobkit.model.volume import CHECKPOINTS, CODE, OUTPUT
 from jobkit_platform.common.portable.placeholders import Placeholders
 from jobkit_platform.common.portable.protocol import VARIABLE
 
@@ -13,16 +13,27 @@ from jobkit_platform.common.portable.protocol import VARIABLE
 RUNTIME = Path(__file__).parents[2]
 
 
+def own_program(name: str) -> list[str]:
+    """Return the command that runs one of the runtime's programs, on the runtime's own libc."""
+    # Given no path to itself, a server cannot start itself anew, which it would do on the image's libc.
+    loader = [RUNTIME / "lib/ld-linux-x86-64.so.2", "--library-path", RUNTIME / "lib", "--argv0", f"jobkit/{name}"]
+    return [*map(str, loader), str(RUNTIME / "bin" / name)]
+
+
 class Settings:
     def __init__(self, given: dict[str, Any], address: str) -> None:
         self.volume = Path(given["volume"])
         self.folder: Path = self.volume / given["folder"]
+        self.output: Path = self.volume / given.get("output", f"{given['folder']}/{OUTPUT}")
+        # These are the values of an array's element, by their placeholders.
+        self.swept: dict[str, str] = given.get("swept", {})
         self.task: str = given["task"]
         self.attempt: int = given["attempt"]
         self.restart: int = given.get("restart", 0)
         self.address = address
         self.code: str | None = given.get("code")
         self.mended_code: str | None = given.get("mendedCode")
+        self.shares_files: bool = given.get("shareFiles", False)
         has_code = self.code or self.mended_code
         self.working_dir = self.folder / CODE if has_code and not given.get("keepWorkingDir") else None
         # This is in bytes, and is given only for a task that has no memory limit.
@@ -34,6 +45,7 @@ class Settings:
         self.domain: str = given.get("domain", "")
         self.lost_attempts: list[int] = given.get("lostAttempts", [])
         self.lease_seconds: float = given.get("leaseSeconds", 60)
+        self.idle_seconds: float = given.get("idleSeconds", 0)
         self.probe_port: int = given.get("probePort", 0)
         # These are the names of the shared volumes that the task may write to, by where each is mounted.
         self.shared: dict[Path, str] = {Path(path): name for path, name in given.get("sharedVolumes", {}).items()}

@@ -12,20 +12,14 @@ from pathlib import Path
 from jobkit_platform.common.portable import nfs
 from jobkit_platform.common.portable.storage import replacing
 
-from .settings import RUNTIME, Settings
+from .settings import RUNTIME, Settings, own_program
 
 SHELL = [str(RUNTIME / "bin/busybox"), "sh"]
 ERRORS = (OSError, KeyError, subprocess.SubprocessError)
 
 
-def _program(name: str) -> list[str]:
-    # Given no path to itself, the server cannot start itself anew, which it would do on the image's libc.
-    loader = [RUNTIME / "lib/ld-linux-x86-64.so.2", "--library-path", RUNTIME / "lib", "--argv0", f"jobkit/{name}"]
-    return [*map(str, loader), str(RUNTIME / "bin" / name)]
-
-
 def _run(name: str, *arguments: str | Path) -> str:
-    return subprocess.run([*_program(name), *arguments], check=True, capture_output=True, text=True).stdout
+    return subprocess.run([*own_program(name), *arguments], check=True, capture_output=True, text=True).stdout
 
 
 def _folder() -> Path:
@@ -60,14 +54,16 @@ def serve(settings: Settings) -> None:
     (folder / "openssh-key").chmod(0o600)
     public = [line for line in _run("dropbearkey", "-y", "-f", key).splitlines() if line.startswith("ssh-")]
     _write(folder / "authorized_keys", 0o600, *public, *settings.ssh.get("keys", []))
-    client = [*_program("dbclient"), "-y", "-i", str(key), "-p", str(port)]
+    client = [*own_program("dbclient"), "-y", "-i", str(key), "-p", str(port)]
     (folder / "bin").mkdir(0o700, exist_ok=True)
     _write(folder / "bin/ssh", 0o700, f"#!{' '.join(SHELL)}", f'exec {shlex.join(client)} "$@"')
 
     session = shlex.join([*SHELL, str(RUNTIME / "supervisor/start.sh"), "session"])
     options: list[str | Path] = ["-FEsm", "-p", str(port), "-r", key, "-D", folder, "-P", folder / "pid", "-c", session]
     with (folder / "log").open("w") as log:
-        server = subprocess.Popen([*_program("dropbear"), *options], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        server = subprocess.Popen(
+            [*own_program("dropbear"), *options], stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
     while not _listens(port):
         if server.poll() is not None:
             raise OSError((folder / "log").read_text().strip())

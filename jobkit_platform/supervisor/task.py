@@ -11,15 +11,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jobkit.model.volume import CODE, LOGS, OUTPUT
+from jobkit.model.volume import CODE, LOGS
 from jobkit_platform.common.portable import nfs
-from jobkit_platform.common.portable.protocol import NODE_RESTARTED
+from jobkit_platform.common.portable.protocol import IDLE, NODE_RESTARTED
 
 from . import (
     aliases,
     causes,
     code,
     cuda,
+    idleness,
+    large_files,
     memory,
     mending,
     peers,
@@ -29,6 +31,7 @@ from . import (
     shell,
     ssh,
     supplies,
+    sweep,
     volume,
 )
 from .environment import task_environment
@@ -61,7 +64,7 @@ class Task:
         self._cut: set[Path] = set()
         self._reaped: dict[int, int] = {}
         self._waiting = True
-        self._signalled = self._shutting_down = False
+        self._signalled = self._shutting_down = self._shares_files = False
         self._child: subprocess.Popen[bytes] | None = None
 
     def run(self, command: list[str]) -> int:
@@ -106,8 +109,7 @@ class Task:
     def _prepare(self) -> None:
         settings = self._settings
         self._log.keep_in(settings.folder / LOGS / str(settings.attempt) / f"{settings.task}.log")
-        for folder in (*settings.checkpoint_dirs, settings.folder / OUTPUT):
-            nfs.make_folders(folder)
+        volume.make_job_folders(settings)
         if settings.restart:
             self._log.note(f"restart {settings.restart}")
         # This comes before the lease, which tells the peers that this task is ready.
@@ -118,10 +120,11 @@ class Task:
             self._log.note("waiting for the lease of a task on a lost host to run out")
         self._lease.wait_out_predecessors()
         volume.remove_unfinished_saves(settings)
+        sharing = {"may_link": settings.shares_files, "is_element": bool(settings.swept)}
         if settings.code:
-            code.unpack_once(settings.volume, settings.code, settings.folder / CODE, self._log.note)
+            code.unpack_once(settings.volume, settings.code, settings.folder / CODE, self._log.note, **sharing)
         if settings.mended_code:
-            mending.mend(settings.volume, settings.code, settings.mended_code, settings.folder / CODE)
+            mending.mend(settings.volume, settings.code, settings.mended_code, settings.folder / CODE, **sharing)
         supplies.prepare(settings, self._container, self._log.note)
         in_hosts_file = bool(aliases.gang_domains(settings))
         peers.wait_for_gang(settings, self._lease, self._log.note, by_dns=not in_hosts_file)
@@ -145,7 +148,10 @@ class Task:
     def _start(self, command: list[str]) -> int | None:
         """Start the command. If it cannot be run, return the exit code that a shell would give."""
         environment = task_environment(self._container, self._settings)
+        self._shares_files = large_files.VARIABLE in environment
         cuda.warn(self._settings, environment, self._log.note)
+        if self._settings.swept:
+            command = sweep.fill_command(command, self._settings.swept)
         if self._settings.working_dir:
             environment["PWD"] = str(self._settings.working_dir)
         try:
@@ -166,12 +172,16 @@ class Task:
 
     def _supervise(self, wakeups: int) -> int:
         overuse = memory.OveruseWatch(self._settings.reserved_memory)
+        idle = idleness.IdleWatch(self._settings.idle_seconds, self._settings.working_dir)
         python_hooks.watch(self._log.note)
         # The exit is looked at before the signal: a task that had already finished was not stopped.
         while (exit_code := self._reap()) is None:
             if self._fenced():
                 return STOPPED_EXIT_CODE
             if self._signalled:
+                return self._halt()
+            if idle.is_idle():
+                self._blame(Setback(IDLE, f"it was idle for {self._settings.idle_seconds:g} s"))
                 return self._halt()
             if setback := self._volumes.behind_failed_saves(self._log.tail):
                 self._kill_all()
@@ -266,7 +276,8 @@ class Task:
         # A task that is short of memory stalls, and its volume then only seems to.
         if exit_code and not self._report.get("stopped") and not self._report.get("outOfMemory"):
             self._blame(self._volumes.behind_failure(self._log.tail))
-        if exit_code and not self._report.get("outOfMemory") and (cause := causes.find(self._log.tail)):
+        cause = causes.find(self._log.tail, self._shares_files) if exit_code else None
+        if cause and not self._report.get("outOfMemory"):
             self._report["cause"] = cause
         self._write_report()
         volume.best_effort(self._find_checkpoint)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from jobkit.model.volume import PARTIAL
+from jobkit.model.volume import OUTPUT, PARTIAL
 from jobkit_platform.common.portable import nfs
 from jobkit_platform.common.portable.storage import remove
 
@@ -32,6 +32,14 @@ def best_effort(action: Callable[[], object], seconds: float = PATIENCE_SECONDS)
     thread = threading.Thread(target=act, daemon=True)
     thread.start()
     thread.join(seconds)
+
+
+def make_job_folders(settings: Settings) -> None:
+    for folder in (*settings.checkpoint_dirs, settings.output):
+        nfs.make_folders(folder)
+    if settings.output != (usual := settings.folder / OUTPUT):
+        with suppress(FileExistsError):
+            usual.symlink_to(os.path.relpath(settings.output, settings.folder))
 
 
 def try_writing(settings: Settings) -> None:

@@ -78,6 +78,11 @@ if os.environ.get("JOBKIT_AUTOSAVE_SECONDS", "").strip("0."):
 if os.environ.get("JOBKIT_LAUNCHERS"):
     for library in LAUNCHER_MODULES:
         HOOKS.setdefault(library, []).append("jobkit_task.launchers")
+if os.environ.get("JOBKIT_SHARED_FILES") and sys.version_info[:2] >= (3, 7):
+    from jobkit_task import shared_files
+
+    shared_files.watch()
+    HOOKS.update((name, ["jobkit_task.shared_files"]) for name in shared_files.WRITERS)
 # Python 2 has another protocol for finders, and no trainer that could be hooked.
 if HOOKS and sys.version_info[0] > 2:
     sys.meta_path.insert(0, Finder())

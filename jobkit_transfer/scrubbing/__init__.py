@@ -18,7 +18,6 @@ from jobkit_transfer.protocol import JobClient
 from jobkit_transfer.scrubbing.images import LeakyImage, find_leaky_images
 from jobkit_transfer.scrubbing.logs import scrub_logs
 from jobkit_transfer.secrets import archives, link_to, recognising, storing
-from jobkit_transfer.tasks import is_at_rest
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,7 @@ def _listings(job: Job) -> list[str]:
 
 
 def _check_at_rest(job: Job) -> None:
-    if isinstance(job, ElasticJob) or not is_at_rest(job):
+    if isinstance(job, ElasticJob) or not job.is_at_rest:
         raise Conflict(f"{job.name} is {job.phase}.")
 
 

@@ -10,7 +10,7 @@ from typing import IO
 from jobkit.errors import NotFound
 from jobkit.model.job import Job
 from jobkit.model.submission import KNOWN_TOKEN, URL_PASSWORD, looks_secret
-from jobkit.model.volume import LOGS
+from jobkit.model.volume import ELEMENTS, LOGS
 from jobkit.progress import Progress
 from jobkit_transfer import in_use
 from jobkit_transfer.secrets.recognising import MIN_MASKED
@@ -53,6 +53,12 @@ def _secret_variables(jobs: Iterable[Job]) -> Iterator[str]:
 
 
 def _logs_in(volume: Volume, folders: list[str]) -> Iterator[tuple[str, int]]:
+    for folder in list(folders):
+        with suppress(NotFound):
+            folders = [
+                *folders,
+                *(f"{folder}/{ELEMENTS}/{it['name']}" for it in volume.listing(f"{folder}/{ELEMENTS}")[1:]),
+            ]
     for top in (f"{folder}/{LOGS}" for folder in folders):
         with suppress(NotFound):
             files = (it for it in volume.listing(top, recursive=True) if not it["folder"])

@@ -17,6 +17,7 @@ from typing import IO
 
 from jobkit.errors import InvalidJob
 from jobkit.progress import briefly
+from jobkit_transfer.checksums import cache_folder
 from jobkit_transfer.secrets import link_to, recognising
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
@@ -34,8 +35,7 @@ def is_secret(name: str, data: bytes, depth: int = 0) -> bool:
 
 
 def secrets_in(archive: Path, checksum: str) -> dict[str, bytes]:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    mark, is_large = cache / "jobkit/no-secrets-1" / checksum, archive.stat().st_size > QUICK_BYTES
+    mark, is_large = cache_folder() / "no-secrets-1" / checksum, archive.stat().st_size > QUICK_BYTES
     if is_large and os.path.exists(mark):
         return {}
     with archive.open("rb") as file:

@@ -7,7 +7,7 @@ from jobkit.client import Client
 from jobkit.errors import NotFound
 from jobkit.model.submission import Submission
 from tests.api.control_plane import ControlPlane, path_of
-from tests.support import cannot_run, eventually, training_job
+from tests.support import PROGRAMS, cannot_run, eventually, run, training_job
 
 
 @pytest.fixture(scope="session")
@@ -67,3 +67,8 @@ def reaches(client):
         return eventually(reached, f"{name} to reach {state}", 60)
 
     return reaches
+
+
+@pytest.fixture
+def jobkit(plane):
+    return lambda *words, **options: run(PROGRAMS / "jobkit", "--kubeconfig", plane.user_kubeconfig, *words, **options)

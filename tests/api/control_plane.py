@@ -41,6 +41,7 @@ class ControlPlane:
     def __init__(self, folder, **settings):
         """`settings` are more for the scheduler's chart to publish."""
         self.folder, self.tools, self._settings = folder, packages_source.tools(), settings
+        self.values = {"image": "unused"}
         self._processes = []
         self._etcd_port, self._peer_port, self._port, metrics_port = free_ports(4)
         self.metrics_address = f"127.0.0.1:{metrics_port}"
@@ -148,7 +149,7 @@ class ControlPlane:
 
     def _install(self):
         cluster = {"defaultImage": DEFAULT_IMAGE, "nodeLostSeconds": 0, "registry": {"host": REGISTRY}}
-        self.install("scheduler", {"image": "unused", "cluster": cluster | self._settings})
+        self.install("scheduler", self.values | {"cluster": cluster | self._settings})
         self.set_users()
         for namespace in (NAMESPACE, GUEST_NAMESPACE):
             self.api.call("POST", f"/api/v1/namespaces/{namespace}/serviceaccounts", {"metadata": {"name": "default"}})

@@ -2,10 +2,12 @@
 
 import json
 import re
+import subprocess
+from contextlib import contextmanager
 
 from jobkit.client import Client
 from jobkit_ops.lab.layout import LAB, SSH_CONFIG
-from tests.support import eventually, run
+from tests.support import PROGRAMS, eventually, run
 
 # Whether a task says this depends on the machine's speed alone.
 SLOW_PEER = re.compile(r"jobkit: waiting for .* to start")
@@ -59,3 +61,15 @@ class Lab:
         return json.loads(self.run("kubectl", "get", "pods", "-l", f"jobkit.dev/job={job}", "-o", "json").stdout)[
             "items"
         ]
+
+
+@contextmanager
+def link(*words):
+    command = [PROGRAMS / "jobkit", "--kubeconfig", LAB / "users/demo.kubeconfig", *words]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            url = process.stdout.readline().strip()
+            assert url.startswith("http://127.0.0.1:")
+            yield url
+        finally:
+            process.terminate()

@@ -4,17 +4,14 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import threading
 from collections import Counter
-from contextlib import contextmanager
 
 import pytest
 import requests
 
-from jobkit_ops.lab.layout import LAB
-from tests.lab.shell import Lab
-from tests.support import PROGRAMS, eventually, refusal
+from tests.lab.shell import Lab, link
+from tests.support import eventually, refusal
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -49,18 +46,6 @@ def page():
 def photograph(page, name):
     if folder := os.environ.get("SCREENSHOTS"):
         page.screenshot(path=f"{folder}/{name}.png")
-
-
-@contextmanager
-def link(*words):
-    command = [PROGRAMS / "jobkit", "--kubeconfig", LAB / "users/demo.kubeconfig", *words]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            url = process.stdout.readline().strip()
-            assert url.startswith("http://127.0.0.1:")
-            yield url
-        finally:
-            process.terminate()
 
 
 def answer_to_a_guests_pod(lab, job, port, path="/"):

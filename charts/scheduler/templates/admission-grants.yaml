@@ -94,6 +94,12 @@ spec:
         && old.template.spec.containers[0].?image == role.template.spec.containers[0].?image))
       reason: Invalid
       message: A role's image cannot change, except to one that is pinned by its digest.
+    - expression: >-
+        variables.elastic || oldObject == null || (variables.spec.?element == variables.oldSpec.?element
+        && (!has(variables.spec.array) || ['indexes', 'names', 'grid', 'points'].all(key,
+        variables.spec.array[?key] == variables.oldSpec.array[?key])))
+      reason: Invalid
+      message: An array's elements and their values cannot change. Submit a new job.
     # The queue may have let it pass others on the promise of this limit.
     - expression: >-
         !variables.placed || !has(variables.oldSpec.timeLimitSeconds)

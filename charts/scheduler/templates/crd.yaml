@@ -41,13 +41,15 @@ spec:
         x-kubernetes-validations:
         - rule: self.metadata.name != 'jobkit-files'
           message: the name jobkit-files is reserved
+        - rule: size(self.metadata.name) <= 52 || has(self.spec.element)
+          message: a name may not be more than 52 characters long
         properties:
           metadata:
             type: object
             properties:
               name:
                 type: string
-                maxLength: 52
+                maxLength: 61
                 pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
           spec:
             type: object
@@ -58,6 +60,10 @@ spec:
               message: a job's code cannot change; set mendedCode
             - rule: has(self.serving) == has(oldSelf.serving)
               message: a job cannot begin or cease to serve; submit a new job
+            - rule: has(self.array) == has(oldSelf.array) && has(self.element) == has(oldSelf.element)
+              message: a job cannot begin or cease to be an array or an element; submit a new job
+            - rule: '[has(self.array), has(self.element), has(self.serving)].filter(it, it).size() <= 1'
+              message: a job is at most one of an array, an element and a model server
             - rule: '!has(self.serving) || (size(self.roles) == 1 && !self.roles[0].gang && self.roles[0].restartPolicy ==
                 ''Always'' && self.roles[0].replicas <= 256)'
               message: 'a job that serves has one role, of at most 256 tasks, with gang: false and restartPolicy: Always'
@@ -300,6 +306,21 @@ spec:
                 type: integer
                 minimum: 0
                 maximum: 315360000
+              shareFiles:
+                description: False gives the job its own copy of each of a large project's files. See docs/files.md#large-projects.
+                type: boolean
+              notify:
+                description: When to tell you of this job, in place of your usual choice. See docs/notifications.md.
+                type: array
+                maxItems: 8
+                items:
+                  type: string
+                  enum:
+                  - end
+                  - fail
+                  - start
+                  - preempt
+                  - never
               conventions:
                 description: The frameworks whose usual variables each task gets. With `pytorch`, `launchers` makes one group
                   of the tasks under accelerate, DeepSpeed and Lightning. See docs/jobs.md#launchers.
@@ -367,6 +388,120 @@ spec:
                     description: True answers without the token.
                     type: boolean
                     default: false
+              array:
+                description: Makes the job an array. Its other settings are each element's. See docs/arrays.md.
+                type: object
+                required:
+                - indexes
+                x-kubernetes-validations:
+                - rule: size(self.indexes) > 0
+                  message: an array needs at least one index
+                properties:
+                  indexes:
+                    description: Numbers and ranges, such as `0-9,20,30-40:2`. At most 20,000 elements.
+                    type: string
+                    pattern: ^([0-9]+(-[0-9]+(:[0-9]+)?)?(,|$))*$
+                    maxLength: 32768
+                  names:
+                    description: The swept names. Each is a placeholder in commands and variables.
+                    type: array
+                    maxItems: 32
+                    items:
+                      type: string
+                      pattern: ^[A-Za-z_][A-Za-z0-9_.-]{0,63}$
+                  grid:
+                    description: Each name's values. The last name's change fastest.
+                    type: array
+                    items:
+                      type: array
+                      items:
+                        type: string
+                        pattern: ^[^\x00-\x1f]*$
+                        maxLength: 2048
+                  points:
+                    description: In place of a grid, each element's values.
+                    type: array
+                    items:
+                      type: array
+                      items:
+                        type: string
+                        pattern: ^[^\x00-\x1f]*$
+                        maxLength: 2048
+                  atOnce:
+                    description: The most elements that run at a time.
+                    type: integer
+                    minimum: 1
+                  metric:
+                    description: The value that `jobkit status` shows for each.
+                    type: string
+                    maxLength: 200
+                  halted:
+                    description: These elements are halted, although the array is not.
+                    type: string
+                    pattern: ^([0-9]+(-[0-9]+(:[0-9]+)?)?(,|$))*$
+                    maxLength: 32768
+                  killed:
+                    description: These are killed.
+                    type: string
+                    pattern: ^([0-9]+(-[0-9]+(:[0-9]+)?)?(,|$))*$
+                    maxLength: 32768
+                  removed:
+                    description: These are killed, and no longer count.
+                    type: string
+                    pattern: ^([0-9]+(-[0-9]+(:[0-9]+)?)?(,|$))*$
+                    maxLength: 32768
+                  rerunOnly:
+                    description: A raised `rerun` repeats only these, if they have failed.
+                    type: string
+                    pattern: ^([0-9]+(-[0-9]+(:[0-9]+)?)?(,|$))*$
+                    maxLength: 32768
+              element:
+                description: The scheduler sets this in the job that runs one element.
+                type: object
+                required:
+                - array
+                - folder
+                - index
+                properties:
+                  array:
+                    description: The array's name.
+                    type: string
+                    maxLength: 52
+                  folder:
+                    description: The array's folder.
+                    type: string
+                    pattern: ^jobs/[a-z0-9-]+-[0-9a-f]{8}$
+                    maxLength: 100
+                  index:
+                    description: The element's index.
+                    type: integer
+                    minimum: 0
+                    maximum: 9999999
+                  values:
+                    description: Its value of each swept name.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  attempts:
+                    description: How many attempts it had before this TrainingJob.
+                    type: integer
+                    minimum: 0
+                    default: 0
+                  retries:
+                    description: The retries that those used.
+                    type: integer
+                    minimum: 0
+                    default: 0
+                  runSeconds:
+                    description: The time on hardware that those used.
+                    type: integer
+                    minimum: 0
+                    default: 0
+                  lostAttempts:
+                    description: Those of them that lost a host.
+                    type: array
+                    items:
+                      type: integer
           status:
             description: Only the scheduler writes it.
             type: object
@@ -443,4 +578,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               serving:
                 description: A model server's versions.
+                x-kubernetes-preserve-unknown-fields: true
+              array:
+                description: An array's elements.
                 x-kubernetes-preserve-unknown-fields: true

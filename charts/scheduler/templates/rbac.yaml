@@ -9,7 +9,7 @@ kind: ClusterRole
 metadata:
   name: jobkit-scheduler
 rules:
-  - {apiGroups: [jobkit.dev], resources: [trainingjobs], verbs: [get, list, watch, delete]}
+  - {apiGroups: [jobkit.dev], resources: [trainingjobs], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [jobkit.dev], resources: [trainingjobs/status], verbs: [update]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}

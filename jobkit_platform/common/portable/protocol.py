@@ -12,3 +12,5 @@ WRITABLE_VOLUME = Path("/opt/jobkit-unpacking")
 PROBE_PORT = 61900
 # These are setbacks that the supervisor reports. None of them is the job's fault.
 VOLUME_AWAY, OVER_QUOTA, NODE_RESTARTED = "VolumeUnavailable", "OverQuota", "NodeRestarted"
+# The supervisor has stopped a shell that nobody was using.
+IDLE = "Idle"

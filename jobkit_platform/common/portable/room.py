@@ -47,6 +47,15 @@ def _of_disk(folder: Path, top: Path) -> Room | None:
     return None
 
 
+def quota(top: Path) -> int | None:
+    room, disk = measure(top), _of_disk(top, top)
+    return room.size if disk and room.size < disk.size else None
+
+
+def free(top: Path) -> int:
+    return min(room.free for room in (measure(top), _of_disk(top, top)) if room)
+
+
 def _amount(size: int) -> str:
     power = min(4, max(1, (size.bit_length() - 1) // 10))
     return f"{round(size / 1024**power, 1):g} {'KMGT'[power - 1]}iB"
@@ -59,7 +68,7 @@ def explain(folder: Path, top: Path, is_quota: bool = False, shared_name: str = 
     fix = (
         "delete files there from a job or a notebook"
         if shared_name
-        else "use `jobkit rm JOB --purge` or `jobkit rm :PATH`"
+        else "see `jobkit du`, and use `jobkit rm JOB --purge` or `jobkit rm :PATH`"
     )
     # The failed write may have been cleaned away since, so the limit that it met is the one with less room left.
     if disk and room.size < disk.size and (room.free < disk.free or is_quota):

@@ -5,17 +5,16 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from jobkit.model import PIPELINE_LABEL, STEP_LABEL
 from jobkit.model.job import Job
 from jobkit.model.quantities import seconds, timestamp
-from jobkit.model.status import FINISHED, PLACED, AttemptStatus, Phase, PhaseChange, Stopping, TaskState
+from jobkit.model.status import FINISHED, IDLE, PLACED, AttemptStatus, Phase, Stopping, TaskState
 from jobkit_platform.common.pod_state import OUTAGES, SIGNALLED, TURNED_AWAY
 from jobkit_platform.scheduler.lifecycle import demands, grace, size_limits, verdict
 from jobkit_platform.scheduler.lifecycle.attempt import Attempt, Facts
+from jobkit_platform.scheduler.lifecycle.builder import Builder
 from jobkit_platform.scheduler.placement.needs import Group, Terms
 from jobkit_platform.scheduler.placement.pool import Placement
 
-MAX_HISTORY_KEPT = 100
 # These are for a job that is turned away or signalled. An attempt that lasts this long was no false start.
 MAX_FALSE_STARTS, FALSE_START_SECONDS = 5, 3600
 # After each setback in a row, a job waits this much longer before it is placed again.
@@ -35,24 +34,18 @@ class Tenure:
     outranked: bool = False
 
 
-class StatusBuilder:
-    """It builds the next status, to be written once."""
-
+class StatusBuilder(Builder):
     def __init__(self, job: Job, facts: Facts, tenure: Tenure | None = None) -> None:
-        self._job, self._facts, self._tenure = job, facts, tenure or Tenure()
-        self.status = job.status.copy()
-        self.status.folder, self.status.observed_generation = job.folder, job.metadata.generation
+        super().__init__(job, facts)
+        self._tenure = tenure or Tenure()
         self._attempt = Attempt(job, self.status, facts)
         self.deadlines = self._attempt.deadlines
         # Whether the job is held back by nothing but a lack of room.
         self.wants_room = False
 
-    @property
-    def phase(self) -> Phase:
-        return self.status.phase
-
     def advance(self) -> None:
         if not self.status.history:
+            self._take_over_the_past()
             self._enqueue("Submitted", "Submitted.")
         if self.phase in PLACED:
             self._run()
@@ -69,14 +62,12 @@ class StatusBuilder:
         self.enter(*self._attempt.progress())
         self.wants_room = bool(self.groups())
 
-    def enter(self, phase: Phase, reason: str, message: str) -> None:
-        status = self.status
-        if phase != status.phase or not status.history:
-            now = timestamp(self._facts.now)
-            status.history = [*status.history, PhaseChange(phase, reason, now)][-MAX_HISTORY_KEPT:]
-            if phase in FINISHED:
-                status.finished_at = now
-        status.phase, status.reason, status.message = phase, reason, message
+    def _take_over_the_past(self) -> None:
+        """An element's attempts are counted on from its last TrainingJob's, since its logs and leases go by them."""
+        if past := self._job.spec.element:
+            status = self.status
+            status.attempt, status.retries, status.run_seconds = past.attempts, past.retries, past.run_seconds
+            status.lost_attempts = list(past.lost_attempts)
 
     def _enqueue(self, reason: str, message: str) -> None:
         self.status.queued_at = timestamp(self._facts.now)
@@ -166,8 +157,9 @@ class StatusBuilder:
         if self.phase == Phase.FAILED and spec.rerun > status.rerun:
             status.retries, status.run_seconds, status.rerun_after, status.finished_at = 0, 0, status.attempt, ""
             self._enqueue("Rerun", "Running again, from the last checkpoint.")
+        stays_idle = status.reason == IDLE and spec.rerun <= status.rerun and not (spec.kill or spec.suspend)
         status.rerun = spec.rerun
-        if self.phase in FINISHED:
+        if self.phase in FINISHED or stays_idle:
             return
         if spec.kill or spec.suspend:
             wish = verdict.KILLED if spec.kill else verdict.HALTED
@@ -190,32 +182,4 @@ class StatusBuilder:
                 self.deadlines.append(again)
                 self.enter(Phase.QUEUED, last.reason, f"{last.message} It will be placed again.")
                 return
-        # This is recorded, so that the predecessors can then be removed.
-        if spec.after and not status.predecessors_succeeded and self._predecessors_succeeded():
-            status.predecessors_succeeded = True
-            status.inputs = self._inputs()
-        self.wants_room = not spec.after or status.predecessors_succeeded
-
-    def _inputs(self) -> dict[str, str]:
-        """Return the folders of the jobs before it: by step within its pipeline, and otherwise by name."""
-        inputs: dict[str, str] = {}
-        pipeline = self._job.labels.get(PIPELINE_LABEL, "")
-        for other in self._facts.predecessors.values():
-            if other.labels.get(PIPELINE_LABEL) == pipeline:
-                inputs |= other.status.inputs | {other.labels.get(STEP_LABEL, other.name): other.folder}
-            else:
-                inputs[other.name] = other.folder
-        return inputs
-
-    def _predecessors_succeeded(self) -> bool:
-        waiting_for = []
-        for name in self._job.spec.after:
-            other = self._facts.predecessors.get(name)
-            if other and other.finished and other.phase != Phase.SUCCEEDED:
-                self.enter(Phase.FAILED, "DependencyFailed", f"It comes after {name}, which is {other.phase}.")
-                return False
-            if not other or other.phase != Phase.SUCCEEDED:
-                waiting_for.append(name if other else f"{name} (which does not exist)")
-        if waiting_for:
-            self.enter(Phase.QUEUED, "WaitingForJobs", f"Waiting for {', '.join(waiting_for)} to succeed.")
-        return not waiting_for
+        self.wants_room = self._may_begin()

@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from jobkit.model.job import Job
-from jobkit.model.status import Phase, Stopping, TaskState, TaskStatus
+from jobkit.model.status import IDLE, Phase, Stopping, TaskState, TaskStatus
 from jobkit_platform.common.pod_state import KILLED_BEFORE, OWN_LIMITS, SIGNALLED
 from jobkit_platform.common.portable.protocol import NODE_RESTARTED, OVER_QUOTA, VOLUME_AWAY
 from jobkit_platform.scheduler.lifecycle.size_limits import blame
@@ -69,5 +69,7 @@ def interruption(tasks: list[TaskStatus]) -> Stopping | None:
     task = next((task for task in stopped if task.state == TaskState.LOST or task.reason), stopped[0])
     reason = "NodeLost" if task.state == TaskState.LOST else task.reason or "Interrupted"
     cause = task.message or "its pod was deleted or evicted"
+    if reason == IDLE:
+        return Stopping(Phase.HALTED, IDLE, f"Halted, because {cause}.")
     outcome = Phase.KILLED if reason == KILLED_BEFORE else Phase.QUEUED
     return Stopping(outcome, reason, f"Task {task.name} was interrupted: {cause}.")

@@ -40,7 +40,9 @@ class Snapshot(Collector):
 
     def update(self, overview: Json, jobs: Iterable[Job], ledger: Ledger) -> None:
         by_phase = GaugeMetricFamily("jobkit_jobs", "Jobs.", labels=["vc", "phase"])
-        for labels, count in Counter((job.spec.virtual_cluster, job.phase) for job in jobs).items():
+        for labels, count in Counter(
+            (job.spec.virtual_cluster, job.phase) for job in jobs if not job.spec.array
+        ).items():
             by_phase.add_metric(labels, count)
         cells = GaugeMetricFamily("jobkit_cells", "Leaf cells.", labels=["vc", "sku", "state"])
         for share in overview["virtualClusters"]:
@@ -58,6 +60,8 @@ prometheus_client.REGISTRY.register(SNAPSHOT)
 
 
 def observe(before: Job, after: Job) -> None:
+    if after.spec.array:  # Its elements are counted.
+        return
     vc, history = after.spec.virtual_cluster, after.status.history
     if before.phase == Phase.QUEUED and after.phase in PLACED and len(history) > 1:
         WAITS.labels(vc).observe(seconds(history[-1].time) - seconds(history[-2].time))

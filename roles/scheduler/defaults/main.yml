@@ -21,7 +21,7 @@ scheduler_node_lost_seconds: 60
 scheduler_lease_seconds: 120
 # How long a placed task may keep failing to start. With no error, it gets six times as long.
 scheduler_start_timeout_seconds: 600
-# How long a notebook may be idle before it halts. With 0 it never does.
+# How long a notebook or a shell may be idle before it halts. With 0 it never does.
 scheduler_notebook_idle_seconds: 7200
 # How much of a task's output is kept whole in each attempt. Then only samples are. 0 for no limit.
 scheduler_log_limit_mib: 256
@@ -33,3 +33,11 @@ scheduler_keep_logs_days: 0
 scheduler_keep_files_days: 0
 # Delete code, packages and weights that no job names, this long after their last use. 0 keeps them.
 scheduler_keep_uploads_days: 0
+# Where users may be told of their jobs, each as @DOMAIN or as how a URL begins. See docs/notifications.md.
+scheduler_notify_allowed: []
+# The server and the sender for mail, as a mailtos URL of Apprise's.
+scheduler_notify_mail_server: ""
+# An HTTP proxy through which the cluster reaches webhooks.
+scheduler_notify_proxy: ""
+# One more authority to trust for webhooks, as a file on the machine that runs Ansible.
+scheduler_notify_ca_file: ""

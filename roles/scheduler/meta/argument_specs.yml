@@ -38,7 +38,7 @@ argument_specs:
         description: How long a placed task may keep failing to start. With no error, it gets six times as long.
         type: int
       scheduler_notebook_idle_seconds:
-        description: How long a notebook may be idle before it halts. With 0 it never does.
+        description: How long a notebook or a shell may be idle before it halts. With 0 it never does.
         type: int
       scheduler_log_limit_mib:
         description: How much of a task's output is kept whole in each attempt. Then only samples are. 0 for no limit.
@@ -55,3 +55,16 @@ argument_specs:
       scheduler_keep_uploads_days:
         description: Delete code, packages and weights that no job names, this long after their last use. 0 keeps them.
         type: float
+      scheduler_notify_allowed:
+        description: Where users may be told of their jobs, each as @DOMAIN or as how a URL begins. See docs/notifications.md.
+        type: list
+        elements: str
+      scheduler_notify_mail_server:
+        description: The server and the sender for mail, as a mailtos URL of Apprise's.
+        type: str
+      scheduler_notify_proxy:
+        description: An HTTP proxy through which the cluster reaches webhooks.
+        type: str
+      scheduler_notify_ca_file:
+        description: One more authority to trust for webhooks, as a file on the machine that runs Ansible.
+        type: str

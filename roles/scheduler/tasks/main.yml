@@ -31,6 +31,7 @@
         elasticGpuImage: "{{ __cluster_images.adaptdl_cuda if __cluster_elastic_hosts and 'adaptdl-cuda' in __cluster_bundle.images else '' }}"
         images: "{{ __scheduler_images if __cluster_is_ours else {} }}"
         notebookIdleSeconds: "{{ scheduler_notebook_idle_seconds | int }}"
+        notifyAllowed: "{{ scheduler_notify_allowed }}"
         storageClass: "{{ __cluster_storage_class }}"
         leaseSeconds: "{{ scheduler_lease_seconds | int }}"
         nodeLostSeconds: "{{ scheduler_node_lost_seconds | int }}"
@@ -45,3 +46,8 @@
         registry: >-
           {{ (__scheduler_registry if __cluster_is_ours | default(true) else {})
              | combine({'publicImages': scheduler_public_images} if scheduler_public_images else {}) }}
+    secret_values:
+      notifier:
+        mailServer: "{{ scheduler_notify_mail_server }}"
+        proxy: "{{ scheduler_notify_proxy }}"
+        authority: "{{ lookup('ansible.builtin.file', scheduler_notify_ca_file) if scheduler_notify_ca_file else '' }}"

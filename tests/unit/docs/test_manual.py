@@ -99,7 +99,7 @@ def test_commands_and_flags_exist(page):
     [
         ("job=$(jobkit sumbit .)", "sumbit"),
         ("cd x && jobkit cluster up --limits a > log", "--limits"),
-        ("jobkit halt one two  # both", "two"),
+        ("jobkit status one two  # both", "two"),
     ],
 )
 def test_a_wrong_command_line_is_noticed(line, culprit):

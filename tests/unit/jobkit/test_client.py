@@ -9,7 +9,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from jobkit.cli import control, inspect, services, sharing
+from jobkit.cli import control, destroying, inspect, services, sharing
 from jobkit.cli.common import Invocation
 from jobkit.cli.main import app
 from jobkit.client import Client, Job, LogLine, Phase
@@ -38,7 +38,7 @@ def jobkit(*words):
 def client(monkeypatch):
     client = MagicMock()
     client.get.return_value = job(Phase.RUNNING)
-    for module in (control, inspect, services, sharing):
+    for module in (control, destroying, inspect, services, sharing):
         monkeypatch.setattr(module, "connect", lambda _: client)
     return client
 

@@ -54,9 +54,9 @@ def test_only_engines_that_the_bundle_has_are_upgraded_and_dockers_own_are_kept(
 
 
 def test_a_bundle_of_an_earlier_release_is_refused_with_the_way_to_renew_it():
-    assert not versions.bundle_obstacle(bundle("v1.34.3"))
-    assert "built by jobkit 0.1.0" in versions.bundle_obstacle(bundle("v1.34.3", built_by="0.1.0", files=()))
-    assert manifest.BUILD in versions.bundle_obstacle(bundle("v1.34.3", files=()))
+    assert not manifest.obstacle(bundle("v1.34.3"))
+    assert "built by jobkit 0.1.0" in manifest.obstacle(bundle("v1.34.3", built_by="0.1.0", files=()))
+    assert manifest.BUILD in manifest.obstacle(bundle("v1.34.3", files=()))
 
 
 def test_a_join_command_becomes_a_configuration_with_the_inventorys_patience():

@@ -112,7 +112,7 @@ def test_uploads_stay_while_a_job_names_them_or_a_submit_asks_after_them(shelf):
     assert shelf.volume.missing_blobs([named, asked, unused, fresh, listing]) == [unused]
 
 
-def test_packages_weights_and_environments_stay_while_a_job_names_them(shelf):
+def test_packages_weights_and_environments_stay_while_a_job_names_them(shelf, monkeypatch):
     def listed(number):
         content = shelf.upload(bytes([number]), 50)
         listing = shelf.upload(json.dumps({"files": {"one": {"archive": content}}}).encode(), 50)
@@ -126,7 +126,9 @@ def test_packages_weights_and_environments_stay_while_a_job_names_them(shelf):
         (environments / name / "module").mkdir(parents=True)
     shelf.add("ended", "Succeeded", 200, packages={"worker": packages}, weights=weights, mendedCode=mended)
     assert shelf.volume.recall(recalled)
-    assert shelf.sweep(uploads=10) == ["2 uploaded files", "1 environments"]
+    assert shelf.sweep(uploads=10) == ["2 uploaded files"]  # A job that has just begun may be building it.
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + DAY)
+    assert shelf.sweep(uploads=10) == ["1 environments"]
     assert {path.name for path in environments.iterdir()} == {packages, recalled}
     assert all(map(shelf.volume.recall, (packages, weights, mended, recalled)))
     assert not (shelf.root / MEMOS / unused).exists()

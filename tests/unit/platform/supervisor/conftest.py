@@ -1,5 +1,10 @@
+import tarfile
+
 import pytest
 
+from jobkit.model.volume import RUNTIMES
+from jobkit_ops.bundle import layers, packages_source
+from jobkit_platform.files.volume import ServedVolume
 from tests.supervised import TRAINER, UNSHARE, Task
 from tests.support import cannot_run, run
 
@@ -19,3 +24,13 @@ def start(tmp_path):
     for task in tasks:
         task.process.kill()
         task.process.wait()
+
+
+@pytest.fixture(scope="session")
+def runtime(tmp_path_factory):
+    image, volume = tmp_path_factory.mktemp("image"), tmp_path_factory.mktemp("volume")
+    with tarfile.open(packages_source.runtime_layer().archive) as layer:
+        layer.extractall(image, filter="tar")
+    layers.platform_code(image)
+    ServedVolume(volume).install_runtime(image / layers.RUNTIME)
+    return volume / RUNTIMES / "current"

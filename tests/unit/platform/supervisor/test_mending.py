@@ -48,7 +48,9 @@ def test_only_what_the_user_changed_is_replaced(tmp_path, upload, folder):
     mending.mend(tmp_path, first, mended, folder)
     assert (folder / "train").read_text() == "rewritten by the program"
     mending.mend(tmp_path, first, first, folder)
+    (edited,) = folder.glob("train.before-mending-*")
     assert contents(folder) == {
+        edited.name: "rewritten by the program",
         "train": "bug",
         "state": "42",
         "lib/old": "old",

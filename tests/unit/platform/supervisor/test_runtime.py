@@ -6,7 +6,6 @@ import json
 import os
 import socket
 import sys
-import tarfile
 import time
 import venv
 import zipfile
@@ -14,21 +13,9 @@ import zipfile
 import pytest
 import urllib3
 
-from jobkit.model.volume import RUNTIMES
-from jobkit_ops.bundle import layers, packages_source
 from jobkit_platform.files.volume import ServedVolume
 from jobkit_platform.supervisor.python_hooks import FIRST_CHECK_SECONDS
 from tests.support import run
-
-
-@pytest.fixture(scope="module")
-def runtime(tmp_path_factory):
-    image, volume = tmp_path_factory.mktemp("image"), tmp_path_factory.mktemp("volume")
-    with tarfile.open(packages_source.runtime_layer().archive) as layer:
-        layer.extractall(image, filter="tar")
-    layers.platform_code(image)
-    ServedVolume(volume).install_runtime(image / layers.RUNTIME)
-    return volume / RUNTIMES / "current"
 
 
 def upload_archive(volume, name, files, links=None):
@@ -74,7 +61,7 @@ def test_the_runtime_holds_no_code_that_tasks_do_not_need(runtime):
     assert sorted(os.listdir(runtime / "python")) == ["jobkit_task", "jobkit_workbench"]
     assert {path.name for path in runtime.glob("jobkit_platform/[!_]*")} == {"common", "supervisor"}
     assert {path.name for path in runtime.glob("jobkit_platform/common/[!_]*")} == {"portable"}
-    assert {path.name for path in runtime.glob("jobkit/**/[!_]*.py")} == {"volume.py"}
+    assert {path.name for path in runtime.glob("jobkit/**/[!_]*.py")} == {"frames.py", "volume.py"}
 
 
 # It stands for a program that has imported PyTorch.

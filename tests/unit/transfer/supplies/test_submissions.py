@@ -88,10 +88,10 @@ def test_only_a_task_that_has_supplies_gets_the_read_only_mount():
     job = Job(training_job("job", role("worker"), role("helper"), packages={"worker": "0" * 64}))
     pods = {name: each.pod for name, each in job.roles.items()}
     supplies = {name: attach(job, name, pod) for name, pod in pods.items()}
-    (mount,) = pods["worker"]["containers"][0]["volumeMounts"]
+    mount, *for_all = pods["worker"]["containers"][0]["volumeMounts"]
     assert (mount["mountPath"], mount["readOnly"]) == (supplies["worker"]["view"], True)
     assert "packages" not in supplies["helper"]
-    assert "volumeMounts" not in pods["helper"]["containers"][0]
+    assert pods["helper"]["containers"][0]["volumeMounts"] == for_all
 
 
 def test_a_dry_run_and_the_client_load_nothing_that_only_packages_and_weights_need(tmp_path):

@@ -1,0 +1,5 @@
+"""python -m jobkit"""
+
+from jobkit.cli.main import main
+
+main()

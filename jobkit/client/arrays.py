@@ -1,0 +1,130 @@
+"""Lets each verb take some of an array's elements, as ARRAY.INDEXES. The request is an edit of the array's spec."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from jobkit.client.control import JobControl
+from jobkit.errors import Conflict, JobkitError, NotFound
+from jobkit.model import array
+from jobkit.model.array import Elements, add_to, split_name
+from jobkit.model.job import Job
+from jobkit.model.status import FINISHED, PLACED, Phase
+from jobkit.model.submission import Submission
+from jobkit.model.volume import KILL_NOTICE
+from jobkit_transfer import in_use
+
+
+class ArrayControl(JobControl):
+    """For a name that stands for elements, each method returns their array."""
+
+    def elements(self, name: str) -> Elements:
+        """Return the elements that a name stands for. An array's own name stands for all of them."""
+        whole, indexes = split_name(name) or (name, None)
+        return Elements.of(self.get(whole), indexes)
+
+    def narrowed(self, name: str) -> Job:
+        """Return a job to be copied. For some elements, that is their array without the others."""
+        if not split_name(name):
+            return self.narrowed(job.title) if (job := self.get(name)).spec.element else job
+        job = (chosen := self.elements(name)).job.copy()
+        assert job.spec.array
+        job.spec.array.indexes = array.spell_indexes(chosen.indexes)
+        return job
+
+    def metrics(self, chosen: Elements, name: str) -> dict[int, str]:
+        """Return the last value of that name that each element has printed, or written for TensorBoard."""
+        started = [index for index, state in chosen.states.items() if state.attempts]
+        values = self.volume.last_values(name, [chosen.folder(index) for index in started])
+        return {index: value for index, value in zip(started, values, strict=True) if value is not None}
+
+    def _until(
+        self, chosen: Elements, job: Job, reached: Callable[[Elements], bool], timeout: float | None = None
+    ) -> Job:
+        return self.until(job, lambda job: job.up_to_date and reached(Elements(job, chosen.indexes)), timeout)
+
+    def halt(self, name: str, grace: int | None = None, wait: bool = True) -> Job:
+        if not split_name(name):
+            return super().halt(name, grace, wait)
+        chosen = self.elements(name)
+
+        def edit(job: Job) -> None:
+            now = Elements(job, chosen.indexes)
+            now.array.halted = add_to(now.array.halted, now.indexes - now.in_phase(*FINISHED))
+            job.spec.halt_grace_seconds = job.spec.halt_grace_seconds if grace is None else grace
+
+        def is_over(now: Elements) -> bool:
+            unfinished = now.indexes - now.in_phase(*FINISHED)
+            return now.is_at_rest or not unfinished <= array.parse_indexes(now.array.halted)
+
+        job = self.change(chosen.job.name, edit)
+        if wait and not Elements(job := self._until(chosen, job, is_over), chosen.indexes).is_at_rest:
+            raise Conflict(f"{name} was resumed by someone else before it had halted.")
+        return job
+
+    def resume(self, name: str, changes: Submission | None = None) -> Job:
+        if not split_name(name):
+            return super().resume(name, changes)
+        chosen = self.elements(name)
+        if chosen.indexes == chosen.in_phase(Phase.SUCCEEDED, Phase.KILLED):
+            raise Conflict(
+                f"{name} is {chosen.phase}, so it cannot be resumed. To repeat it: jobkit submit --from {name}"
+            )
+        if changes and not chosen.job.is_at_rest:
+            whole = chosen.job.name
+            raise Conflict(f"Changes are for all of {whole}, which is {chosen.job.phase}. First: jobkit halt {whole}")
+        if changes:
+            self.progress.note(f"note: the changes are for every element of {chosen.job.name} that runs from now on.")
+        job = self._resume(chosen.job.name, changes, set(chosen.indexes))
+        return self._until(chosen, job, lambda now: not now.in_phase(Phase.HALTING))
+
+    def kill(self, name: str, wait: bool = True) -> Job:
+        if not split_name(name):
+            if (job := super().kill(name, wait=False)).spec.array:
+                self._cut_halts_short(Elements.of(job))
+            return self.until(job, lambda job: job.finished) if wait else job
+        chosen = self.elements(name)
+
+        def edit(job: Job) -> None:
+            now = Elements(job, chosen.indexes)
+            now.array.killed = add_to(now.array.killed, now.indexes - now.in_phase(*FINISHED))
+
+        self._cut_halts_short(Elements(job := self.change(chosen.job.name, edit), chosen.indexes))
+        return self._until(chosen, job, lambda now: now.finished) if wait else job
+
+    def _cut_halts_short(self, chosen: Elements) -> None:
+        with suppress(JobkitError):  # The tasks then end when their grace time does.
+            for index in chosen.in_phase(Phase.HALTING):
+                self.volume.touch(f"{chosen.folder(index)}/{KILL_NOTICE}")
+
+    def wait(self, name: str, phase: Phase | None = None, timeout: float | None = None) -> Job:
+        if not split_name(name):
+            return super().wait(name, phase, timeout)
+        chosen = self.elements(name)
+        return self._until(chosen, chosen.job, lambda now: now.finished or now.phase == phase, timeout)
+
+    def remove(self, name: str, force: bool = False, purge: bool = False) -> Job:
+        """Removed elements no longer count, so their array can succeed without them."""
+        if not split_name(name):
+            return super().remove(name, force, purge)
+        chosen = self.elements(name)
+        if chosen.indexes == Elements.of(chosen.job).indexes:
+            return super().remove(chosen.job.name, force, purge)
+        if not force and (busy := chosen.in_phase(*PLACED)):
+            first = min(busy)
+            raise Conflict(
+                f"{chosen.job.name}.{first} is {chosen.states[first].phase}. Halt or kill it first, or add --force."
+            )
+        if purge and not force:
+            others = [other for other in self.jobs() if other.uid != chosen.job.uid]
+            in_use.check_unneeded(self.volume, others, chosen.folders, "delete", by_links=False)
+        killed = Elements(self.kill(name), chosen.indexes)
+
+        def edit(job: Job) -> None:
+            assert job.spec.array
+            job.spec.array.removed = add_to(job.spec.array.removed, chosen.indexes)
+
+        job = self.until(self.change(chosen.job.name, edit), lambda job: job.up_to_date)
+        for path in killed.folders if purge else ():
+            with suppress(NotFound):
+                self.volume.delete(path, force=True)
+        return job

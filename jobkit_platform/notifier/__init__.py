@@ -1,0 +1,1 @@
+"""Tells users when their jobs end. It is apart from the scheduler, so that no receiver can delay a job."""
