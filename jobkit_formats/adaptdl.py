@@ -12,7 +12,7 @@ from jobkit.model.job import Job
 from jobkit.model.spec import MAX_TASKS
 from jobkit.model.submission import Submission
 from jobkit_formats import declared, pod, units
-from jobkit_formats.kubeflow import Metadata
+from jobkit_formats.kubernetes.manifest import Metadata
 from jobkit_formats.mounts import SHARED_MEMORY
 from jobkit_formats.native import NativeJob
 from jobkit_formats.overlay import Request, assemble

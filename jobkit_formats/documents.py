@@ -16,6 +16,7 @@ from yaml.resolver import BaseResolver
 
 from jobkit.errors import InvalidJob
 from jobkit.text import decode
+from jobkit_formats import templates
 
 MAX_BYTES = 4 << 20
 MAX_DEPTH = 64
@@ -29,7 +30,6 @@ _SLIPS = (
     (" *\t", "a tab is used to indent; use spaces"),
     ("```", "this is a Markdown fence; remove it"),
     (r"[ -]*[\w.]+\uff1a", "this line has a full-width colon; use a plain one and a space"),
-    (r".*\{\{", "this looks like a template that has not been filled in; fill it in, or quote the text"),
 )
 _NULLS = ("", "~", "null", "Null", "NULL")
 
@@ -87,6 +87,13 @@ def parse(path: Path, text: str) -> list[Document]:
         raise InvalidJob(_explain(path, text, error)) from None
 
 
+def _unfilled(path: Path, text: str) -> str | None:
+    """Name the first place where a template's braces stand for a value, a key or whole lines."""
+    if not (found := re.search(r"(?m)^[ -]*(?:[\w./-]+: +)?(\{\{.*?\}\}|\{%.*?%\})", text)):
+        return None
+    return f"{path}:{text.count(chr(10), 0, found.start()) + 1}: {templates.complaint(found[1])} Or quote the text."
+
+
 def _tidy(text: str) -> str:
     # Text copied from a web page has wide spaces where YAML needs plain ones: in indents and after keys.
     start_of_line = r"(?m)^[ \xa0\u3000-]*(?:[\w./-]+:[\xa0\u3000])?"
@@ -113,6 +120,10 @@ def _explain(path: Path, text: str, error: Exception) -> str:
         for pattern, advice in _SLIPS:
             if suspect.line < len(lines) and re.match(pattern, lines[suspect.line]):
                 return f"{path}:{suspect.line + 1}: {advice}."
+    if unfilled := _unfilled(path, text):
+        return unfilled
+    if mark.line < len(lines) and templates.BRACES.search(lines[mark.line]):
+        return f"{path}:{mark.line + 1}: {templates.complaint(lines[mark.line])} Or quote the text."
     problem = getattr(error, "problem", "")
     if "nesting depth" in problem:  # libyaml looks ahead, and can get there before we do
         return f"{path}:{mark.line + 1}: the file nests over {MAX_DEPTH} deep."
@@ -156,12 +167,12 @@ class _Reader:
     """Turns the tree into plain values. Aliases are expanded here, so the limits are checked again."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._text = path, ""
         self._values = self._characters = 0
         self._document = Document(path, None, {})
 
     def documents(self, text: str) -> Iterator[Document]:
-        composer = _Composer(self, text)
+        composer, self._text = _Composer(self, text), text
         while composer.check_node():
             self._document = Document(self._path, None, {})
             yield replace(self._document, content=self._value(composer.get_node(), ()))
@@ -193,6 +204,8 @@ class _Reader:
         inherited: dict[str, Any] = {}
         lines = self._document.lines
         for key, child in node.value:
+            if isinstance(key, yaml.MappingNode) and (unfilled := _unfilled(self._path, self._text)):
+                raise InvalidJob(unfilled)
             if not isinstance(key, yaml.ScalarNode):
                 raise self.error(key, "a key must be plain text. Quote text that has braces or brackets.")
             self._characters += len(key.value)

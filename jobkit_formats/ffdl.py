@@ -124,7 +124,7 @@ def translate(source: Source, request: Request) -> NativeJob:
         slots = max(1, role.gpus or 0)
         role.command = ["bash", "-c", PREPARE + MPIRUN.format(slots=slots, command=shlex.quote(command))]
         role.variables["LEARNER_HOSTS"] = Variable(value="{{each learner}}learner-{{index}}:" + str(slots) + "{{end}}")
-        role.set(ssh=True, succeed_with_first=True)
+        role.set(ssh=True, remote_commands=True, succeed_with_first=True)
     if not request.flags.command:
         note_missing_scripts(command, code, source.remarks)
     return job

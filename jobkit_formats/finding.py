@@ -34,7 +34,7 @@ class Found:
 def find(path: Path, flags: NativeJob, format_flags: dict[str, Any]) -> Found:
     if not path.exists():
         raise InvalidJob(f"{path} does not exist. Name a project folder or a job file, and put a command after --.")
-    if not path.is_dir() and (program := PROGRAMS.get(path.suffix)) and not _is_job_script(path):
+    if not path.is_dir() and (program := PROGRAMS.get(path.suffix)) and not is_job_script(path):
         raise InvalidJob(f"{path} is a program. Try `jobkit submit {path.parent} -- {program} {path.name}`.")
     folder, code = (path, path) if path.is_dir() else (path.parent, None)
     file: Path | None = path
@@ -65,10 +65,13 @@ def beside(folder: Path, name: str) -> Path:
     return Path(name)
 
 
-def _is_job_script(path: Path) -> bool:
+def is_job_script(path: Path) -> bool:
     """Return whether a script describes a job, and so is more than a program."""
-    openings = (each.opening for each in FORMATS if each.opening and path.suffix in each.suffixes)
-    return any(re.match(opening, documents.read_text(path)) for opening in openings)
+    if not path.is_file() or path.stat().st_size > documents.MAX_BYTES:
+        return False
+    text, scripts = documents.read_text(path), (each for each in FORMATS if each.opening and ".sh" in each.suffixes)
+    is_program = path.suffix in PROGRAMS
+    return any(re.match(it.opening, text) and (not is_program or re.search(it.sign, text, re.M)) for it in scripts)
 
 
 def _first_in(folder: Path, names: Iterable[str]) -> Path | None:
@@ -79,23 +82,26 @@ def _job_file_in(folder: Path, flags: NativeJob) -> Path | None:
     usual = (name for each in FORMATS if not each.file_flag for name in each.files)
     if (file := _first_in(folder, usual)) or flags.command:
         return file
-    suffixes = {suffix for each in FORMATS for suffix in each.suffixes}
-    candidates = sorted(path for path in folder.iterdir() if path.suffix in suffixes)
+    candidates = sorted(folder.iterdir())
     if (folder / "Dockerfile").exists():  # it is a job by itself, or the image of a pipeline's steps
         candidates = [path for path in candidates if any(path.stem == each.stem for each in FORMATS)]
-    jobs = [path for path in candidates[:MAX_CANDIDATES] if _looks_like_a_job(path)]
+    jobs: list[Path] = []
+    for yields in (False, True):
+        formats = [each for each in FORMATS if each.yields == yields]
+        possible = [path for path in candidates if any(path.suffix in each.suffixes for each in formats)]
+        jobs = jobs or [path for path in possible[:MAX_CANDIDATES] if _looks_like_a_job(path, formats)]
     if len(jobs) > 1:
         raise InvalidJob(f"{folder} has several job files: {', '.join(job.name for job in jobs[:8])}. Name one.")
     return jobs[0] if jobs else None
 
 
-def _looks_like_a_job(path: Path) -> bool:
+def _looks_like_a_job(path: Path, formats: list[Format]) -> bool:
     """Judge a file by its text, so that a job file with a mistake in it is found and the mistake is reported."""
     if not path.is_file() or path.stat().st_size > MAX_CANDIDATE_BYTES:
         return False
     if path.name in LIKELY_FILES:
         return True
-    possible = [each for each in FORMATS if path.suffix in each.suffixes and each.stem in ("", path.stem)]
+    possible = [each for each in formats if path.suffix in each.suffixes and each.stem in ("", path.stem)]
     signs = [rf"^kind: *\W?{kind}\b" for each in possible for kind in each.kinds]
     signs += [each.sign for each in possible if each.sign]
     text = documents.read_text(path)
@@ -116,6 +122,7 @@ def _recognise(path: Path, text: str, wanted_name: str | None) -> tuple[Format, 
             return each, _source(each.reader().parse(path, text), ())
     sources = [source for document in documents.parse(path, text) for source in _sources(document)]
     jobs = [(found, source) for source in sources if (found := _format_of(source.content))]
+    jobs = [job for job in jobs if not job[0].yields] or jobs
     if len(jobs) > 1:
         names = [_name_of(source.content) for _, source in jobs]
         jobs = [job for job, name in zip(jobs, names, strict=True) if name == wanted_name]
@@ -125,17 +132,27 @@ def _recognise(path: Path, text: str, wanted_name: str | None) -> tuple[Format, 
             )
     if not sources:
         raise InvalidJob(f"{path} holds 0 documents. It must describe a job.")
+    for source in sources if not jobs else ():
+        if advice := registry.REFUSED_KINDS.get(kind := str(source.content["kind"])):
+            raise source.error(("kind",), f"jobkit does not run a {kind}. {advice}")
     if not jobs:
         raise sources[0].error(
             ("kind",),
             f"jobkit does not run the kind {str(sources[0].content['kind'])[:60]!r}. "
             f"It reads {registry.names()} files. For a TrainingJob, use `kubectl create`.",
         )
-    for other in sources:
-        if not _format_of(other.content):
-            message = f"this {str(other.content['kind'])[:60]} is no job, and is not created. Use kubectl for it."
-            jobs[0][1].remarks.warnings.append(other.describe(("kind",), message))
+    rivals = {each for each in FORMATS if each.yields == jobs[0][0].yields}
+    jobs[0][1].companions = [other for other in sources if _format_of(other.content) not in rivals]
     return jobs[0]
+
+
+def name_companions(source: Source) -> None:
+    """Warn of the file's other documents, apart from those whose work the job does."""
+    unused = [(other, str(other.content["kind"])[:60]) for other in source.companions if not other.is_used]
+    source.remarks.warnings[:0] = [
+        other.describe(("kind",), f"this {kind} is no job, and is not created. Use kubectl for it.")
+        for other, kind in unused
+    ]
 
 
 def _sources(document: Document) -> list[Source]:

@@ -22,6 +22,7 @@ def load(path: Path | None, keywords: Mapping[str, Any]) -> Submission:
         submission = to_submission(_translate(found, request), request.flags.name is not None, found.source.remarks)
     else:
         submission = found.format.reader().load(found.source, request)
+    finding.name_companions(found.source)
     for each in submission.steps or [submission]:
         if each.resource["kind"] == KIND:
             launchers.check(job := Job(each.resource), each.code or each.build, submission.remarks)
@@ -37,6 +38,7 @@ def convert(path: Path | None, keywords: Mapping[str, Any]) -> tuple[str, Remark
             f"{what[0].upper()}{what[1:]} cannot be written as a job.yaml. See it with `submit --dry-run`."
         )
     job, remarks = _translate(found, request), found.source.remarks
+    finding.name_companions(found.source)
     to_submission(job, False, remarks)
     secret_variables.declare(job)
     if job.secrets:

@@ -67,6 +67,7 @@ PublicKey = Annotated[str, Field(pattern="^[ -~]", max_length=item_limits(RoleSp
 NameWithPlaceholders = Annotated[
     str, Field(min_length=1, max_length=item_limits(RoleSpec, "aliases").max_length, pattern="^[A-Za-z0-9_{}.+* -]+$")
 ]
+GeneratedPath = Annotated[str, Field(pattern=r"^(/[\w.-]+){3,}$", max_length=255)]
 VariableName = Annotated[str, AfterValidator(variable_name)]
 Paths = dict[Annotated[str, AfterValidator(inner_path)], str]
 
@@ -126,6 +127,9 @@ class Role(Settings, spec=RoleSpec, after="shm", moved={"min_succeeded": "awaite
     `JOBKIT_`."""
     variables: dict[NameWithPlaceholders, Variable] | None = None
     """As `env`, with [placeholders](../jobs.md#placeholders). Each is text, or has [these settings](#a-variable)."""
+    generated_files: Annotated[dict[GeneratedPath, str], Field(max_length=64)] | None = None
+    """Path → text with [placeholders](../jobs.md#placeholders), such as a host file. Its folder is made anew, and has
+    nothing else."""
     template: dict[str, Any] | None = None
     """A [pod template](#a-pod-template), for sidecars, node selectors and the like. The settings above are laid over
     its first container, and only a task with GPUs has default sizes."""
@@ -192,9 +196,9 @@ def role_name(spelt: str) -> str:
     return to_name(spelt, MAX_ROLE_NAME_LENGTH)
 
 
-def addresses(role: str, port: int) -> str:
+def addresses(role: str, port: int | str, key: str = "") -> str:
     """Return a role's entry in TF_CONFIG's cluster, with placeholders."""
-    return f'"{role}":[{{{{each {role}}}}}"{{{{host}}}}:{port}"{{{{end}}}}]'
+    return f'"{key or role}":[{{{{each {role}}}}}"{{{{host}}}}:{port}"{{{{end}}}}]'
 
 
 def over(base: AnyRole, top: Role) -> AnyRole:

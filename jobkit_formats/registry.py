@@ -52,6 +52,9 @@ class Format(NamedTuple):
     stem: str = ""
     """If this is set, the sign counts only in a file with this stem. Such a file wins over a Dockerfile."""
 
+    yields: bool = False
+    """A file or a folder that also has a job of a format without this mark is taken for that job."""
+
     flags: tuple[Flag, ...] = ()
     misplaced_flag: str = "{flag} is not for {file}. Remove it."
     """The error for one of its flags with a file of another format."""
@@ -69,13 +72,18 @@ def _tony(name: str, meaning: str, metavar: str = "TEXT", **traits: bool) -> Fla
     return Flag(name, (f"--{name}", f"-{name}"), f"TonY: {meaning}", metavar, **traits)
 
 
+def _kubernetes(module: str, title: str, kind: str, group: str) -> Format:
+    name = title.partition(" ")[2]
+    return Format(f"kubernetes.{module}", (title,), (name,), kinds=(kind,), api_group=group, yields=True)
+
+
 # A file that no other format claims is a job.yaml.
 DEFAULT = Format("job_yaml", ("a job.yaml",), ("job.yaml",), foreign=False, files=("job.yaml", "job.yml"))
 # Where two formats would claim a file, the earlier one has it.
 FORMATS = (
     DEFAULT,
     Format(
-        "kubeflow",
+        "kubernetes.kubeflow",
         ("a TFJob", "a PyTorchJob"),
         ("TFJob", "PyTorchJob"),
         kinds=("TFJob", "PyTorchJob"),
@@ -135,6 +143,25 @@ FORMATS = (
         likely_files=("manifest.yml", "manifest.yaml"),
         sign="^(data_stores|learners) *:",
     ),
+    Format(
+        "slurm",
+        ("a Slurm script",),
+        ("Slurm",),
+        converts=False,
+        opening=r"\s*(?:#!(?=(?s:.*)\n#SBATCH\s|\S*[ /](?:env +)?[a-z]*sh\b)|(?:#.*\n\s*)*#SBATCH\s)",
+        suffixes=(".sbatch", ".slurm", ".sh", ".py"),
+        sign=r"^#SBATCH\s",
+        yields=True,
+        flags=(
+            Flag("sbatch", ("--sbatch",), "Slurm: an option, as in --sbatch=--nodes=2. Repeatable.", "OPTION", True),
+            Flag("arguments", ("--argument",), "Slurm: a word for the script.", repeatable=True, hidden=True),
+        ),
+        misplaced_flag="{flag} is for a Slurm script, and {file} is not one.",
+    ),
+    _kubernetes("mpijob", "an MPIJob", "MPIJob", "kubeflow.org"),
+    _kubernetes("trainjob", "a TrainJob", "TrainJob", "trainer.kubeflow.org"),
+    _kubernetes("batch", "a Job", "Job", "batch"),
+    _kubernetes("volcano", "a Volcano Job", "Job", "batch.volcano.sh"),
     # The files of CI systems have steps too, so in a folder the name matters.
     Format(
         "pipeline",
@@ -147,6 +174,13 @@ FORMATS = (
         stem="pipeline",
     ),
 )
+# These kinds are not run, and this is what to do instead.
+REFUSED_KINDS = {
+    "RayJob": "Write a job.yaml with a role that runs `ray start --head` and your entrypoint, and a role of workers "
+    "that join it. See docs/formats.md#rayjob-and-jobset.",
+    "JobSet": "Write each of its replicatedJobs as a role of a job.yaml, with the pod as that role's `template`. If it "
+    "has only one, submit that as an Indexed Job. See docs/formats.md#rayjob-and-jobset.",
+}
 FLAGS = {flag.name: flag for each in FORMATS for flag in each.flags}
 
 

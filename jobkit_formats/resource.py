@@ -158,11 +158,12 @@ def _set_sizes(main: Json, role: Role) -> None:
 
 
 def _check_placeholders(role: Json, roles: dict[str, Role]) -> None:
-    texts = [*role.get("aliases", []), *role.get("checkpointDirs", [])]
+    texts = [*role.get("aliases", []), *role.get("checkpointDirs", []), *role.get("generatedFiles", {}).values()]
     for variable in role.get("variables", []):
         texts += [variable["name"], variable["value"]]
         texts += ["{{each " + variable["forEach"] + "}}{{end}}"] if "forEach" in variable else []
-    known = [*PLACEHOLDERS, "end", *(form % name for name in roles for form in ("each %s", "%s.count", "%s.processes"))]
+    forms = ("each %s", "lines %s", "%s.count", "%s.processes")
+    known = [*PLACEHOLDERS, "end", *(form % name for name in roles for form in forms)]
     of_a_task = re.compile(rf"({'|'.join(roles)})-(\d{{1,9}})\.(?:host|ip)", re.ASCII)
     for text in texts:
         for placeholder in re.findall(r"\{\{([^{}\"]*)\}\}", text):
@@ -174,6 +175,6 @@ def _check_placeholders(role: Json, roles: dict[str, Role]) -> None:
                         )
                 elif word not in known and not re.fullmatch("[0-9]+", word):
                     raise InvalidJob(f"Role {role['name']}: {word[:60]!r} is no placeholder. {suggestion(word, known)}")
-        marks = re.findall(r"\{\{ *(each(?= )|end(?= *\}\}))", text)
+        marks = re.findall(r"\{\{ *(each(?= )|end(?= *\}\}))", re.sub(r"\{\{ *lines ", "{{each ", text))
         if marks != ["each", "end"] * (len(marks) // 2):
             raise InvalidJob(f"Role {role['name']}: every {{{{each ROLE}}}} needs an {{{{end}}}} before the next.")

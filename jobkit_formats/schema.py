@@ -115,6 +115,10 @@ class Source:
     quoted: Callable[[Location], bool] = lambda _: True
     weighty_keys: tuple[str, ...] = ()
     """Some systems drop unknown keys. For those, an unknown key is an error only if it is like one of these."""
+    companions: list["Source"] = field(default_factory=list)
+    """The file's other documents, which are no jobs."""
+    is_used: bool = False
+    """A format sets this in a companion whose work it does."""
 
     def warn(self, location: Location, message: str) -> None:
         self.keep_warning(self.describe(location, message))

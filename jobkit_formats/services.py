@@ -22,6 +22,7 @@ NOTEBOOK_PORT, TENSORBOARD_PORT = 8888, 6006
 DRAIN_SECONDS = 5
 # All the labels and folders are one word of a command.
 MAX_CURVES, MAX_LABEL = 256, 120
+WITH_SLURM = ("python", "-m", "jobkit_workbench.credentials")
 
 
 def _service(kind: str, settings: Json, main: Json, flags: NativeJob, pod: Json | None = None) -> Submission:
@@ -40,7 +41,7 @@ def _requests(cpu: str, memory: str) -> Json:
     return {"resources": {"requests": {"cpu": cpu, "memory": memory}}}
 
 
-def notebook(flags: NativeJob, folder: Path | None = None) -> Submission:
+def notebook(flags: NativeJob, folder: Path | None = None, slurm: bool = False) -> Submission:
     """Return a notebook with the packages of `folder`, unless the flags name others. The folder is not sent."""
     if folder and flags.requirements is None and (found := find_requirements(folder)):
         flags = flags.model_copy(update={"requirements": str(found)})
@@ -50,16 +51,24 @@ def notebook(flags: NativeJob, folder: Path | None = None) -> Submission:
         "maxRestarts": 2,
         "env": {"HOME": as_tasks_see(HOME)},
     }
-    settings = {"name": "notebook", "command": ["python", "-m", "jobkit_workbench.notebook"], "roles": {"lab": role}}
+    command = [*(WITH_SLURM if slurm else ()), "python", "-m", "jobkit_workbench.notebook"]
+    return _as_its_owner("notebook", {"name": "notebook", "command": command, "roles": {"lab": role}}, flags)
+
+
+def _as_its_owner(kind: str, settings: Json, flags: NativeJob) -> Submission:
     main = _requests("1", "1Gi") | {"volumeMounts": [{"name": "credentials", "mountPath": "/var/run/jobkit"}]}
     own_token = {"name": "credentials", "secret": {"secretName": "jobkit-user"}}
-    return _service("notebook", settings, main, flags, {"volumes": [own_token]})
+    return _service(kind, settings, main, flags, {"volumes": [own_token]})
 
 
-def shell(flags: NativeJob, folder: Path | None) -> Submission:
+def shell(flags: NativeJob, folder: Path | None, slurm: bool = False) -> Submission:
     """Return a job that keeps a terminal, in the image and with the packages that a submit of `folder` would get."""
     settings: Json = {"command": [*SUPERVISOR, "shell"], "image": None, "code": str(folder or "false")}
     settings["roles"] = {"shell": {"env": {"HOME": as_tasks_see(HOME)}}}
+    if slurm:  # Only the workbench's image has jobkit.
+        return _as_its_owner(
+            "shell", settings | {"command": [*WITH_SLURM, *settings["command"]], "image": WORKBENCH}, flags
+        )
     return _service("shell", settings, _requests("1", "1Gi"), flags)
 
 

@@ -73,6 +73,8 @@ def _needs(job: Job, by_name: dict[str, Job]) -> Iterator[str]:
         yield from Elements(job, every.indexes - every.in_phase(Phase.SUCCEEDED, Phase.KILLED)).folders
     else:
         yield job.folder
+    if job.spec.workspace:
+        yield job.code_folder
     for role in job.spec.roles:
         yield from (normal(folder) for folder in _own_mounts(role.main).values() if folder)
     # TensorBoard and notebooks only show files. A model server has its own copy of the version that it serves.

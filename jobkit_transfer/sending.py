@@ -1,5 +1,6 @@
 """Sends all that a submission needs in the cluster: its image, packages, weights, code and secrets."""
 
+import time
 from dataclasses import replace
 
 from jobkit.errors import NotFound
@@ -83,4 +84,6 @@ class Sender:
             self._uploaded[key] = (self._client.volume.upload_snapshot(snapshot), snapshot.secrets)
         checksum, files = self._uploaded[key]
         job.set_code(checksum)
+        if job.spec.workspace:
+            job.spec.workspace.version = time.time_ns() // 1000
         return files

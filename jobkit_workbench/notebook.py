@@ -11,24 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from jobkit_task import nfs
+from jobkit_workbench.credentials import CREDENTIALS, SERVER, write_kubeconfig
 
-CREDENTIALS = Path("/var/run/jobkit")
-SERVER = "https://kubernetes.default.svc"
 PORT, CHECK_SECONDS = 8888, 10
-
-
-def write_kubeconfig() -> None:
-    user = {"tokenFile": f"{CREDENTIALS}/token"}
-    context = {"cluster": "jobkit", "user": "me", "namespace": (CREDENTIALS / "namespace").read_text()}
-    cluster = {"server": SERVER, "certificate-authority": f"{CREDENTIALS}/ca.crt"}
-    document = {
-        "current-context": "jobkit",
-        "contexts": [{"name": "jobkit", "context": context}],
-        "clusters": [{"name": "jobkit", "cluster": cluster}],
-        "users": [{"name": "me", "user": user}],
-    }
-    os.environ["KUBECONFIG"] = "/tmp/jobkit.kubeconfig"
-    Path(os.environ["KUBECONFIG"]).write_text(json.dumps({"apiVersion": "v1", "kind": "Config", **document}))
 
 
 def call(method: str, path: str, body: object = None) -> Any:

@@ -18,6 +18,8 @@ cluster:
   # The images that jobs call jobkit-workbench, jobkit-workbench-cuda and jobkit-tensorflow, by those names.
   images: {}
   notebookIdleSeconds: 7200
+  # An old partition, account or type of GPU -> its vc, sku and priority here.
+  siteNames: {}
   # Where the notifier may send. It is empty where there is none.
   notifyAllowed: []
   storageClass: ""

@@ -140,6 +140,7 @@ def facts(job: Job) -> str:
         rows.append(("Virtual cluster:", f"{spec.virtual_cluster}, at priority {spec.priority}"))
     rows += [(f"Each {role.name}:", _size(sized(role, status))) for role in spec.roles]
     rows.append(("Files:", as_tasks_see(job.folder)))
+    rows += [("Works in:", as_tasks_see(job.code_folder))] if spec.workspace else []
     return table([*rows, *(("Image:", image) for image in sorted({each.image for each in status.images.values()}))])
 
 

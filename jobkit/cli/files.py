@@ -14,7 +14,7 @@ from jobkit.cli import display
 from jobkit.cli.common import Format, Output, connect, print_data, say
 from jobkit.errors import InvalidJob, JobkitError
 from jobkit.model import elastic
-from jobkit.model.volume import OUTPUT, VOLUME
+from jobkit.model.volume import CODE, OUTPUT, VOLUME
 
 if TYPE_CHECKING:
     from jobkit.client import Client
@@ -40,7 +40,8 @@ def volume_path(client: "Client", text: str) -> str | None:
     if not job:
         return path
     found, (top, slash, below) = client.get(job), path.partition("/")
-    return f"{found.output_folder}{slash}{below}" if top == OUTPUT else f"{found.folder}/{path}"
+    folders = {OUTPUT: found.output_folder, CODE: found.code_folder}
+    return f"{folders[top]}{slash}{below}" if top in folders else f"{found.folder}/{path}"
 
 
 def cp(

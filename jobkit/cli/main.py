@@ -9,7 +9,20 @@ from typing import Annotated
 import typer
 
 from jobkit import __version__
-from jobkit.cli import control, destroying, files, inspect, listing, notify, room, services, sharing, submit, terminals
+from jobkit.cli import (
+    control,
+    destroying,
+    files,
+    inspect,
+    listing,
+    notify,
+    room,
+    services,
+    sharing,
+    slurm,
+    submit,
+    terminals,
+)
 from jobkit.cli.common import Invocation, say
 from jobkit.errors import JobkitError
 
@@ -33,6 +46,7 @@ app.add_typer(terminals.app)
 app.add_typer(services.app)
 app.command()(notify.notify)
 app.add_typer(sharing.app)
+app.add_typer(slurm.app, name="slurm")
 
 
 @app.command(add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

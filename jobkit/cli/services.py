@@ -31,6 +31,7 @@ Cpus = Annotated[str | None, Option(help="Such as 4 or 0.5.")]
 Memory = Annotated[str | None, Option(help="Such as 16Gi.")]
 Image = Annotated[str | None, Option(help="In place of the cluster's own. See docs/workflow.md for what it needs.")]
 Cluster = Annotated[str | None, Option(help="The virtual cluster.")]
+WithSlurm = Annotated[bool, Option("--slurm", help="Have sbatch, squeue, scancel and sacct in it, as for submitit.")]
 LocalPort = Annotated[int, Option(min=0, max=65535, help="On this machine. [default: any]", show_default=False)]
 
 
@@ -75,6 +76,7 @@ def notebook(
     hf: Annotated[
         list[str] | None, Option("--hf", metavar="NAME[@REVISION]", help="A Hugging Face model to load. Repeatable.")
     ] = None,
+    slurm: WithSlurm = False,
     local_port: LocalPort = 0,
 ) -> None:
     """Start or resume JupyterLab on your volume, and print its link."""
@@ -84,7 +86,7 @@ def notebook(
         raise InvalidJob("Give --requirements or --no-requirements, not both.")
     supplies = {"requirements": "false" if no_requirements else requirements, "hf": hf}
     flags = _flags(name=name, gpus=gpus, cpus=cpus, memory=memory, image=image, vc=vc, volumes=volumes, **supplies)
-    (submission := services.notebook(flags, Path.cwd())).check()
+    (submission := services.notebook(flags, Path.cwd(), slurm)).check()
     client = connect(context)
     _check_running(job := client.services.start(submission, _not_given(flags)))
     _hold_open(client, job.name, local_port=local_port)

@@ -23,7 +23,10 @@ from jobkit_formats.shell import from_words
 @dataclass
 class JobFlags:
     path: Annotated[Path | None, Argument(help="A project folder or a job file. [default: .]")] = None
-    code: Annotated[Path | None, Argument(help="A folder or an archive to send with a job file.")] = None
+    words: Annotated[
+        list[str] | None,
+        Argument(metavar="[CODE | ARGS...]", help="What to send with a job file, or a Slurm script's arguments."),
+    ] = None
     name: Annotated[str | None, Option(help="By default the file's or the folder's, numbered if taken.")] = None
     replicas: Annotated[int | None, Option(help="How many tasks.")] = None
     gpus: Annotated[int | None, Option(help="For each task.")] = None
@@ -69,14 +72,11 @@ class JobFlags:
             raise InvalidJob("--opportunistic is priority -1. Give it or --priority, not both.")
         if self.requirements and self.no_requirements:
             raise InvalidJob("Give --requirements or --no-requirements, not both.")
-        if self.code and self.path and self.path.is_dir():
-            raise InvalidJob(f"{self.code} follows a folder. Put a command after --, as in `-- {self.code}`.")
         given = {key: value for key, value in (asdict(self) | self.generated).items() if value != []}
         ignored = (name for name, flag in registry.FLAGS.items() if flag.ignored_switch)
-        for key in ("path", "opportunistic", "no_requirements", "generated", *ignored):
-            del given[key]
-        given |= {
-            "command": from_words(command) or None,
+        for key in ("path", "words", "opportunistic", "no_requirements", "generated", *ignored):
+            given.pop(key, None)
+        given |= self._what_follows_the_path(command) | {
             "env": pairs("env", self.env),
             "archives": pairs("archive", self.archives),
         }
@@ -92,6 +92,17 @@ class JobFlags:
             say(f"No folder was named, so {Path.cwd()} is not sent.")
             given["ship_code"] = False
         return given
+
+    def _what_follows_the_path(self, command: list[str]) -> dict[str, Any]:
+        from jobkit_formats.finding import is_job_script
+
+        words = list(self.words or [])
+        if self.path and is_job_script(self.path):
+            return {"arguments": [*words, *command] or None}
+        if words and self.path and (self.path.is_dir() or len(words) > 1):
+            what, stray = ("a folder", words[0]) if self.path.is_dir() else ("the code", words[1])
+            raise InvalidJob(f"{stray} follows {what}. Put a command after --, as in `-- {stray}`.")
+        return {"code": Path(words[0]) if words else None, "command": from_words(command) or None}
 
 
 def _setting_flag(name: str, declaration: Declaration) -> Any:

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from jobkit import formats
 from jobkit.cli import display
 from jobkit.cli.common import JobName, connect, pairs, say, tell
-from jobkit.cli.services import Cluster, Cpus, Gpus, Memory
+from jobkit.cli.services import Cluster, Cpus, Gpus, Memory, WithSlurm
 from jobkit.errors import Conflict, InvalidJob, JobkitError
 from jobkit.model.job import Job, to_name
 from jobkit.model.spec import MAX_NAME_LENGTH
@@ -24,13 +24,15 @@ app = typer.Typer()
 SIZES = ("gpus", "cpus", "memory")
 
 
-def _start_shell(client: "Client", name: str, folder: Path | None, flags: dict[str, Any]) -> Job:
+def _start_shell(client: "Client", name: str, folder: Path | None, flags: dict[str, Any], slurm: bool) -> Job:
     from jobkit_formats import services
 
     if not (job := client.services.existing(name, "shell")):
-        submission = services.shell(formats.parse_flags(flags | {"name": name}), folder)
+        submission = services.shell(formats.parse_flags(flags | {"name": name}), folder, slurm)
         tell(submission.remarks)
         return client.submit(submission)
+    if slurm and services.WITH_SLURM[-1] not in job.spec.roles[0].main["command"]:
+        raise Conflict(f"{name} was started without --slurm. Choose a --name.")
     if job.is_at_rest:
         changes = formats.changed(job, code=folder, **flags)
         tell(changes.remarks)
@@ -66,6 +68,7 @@ def shell(
         list[str] | None, Option("--hf", metavar="NAME[@REVISION]", help="A Hugging Face model to load. Repeatable.")
     ] = None,
     ship_code: Annotated[bool, Option("--code/--no-code", help="Send the folder.")] = True,
+    slurm: WithSlurm = False,
 ) -> None:
     """Get a terminal on the cluster, in your code and packages. Run it again to return to that terminal."""
     from jobkit_transfer.shell import Attachment
@@ -83,7 +86,7 @@ def shell(
     given["requirements"] = "false" if no_requirements else requirements
     name = name or f"{to_name(project.name, MAX_NAME_LENGTH - len('-shell'))}-shell"
     client, flags = connect(context), {key: value for key, value in given.items() if value is not None}
-    job = _start_shell(client, name, project if ship_code else None, flags)
+    job = _start_shell(client, name, project if ship_code else None, flags, slurm)
     try:
         job = client.until(job, lambda job: job.up_to_date and (job.is_at_rest or job.phase == Phase.RUNNING))
     except KeyboardInterrupt:  # It would otherwise take its GPUs when nobody is there.

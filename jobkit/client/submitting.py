@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Collection
 from itertools import count
 
+from jobkit.client import old_site
 from jobkit.client.attachments import attach_volumes, resolve_image_aliases
 from jobkit.client.store import JobStore
 from jobkit.errors import Conflict, InvalidJob, NotFound
@@ -38,6 +39,8 @@ class Submitter:
         job, cluster = submission.new_job(), self._store.cluster()
         job.metadata.annotations[MARK] = self._mark
         if not isinstance(job, ElasticJob):
+            old_site.resolve_names(self._store, job, submission.site_names, cluster.get("siteNames", {}))
+            old_site.resolve_predecessors(self._store, job, submission.follows_namesakes)
             self._store.sharing.check_fit(job)
         elif not cluster.get("elasticImage"):
             raise NotFound(elastic.NOT_ENABLED)

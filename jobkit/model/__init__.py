@@ -15,6 +15,10 @@ ROLE_LABEL, INDEX_LABEL = "jobkit.dev/role", "jobkit.dev/index"
 SERVICE_LABEL, PIPELINE_LABEL, STEP_LABEL = "jobkit.dev/service", "jobkit.dev/pipeline", "jobkit.dev/step"
 # On an element of an array, and on its pods. It holds the array's uid.
 ARRAY_LABEL = "jobkit.dev/array"
+# On an element's pods, with its index.
+ELEMENT_LABEL = "jobkit.dev/element"
+# This annotation has the name that a job was submitted under, before it got a number.
+GIVEN_NAME = "jobkit.dev/given-name"
 # The variable that holds each service's token.
 TOKENS = {"notebook": "JUPYTER_TOKEN", "model": "MODEL_TOKEN"}
 MODEL_PORT = 8080
@@ -39,6 +43,11 @@ def input_variable(predecessor: str) -> str:
 def sweep_variable(name: str) -> str:
     """It holds an element's value of that swept name."""
     return "JOBKIT_SWEEP_" + name.upper().replace("-", "_").replace(".", "_")
+
+
+def job_number(uid: str) -> int:
+    """Return a job's id for programs that need a number. It has 28 bits, which leaves room for an element's index."""
+    return int(uid[:7], 16)
 
 
 def jobs_path(namespace: str | None = None) -> str:

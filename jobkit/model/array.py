@@ -17,7 +17,17 @@ from jobkit.model.volume import OUTPUT, as_tasks_see, element_folder
 _RANGE = re.compile(r"(\d{1,9})(?:-(\d{1,9})(?::(\d{1,9}))?)?", re.ASCII)
 _ELEMENTS = re.compile(r"([a-z][-a-z0-9]*)\.(\d[-\d,:]*)", re.ASCII)
 # These are the settings of the whole, which an element does not inherit.
-_OF_THE_WHOLE = ("array", "after", "rerun", "suspend", "kill", "ttlSecondsAfterFinished", "displayName", "notify")
+_OF_THE_WHOLE = (
+    "array",
+    "after",
+    "afterWhen",
+    "rerun",
+    "suspend",
+    "kill",
+    "ttlSecondsAfterFinished",
+    "displayName",
+    "notify",
+)
 WAITING = ElementGroup("", Phase.QUEUED, "WaitingForTurn", "Waiting for its turn in the array.")
 
 

@@ -10,11 +10,11 @@ from msgspec import field
 from msgspec.structs import replace
 
 from jobkit.errors import InvalidJob
-from jobkit.model import ARRAY_LABEL, FILE_SERVICE, UID_LABEL, Json, jobs_path
+from jobkit.model import ARRAY_LABEL, FILE_SERVICE, UID_LABEL, Json, job_number, jobs_path
 from jobkit.model.fields import ApiStruct, merge_patch
 from jobkit.model.spec import MAX_NAME_LENGTH, JobSpec, RoleSpec
 from jobkit.model.status import FINISHED, IDLE, JobStatus, Phase
-from jobkit.model.volume import OUTPUT, element_folder, job_folder
+from jobkit.model.volume import CODE, OUTPUT, WORKSPACES, element_folder, job_folder
 
 # The port of the SSH server in each task of a role with `ssh`.
 SSH_PORT = 15000
@@ -111,6 +111,15 @@ class Job:
         """The job's folder on its user's volume."""
         element = self.spec.element
         return element_folder(element.folder, element.index) if element else job_folder(self.name, self.uid)
+
+    @property
+    def code_folder(self) -> str:
+        workspace = self.spec.workspace
+        return f"{WORKSPACES}/{workspace.name}/{CODE}" if workspace else f"{self.folder}/{CODE}"
+
+    @property
+    def number(self) -> int:
+        return job_number(self.uid)
 
     @property
     def output_folder(self) -> str:

@@ -120,6 +120,15 @@ class RoleSpec(ApiStruct):
         ),
         Setting(unset="false"),
     ] = None
+    remote_commands: Annotated[
+        bool | None,
+        Schema("Lets `mpirun` start ranks in this role's tasks, with no SSH. See docs/formats.md#mpi."),
+        Setting(unset="false"),
+    ] = None
+    generated_files: Annotated[
+        dict[str, Annotated[str, Schema(max_length=8192)]],
+        Schema("Path → text with placeholders. The task gets each file's folder anew, and empty.", max_length=64),
+    ] = field(default_factory=dict)
     ssh_keys: Annotated[
         list[Annotated[str, Schema(max_length=4096)]], Schema("Public keys that `ssh` lets in too.", max_length=16)
     ] = field(default_factory=list)
@@ -196,6 +205,11 @@ class ElementSpec(ApiStruct):
     lost_attempts: Annotated[list[int], Schema("Those of them that lost a host.")] = field(default_factory=list)
 
 
+class WorkspaceSpec(ApiStruct):
+    name: Annotated[str, Schema("Its folder in `:workspaces`.", max_length=63, pattern=NAME_PATTERN)]
+    version: Annotated[int, Schema("This job's code is laid over it, unless code of a higher version has been.")] = 0
+
+
 ROLES_RULES = (
     (
         "self.map(role, role.name) == oldSelf.map(role, role.name)",
@@ -264,6 +278,10 @@ class JobSpec(ApiStruct):
         Schema("Jobs of the same user that must succeed first.", max_length=256),
         Setting(flag=True, metavar="JOB"),
     ] = field(default_factory=list)
+    after_when: Annotated[
+        dict[str, Annotated[str, Schema(choices=("Started", "Ended", "Failed"))]],
+        Schema("For some of those jobs, what to wait for in place of their success.", max_length=256),
+    ] = field(default_factory=dict)
     halt_grace_seconds: Annotated[
         int, Schema("The time to save in a halt, up to a day.", 0, MAX_GRACE_SECONDS), Setting("grace", flag=True)
     ] = DEFAULT_GRACE_SECONDS
@@ -333,6 +351,9 @@ class JobSpec(ApiStruct):
     weights: Annotated[str | None, _checksum("The checksum of the uploaded Hugging Face models.")] = None
     serving: Annotated[
         ServingSpec | None, Schema("Makes the job a model server on port 8080, with a route at the gateway.")
+    ] = None
+    workspace: Annotated[
+        WorkspaceSpec | None, Schema("A working directory that the job shares with others, in place of its own.")
     ] = None
     array: Annotated[
         ArraySpec | None, Schema("Makes the job an array. Its other settings are each element's. See docs/arrays.md.")

@@ -4,6 +4,7 @@ import re
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from jobkit.errors import InvalidJob
 from jobkit.model import PIPELINE_LABEL, Json
@@ -71,6 +72,14 @@ class Remarks:
     """Each obstacle names something that is missing. It stops a submission, but not a dry run."""
 
 
+class SiteName(NamedTuple):
+    """This is another site's name for some hardware, such as a partition. It may fit a virtual cluster or a SKU."""
+
+    choices: tuple[str, ...]
+    warning: str
+    """The user is told this if none of the choices fits."""
+
+
 @dataclass(frozen=True)
 class Submission:
     """Every format ends in this: a TrainingJob or an AdaptDLJob, and what has to reach the cluster before it."""
@@ -103,6 +112,9 @@ class Submission:
     """Without `requirements`, a stored job that is given this submission loses the packages that it had."""
     models: tuple[str, ...] = ()
     """Hugging Face models, each as NAME or NAME@REVISION."""
+    site_names: tuple[SiteName, ...] = ()
+    follows_namesakes: bool = False
+    """Whether the job waits for the user's earlier jobs of the same name to end."""
 
     def new_job(self) -> Job:
         """Return a typed copy of `resource`, which the caller may edit."""

@@ -8,6 +8,8 @@ VOLUME = "/jobkit"
 
 # These are at the top of the volume.
 JOBS, ARCHIVES, HOME, MODEL_UPLOADS, INTERNAL = "jobs", "archives", "home", ".uploads", ".jobkit"
+# Each folder here has a working directory that several jobs share.
+WORKSPACES = "workspaces"
 BLOBS, MEMOS, TRASH, RUNTIMES = (f"{INTERNAL}/{name}" for name in ("blobs", "memos", "trash", "runtime"))
 # Jobs' working folders have links to a project's large files, which are here.
 SHARED_FILES = f"{ARCHIVES}/files"

@@ -15,7 +15,7 @@ SITE_PACKAGES = f"{CONDA}/lib/python3.11/site-packages"
 RUNTIME = "opt/jobkit/runtime"
 SUPERVISOR = "jobkit_platform.supervisor"
 PLATFORM_PACKAGES = ("jobkit", "jobkit_platform")
-CLIENT_PACKAGES = ("jobkit", "jobkit_formats", "jobkit_transfer", "jobkit_ops.cells")
+CLIENT_PACKAGES = ("jobkit", "jobkit_formats", "jobkit_slurm", "jobkit_transfer", "jobkit_ops.cells")
 # These are on the path of every task's own Python, so nothing else may be put beside them.
 TASK_PACKAGES = ("jobkit_task", "jobkit_workbench")
 RUNTIME_LIBRARIES = (

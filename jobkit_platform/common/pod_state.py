@@ -17,7 +17,16 @@ OUTAGES = VOLUME_AWAY, OVER_QUOTA, REGISTRY_AWAY = protocol.VOLUME_AWAY, protoco
 SIGNALLED = "Signalled"
 # After a restore, the volume may know of later attempts than the status does, or of a kill.
 SUPERSEDED, KILLED_BEFORE = "Superseded", "Killed"
-SETBACKS = (VOLUME_AWAY, OVER_QUOTA, NODE_RESTARTED, TURNED_AWAY, SUPERSEDED, KILLED_BEFORE, protocol.IDLE)
+SETBACKS = (
+    VOLUME_AWAY,
+    OVER_QUOTA,
+    NODE_RESTARTED,
+    TURNED_AWAY,
+    SUPERSEDED,
+    KILLED_BEFORE,
+    protocol.IDLE,
+    protocol.REQUEUED,
+)
 # A node ends a task for these, at a limit of the task's own.
 OWN_LIMITS = ("Evicted", "DeadlineExceeded", "OutOfMemory")
 # A container waits for these when nothing is wrong.

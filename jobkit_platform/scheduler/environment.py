@@ -3,9 +3,9 @@
 import json
 from collections import Counter
 
-from jobkit.model import SERVICE_LABEL, Json, input_variable, sweep_variable
+from jobkit.model import ARRAY_LABEL, SERVICE_LABEL, Json, input_variable, sweep_variable
 from jobkit.model.job import Job, sized
-from jobkit.model.quantities import container_requests
+from jobkit.model.quantities import container_requests, seconds
 from jobkit.model.spec import DEFAULT_AUTOSAVE_SECONDS, RoleSpec
 from jobkit.model.status import TaskStatus
 from jobkit.model.volume import CHECKPOINTS, ELEMENTS, OUTPUT, VOLUME, as_tasks_see
@@ -34,6 +34,16 @@ def facts(job: Job) -> Json:
         "retries": job.status.retries,
         **{f"{name}.processes": _processes(role) for name, role in job.roles.items()},
     }
+
+
+def sizes_and_times(job: Job) -> Json:
+    """Return the further facts that only the supervisor uses."""
+    limit, attempt, found = job.spec.time_limit_seconds, job.status.last_attempt, dict[str, object]()
+    for name, role in job.roles.items():
+        found[f"{name}.gpus"] = role.gpus
+        found[f"{name}.cpus"] = max(1, int(container_requests(sized(role, job.status).main).get("cpu", 1)))
+    deadline = int(seconds(attempt.started_at)) + limit - job.status.run_seconds if limit and attempt else 0
+    return found | {"deadline": deadline, "uid": job.labels.get(ARRAY_LABEL, job.uid)}
 
 
 def _processes(role: RoleSpec) -> int:

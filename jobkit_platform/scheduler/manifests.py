@@ -1,11 +1,13 @@
 """The pods, the Services and the route that a placed job runs as."""
 
+import posixpath
 from collections import Counter
 from copy import deepcopy
 
 from jobkit.model import (
     API_VERSION,
     ARRAY_LABEL,
+    ELEMENT_LABEL,
     ELEMENT_PLACEHOLDER,
     GATEWAY,
     JOB_LABEL,
@@ -16,6 +18,7 @@ from jobkit.model import (
     Json,
 )
 from jobkit.model.job import SSH_PORT, Job, sized
+from jobkit.model.spec import RoleSpec
 from jobkit.model.status import TaskStatus
 from jobkit_platform.common import pods, supplies
 from jobkit_platform.common.config import Config
@@ -63,7 +66,7 @@ def pod(job: Job, task: TaskStatus, config: Config) -> Json:
     metadata = _metadata(job, pod_name(job, attempt, task))
     metadata["labels"] = given.get("labels", {}) | metadata["labels"] | pods.task_labels(attempt, task.role, task.index)
     if job.spec.element:
-        metadata["labels"][ARRAY_LABEL] = job.labels.get(ARRAY_LABEL, "")
+        metadata["labels"] |= {ARRAY_LABEL: job.labels.get(ARRAY_LABEL, ""), ELEMENT_LABEL: str(job.spec.element.index)}
     metadata.update(annotations=given.get("annotations", {}), finalizers=[FINALIZER])
 
     spec = template["spec"]
@@ -78,6 +81,9 @@ def pod(job: Job, task: TaskStatus, config: Config) -> Json:
     spec["affinity"] = {**(spec.get("affinity") or {}), "nodeAffinity": node_affinity}
     pods.mount_volume(spec)
     _mount_shared_memory(spec)
+    _mount_generated_folders(spec, job.roles[task.role])
+    if job.roles[task.role].remote_commands:
+        _search_for_peers(spec, job)
     own_variables, late_variables = environment.role_variables(job, task)
     settings, variables = _settings(job, task, late_variables), environment.variables(job, task) | own_variables
     settings["supplies"] = supplies.attach(job, task.role, spec)
@@ -96,6 +102,21 @@ def _mount_shared_memory(spec: Json) -> None:
         pods.append_to(main, "volumeMounts", {"name": "jobkit-shm", "mountPath": SHARED_MEMORY})
 
 
+def _mount_generated_folders(spec: Json, role: RoleSpec) -> None:
+    """A task that is not root could not make these folders."""
+    main = spec["containers"][0]
+    taken = {mount["mountPath"].rstrip("/") for mount in main["volumeMounts"]}
+    for number, folder in enumerate(sorted(set(map(posixpath.dirname, role.generated_files)) - taken)):
+        pods.append_to(spec, "volumes", {"name": f"jobkit-generated-{number}", "emptyDir": {}})
+        pods.append_to(main, "volumeMounts", {"name": f"jobkit-generated-{number}", "mountPath": folder})
+
+
+def _search_for_peers(spec: Json, job: Job) -> None:
+    """MPI and Slurm use bare host names, which a task that is not root cannot put in its hosts file."""
+    spec["dnsConfig"] = spec.get("dnsConfig") or {}
+    pods.append_to(spec["dnsConfig"], "searches", f"{job.name}.{job.namespace}.svc.cluster.local")
+
+
 def _settings(job: Job, task: TaskStatus, late_variables: list[Json]) -> Json:
     role = job.roles[task.role]
     pod_spec = role.pod
@@ -106,7 +127,7 @@ def _settings(job: Job, task: TaskStatus, late_variables: list[Json]) -> Json:
         "gang": _gang(job, task),
         "domain": f"{job.name}.{job.namespace}.svc",
         "lostAttempts": job.status.lost_attempts,
-        "facts": environment.facts(job),
+        "facts": environment.facts(job) | environment.sizes_and_times(job),
         "sizes": environment.sizes(job),
         "variables": late_variables,
         "keptVariables": [it["name"] for it in pod_spec["containers"][0].get("env") or []] if late_variables else [],
@@ -114,15 +135,23 @@ def _settings(job: Job, task: TaskStatus, late_variables: list[Json]) -> Json:
         "ownsHostsFile": len(pod_spec["containers"]) == 1 and not pod_spec.get("initContainers"),
         "ssh": {"port": SSH_PORT, "keys": role.ssh_keys} if role.ssh else {},
         "checkpointDirs": role.checkpoint_dirs,
+        "remoteCommands": bool(role.remote_commands),
+        "generatedFiles": role.generated_files,
+        "workspace": {"folder": posixpath.dirname(job.code_folder), "version": it.version}
+        if (it := job.spec.workspace)
+        else {},
         "shareFiles": job.spec.share_files is not False,
         "output": job.output_folder,
-        "swept": {ELEMENT_PLACEHOLDER: str(it.index), **it.values} if (it := job.spec.element) else {},
+        "swept": {ELEMENT_PLACEHOLDER: str(element.index), **element.values} if (element := job.spec.element) else {},
     }
 
 
 def _aliases(job: Job) -> dict[str, list[str]]:
-    """A task that serves SSH also answers to its bare host name, which is what MPI's host files hold."""
-    aliases = {name: [*([name + "-{{index}}"] if role.ssh else []), *role.aliases] for name, role in job.roles.items()}
+    """A task that takes commands also answers to its bare host name, which is what MPI's host files hold."""
+    aliases = {
+        name: [*([name + "-{{index}}"] if role.ssh or role.remote_commands else []), *role.aliases]
+        for name, role in job.roles.items()
+    }
     return {name: names for name, names in aliases.items() if names}
 
 

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -99,11 +99,14 @@ def unpack_once(
     note: Note = lambda _: None,
     may_link: bool = False,
     is_element: bool = False,
+    left_out: Collection[str] = (),
 ) -> None:
     def fill(folder: Path) -> None:
         listing = read_listing(volume, listing_checksum)
         placer = large_files.Placer(volume, listing["files"], may_link, is_element)
         for name, entry in listing["files"].items():
+            if name in left_out and "sha256" in entry:
+                continue
             path = folder / name
             if not path.resolve().is_relative_to(folder.resolve()):
                 raise OSError(f"{name} lies outside the code folder")

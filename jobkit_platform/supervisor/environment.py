@@ -9,6 +9,7 @@ from jobkit_platform.common.portable.protocol import MAX_VARIABLE_BYTES, VARIABL
 
 from . import expansion, large_files, ssh, supplies, sweep
 from .lease import Lease
+from .remote import tools
 from .settings import Settings
 
 
@@ -33,5 +34,7 @@ def task_environment(container: dict[str, str], settings: Settings) -> dict[str,
         environment["PATH"] = ssh.search_path(environment.get("PATH", os.defpath))
     if settings.shares_files and settings.working_dir and nfs.exists(settings.folder / SHARED_LINKS):
         environment[large_files.VARIABLE] = str(settings.volume / SHARED_FILES)
+    if settings.remote_commands:
+        tools.add_for_mpi(environment, settings)
     supplies.apply(environment, settings)
     return environment

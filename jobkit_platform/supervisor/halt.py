@@ -5,6 +5,7 @@ does, kills the DataLoader workers, and PyTorch then raises before the trainer c
 """
 
 import os
+import re
 import select
 import signal
 import time
@@ -12,7 +13,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from . import processes
+from . import mpi, processes
+from .lease import Lease
 from .processes import Process
 
 SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish", "busybox"}
@@ -26,6 +28,8 @@ BRIEF = {"date", "sleep", "echo", "printf"}
 RANK_VARIABLES = {"TORCHELASTIC_RUN_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "HOROVOD_RANK", "CROSS_RANK"}
 # A process with such a thread belongs to a process group of PyTorch's.
 GROUP_THREADS = ("pt_gloo", "gloo_tcp", "pt_nccl")
+# This finds the mode in the command line of one of our own helpers. These carry ranks' output and exit codes.
+CARRIER = re.compile(r"jobkit_platform\.supervisor\.__main__\0[^\0]*\0(batch|serve|srun|jobkit-rsh)\0")
 POLL_SECONDS = 0.05
 FLUSH_SECONDS = 2
 RELAY_SECONDS = 0.005
@@ -76,14 +80,31 @@ def _is_wrapper(process: Process) -> bool:
     )
 
 
+def _has_started_mpi(process: Process) -> bool:
+    """horovodrun is such a one. A lone MPI program starts a daemon too, but no mpirun."""
+    return any(other.name in mpi.DAEMONS - {"orted", "prte", "prted"} for other in process.descendants())
+
+
+def _stop_signal(trainer: Process) -> int:
+    """Under Slurm, a program may save only on the signal that its script names. submitit ignores SIGTERM."""
+    named = int(trainer.variables.get("JOBKIT_SLURM_SIGNAL", "0").split()[0])
+    is_deaf = not trainer.catches_sigterm or "submitit.core._submit" in trainer.command_line
+    return named if named and is_deaf and trainer.catches(named) else signal.SIGTERM
+
+
 def _has_terminal_or_socket(process: Process) -> bool:
     return any(file.target.startswith("socket:") or file.target.endswith("/ptmx") for file in process.open_files())
 
 
 class Halt:
-    def __init__(self, drain: Callable[[Path], None]) -> None:
-        """`drain` is given each pipe whose reader has been frozen, and must keep reading it."""
-        self._drain = drain
+    def __init__(self, drain: Callable[[Path], None], lease: Lease | None = None) -> None:
+        """`drain` is given each pipe whose reader has been frozen, and must keep reading it. A gang has a `lease`."""
+        self._drain, self._lease = drain, lease
+        self._daemons: set[int] = set()
+        self._ranks: set[int] = set()
+        self._gang: mpi.Gang | None = None
+        # Each of these is an srun, which ends by itself when its ranks have.
+        self._steps: set[int] = set()
         self._frozen: set[int] = set()
         self._drained: set[str] = set()
         self._shells: set[int] = set()
@@ -108,12 +129,17 @@ class Halt:
             for process in processes.own_tree().children:
                 self._classify(process)
             self._freeze(self._shells | self._wrappers)
-        deaf = [it for it in map(processes.find, self._trainers) if it and not it.catches_sigterm]
+        signals = {it: _stop_signal(it) for it in map(processes.find, self._trainers) if it}
+        deaf = [trainer for trainer, number in signals.items() if not trainer.catches(number)]
+        self._ranks = {trainer.pid for trainer in signals if trainer.variables.keys() & RANK_VARIABLES}
+        self._gang = mpi.Gang(self._lease, bool(self._ranks)) if self._daemons else None
         self.cut = {Path(file.target) for trainer in deaf for file in trainer.open_files() if file.is_written}
         self._drain_pipes(ending={trainer.pid for trainer in deaf})
         self._relays = {it.pid for it in map(processes.find, self._wrappers) if it and _has_terminal_or_socket(it)}
         # A shell is signalled too, so that it does not go on to its next command. It stays frozen for now.
-        processes.send(self._shells | self._trainers, signal.SIGTERM)
+        processes.send(self._shells, signal.SIGTERM)
+        for trainer, number in signals.items():
+            processes.send({trainer.pid}, number)
 
     def _freeze(self, pids: set[int]) -> None:
         processes.send(pids - self._frozen, signal.SIGSTOP)
@@ -157,11 +183,18 @@ class Halt:
         if _is_filter(process):
             self._filters.add(process.pid)
             return
-        if process.program in SHELLS:
+        if carrier := CARRIER.search(process.command_line):
+            if carrier[1] == "srun":
+                self._steps.add(process.pid)
+            elif process.children and (carrier[1] == "batch" or process.parent != os.getpid()):
+                self._filters.add(process.pid)
+        elif process.name in mpi.DAEMONS:
+            self._daemons.add(process.pid)
+        elif process.program in SHELLS:
             self._shells.add(process.pid)
         elif _starts_ranks(process, process.children):
             self._launchers[process.pid] = {other.pid for other in process.descendants()}
-        elif _starts_ranks(process, process.descendants()) or _is_wrapper(process):
+        elif _starts_ranks(process, process.descendants()) or _is_wrapper(process) or _has_started_mpi(process):
             self._wrappers.add(process.pid)
         else:
             self._trainers |= {process.pid, *_own_ranks(process)}
@@ -180,14 +213,26 @@ class Halt:
         if launchers := {launcher for launcher, ranks in self._launchers.items() if ranks & ended} - self._frozen:
             self._freeze(launchers)
             self._drain_pipes(ending=set())
-        if self._trainers:
+        if self._are_daemons_needed(bool(ended & self._ranks)) or self._trainers:
             return False
-        processes.send({*self._launchers, *self._wrappers}, signal.SIGKILL)
-        self._launchers, self._wrappers = {}, set()
+        processes.send({*self._launchers, *self._wrappers, *self._daemons}, signal.SIGKILL)
+        self._launchers, self._wrappers, self._daemons = {}, set(), set()
         # Only now may their traps run, which often copy a checkpoint or delete scratch files.
         processes.send(self._shells, signal.SIGCONT)
-        self._shells = _still_running(self._shells)
-        return not self._shells
+        self._shells, self._steps = _still_running(self._shells), _still_running(self._steps)
+        return not self._shells and not self._steps
+
+    def _are_daemons_needed(self, a_rank_has_ended: bool) -> bool:
+        if not self._gang:
+            return False
+        if a_rank_has_ended:
+            self._gang.note_end_of_a_rank()
+        if self._gang.needs_daemons:
+            return bool(self._daemons and (self._ranks or _still_running(self._daemons)))
+        if self._daemons - self._frozen:
+            self._freeze(self._daemons)
+            self._drain_pipes(ending=set())
+        return False
 
     def let_filters_finish(self) -> None:
         deadline = time.monotonic() + FLUSH_SECONDS

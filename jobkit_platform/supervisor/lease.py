@@ -46,7 +46,6 @@ class Lease:
         self._settings = settings
         self._folder = settings.folder / LEASES
         self._own = Holder(settings.attempt, settings.restart, settings.task, settings.address, "held")
-        self._halt_notice = self._folder / f"halt-notice-{settings.attempt}"
         self._renewed = time.monotonic()
         self._superseded = self._killed = False
         self.file = self._path(self._own)
@@ -55,8 +54,8 @@ class Lease:
         nfs.make_folders(self._folder)
         # After a restore, the cluster gives out numbers again that the volume has seen.
         self._superseded = any(holder[:3] == self._own[:3] for holder in self.holders())
-        if self._settings.peers:
-            self._halt_notice.touch()
+        for news in ("halt", "ranks", "end") if self._settings.peers else ():
+            self._notice(news).touch()
         self.file.touch()
         self._renew()
         threading.Thread(target=self._keep_renewing, daemon=True).start()
@@ -108,12 +107,29 @@ class Lease:
             if holder.task == self._own.task and self._own.follows(holder):
                 self._path(holder).unlink(missing_ok=True)
 
-    def announce_halt(self) -> None:
-        """The notice is the size of a file that exists already, because a full volume has no room for a new one."""
-        os.truncate(self._halt_notice, 1)
+    def _notice(self, news: str) -> Path:
+        return self._folder / f"{news}-notice-{self._settings.attempt}"
 
-    def halt_announced(self) -> bool:
-        return nfs.fresh_stat(self._halt_notice).st_size > 0
+    def announce(self, news: str) -> bool:
+        """Tell the gang. A notice is the size of a file that exists already, as a full volume has no room for one."""
+        os.truncate(self._notice(news), 1)
+        return True
+
+    def is_announced(self, news: str) -> bool:
+        return nfs.fresh_stat(self._notice(news)).st_size > 0
+
+    def is_halting(self) -> bool:
+        """Return whether any task of the gang has begun to halt."""
+        with suppress(OSError):
+            return self.is_announced("halt")
+        return False
+
+    def mark(self, stage: str) -> None:
+        """Tell this task's own helpers how far it has come."""
+        self._notice(f"{self._settings.task}-{self._settings.restart}-{stage}").touch()
+
+    def has_marked(self, stage: str) -> bool:
+        return self._notice(f"{self._settings.task}-{self._settings.restart}-{stage}").exists()
 
     def _path(self, holder: Holder) -> Path:
         return self._folder / holder.file_name

@@ -43,7 +43,7 @@ def mend(volume: Path, first: str | None, mended: str, target: Path, **sharing: 
         _keep(record, None, old | dict.fromkeys(changed, "unknown"))
         fresh = target.with_name(".mending")
         shutil.rmtree(fresh, ignore_errors=True)
-        code.unpack_once(volume, mended, fresh, lambda _: None, **sharing)
+        code.unpack_once(volume, mended, fresh, lambda _: None, left_out=new.keys() - changed, **sharing)
         nfs.make_folders(target)
         for name in changed:
             _set_aside_if_edited(target / name, old.get(name), new.get(name))

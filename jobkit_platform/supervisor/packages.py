@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from jobkit.model.volume import CODE, ENVIRONMENTS, INTERNAL
+from jobkit.model.volume import ENVIRONMENTS, INTERNAL
 from jobkit_platform.common.portable import nfs
 from jobkit_platform.common.portable.storage import blob_path
 
@@ -26,7 +26,7 @@ class Packages:
         self.sites: list[str] = listing["sites"]
         self.search_path: list[str] = listing["searchPath"].split(":")
         # A project that is itself a package is imported from the job's code.
-        self.sources: list[Path] = [settings.folder / CODE / source for source in listing["sources"]]
+        self.sources: list[Path] = [settings.code_folder / source for source in listing["sources"]]
 
 
 def find(settings: Settings) -> Packages | None:

@@ -13,6 +13,11 @@ from jobkit_platform.common.portable.protocol import VARIABLE
 RUNTIME = Path(__file__).parents[2]
 
 
+def helper_command(*words: str) -> list[str]:
+    """Return the command that runs this program again, in another of its modes."""
+    return [str(RUNTIME / "bin/busybox"), "sh", str(RUNTIME / "supervisor/start.sh"), *words]
+
+
 def own_program(name: str) -> list[str]:
     """Return the command that runs one of the runtime's programs, on the runtime's own libc."""
     # Given no path to itself, a server cannot start itself anew, which it would do on the image's libc.
@@ -35,7 +40,10 @@ class Settings:
         self.mended_code: str | None = given.get("mendedCode")
         self.shares_files: bool = given.get("shareFiles", False)
         has_code = self.code or self.mended_code
-        self.working_dir = self.folder / CODE if has_code and not given.get("keepWorkingDir") else None
+        # Several jobs can share a working directory. This has its `folder`, and the `version` of this job's code.
+        self.workspace: dict[str, Any] = given.get("workspace", {})
+        self.code_folder: Path = self.volume / self.workspace.get("folder", given["folder"]) / CODE
+        self.working_dir = self.code_folder if has_code and not given.get("keepWorkingDir") else None
         # This is in bytes, and is given only for a task that has no memory limit.
         self.reserved_memory: int | None = given.get("reservedMemory")
         # Supplies are the job's packages and weights.
@@ -62,6 +70,9 @@ class Settings:
         self.hosts_file = Path(given.get("hostsFile", "/etc/hosts"))
         # The kubelet writes that file anew whenever it starts another of the pod's containers.
         self.owns_hosts_file: bool = given.get("ownsHostsFile", False)
+        self.remote_commands: bool = given.get("remoteCommands", False)
+        # These files are written as the task starts. Their texts have placeholders.
+        self.generated_files: dict[str, str] = given.get("generatedFiles", {})
         self.ssh: dict[str, Any] = given.get("ssh", {})
         # The values of the variables with these names must not reach the log.
         self.secrets: list[str] = given.get("secrets", [])

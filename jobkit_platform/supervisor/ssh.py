@@ -12,7 +12,7 @@ from pathlib import Path
 from jobkit_platform.common.portable import nfs
 from jobkit_platform.common.portable.storage import replacing
 
-from .settings import RUNTIME, Settings, own_program
+from .settings import RUNTIME, Settings, helper_command, own_program
 
 SHELL = [str(RUNTIME / "bin/busybox"), "sh"]
 ERRORS = (OSError, KeyError, subprocess.SubprocessError)
@@ -58,7 +58,7 @@ def serve(settings: Settings) -> None:
     (folder / "bin").mkdir(0o700, exist_ok=True)
     _write(folder / "bin/ssh", 0o700, f"#!{' '.join(SHELL)}", f'exec {shlex.join(client)} "$@"')
 
-    session = shlex.join([*SHELL, str(RUNTIME / "supervisor/start.sh"), "session"])
+    session = shlex.join(helper_command("session"))
     options: list[str | Path] = ["-FEsm", "-p", str(port), "-r", key, "-D", folder, "-P", folder / "pid", "-c", session]
     with (folder / "log").open("w") as log:
         server = subprocess.Popen(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -11,9 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jobkit.model.volume import CODE, LOGS
+from jobkit.model.volume import LOGS
 from jobkit_platform.common.portable import nfs
-from jobkit_platform.common.portable.protocol import IDLE, NODE_RESTARTED
+from jobkit_platform.common.portable.protocol import IDLE, NODE_RESTARTED, REQUEUE_SIGNAL, REQUEUED
 
 from . import (
     aliases,
@@ -33,6 +34,7 @@ from . import (
     supplies,
     sweep,
     volume,
+    workspace,
 )
 from .environment import task_environment
 from .halt import Halt
@@ -45,6 +47,7 @@ STOPPED_EXIT_CODE = 128 + signal.SIGTERM
 # Kubernetes cuts a termination message at 4,096 bytes.
 MAX_REPORT_BYTES = 4000
 REPORT_SECONDS = 1
+ASKED_TO_REQUEUE = Setback(REQUEUED, "it asked to be put back in the queue")
 
 
 class StoppedWhileWaiting(Exception):
@@ -64,7 +67,7 @@ class Task:
         self._cut: set[Path] = set()
         self._reaped: dict[int, int] = {}
         self._waiting = True
-        self._signalled = self._shutting_down = self._shares_files = False
+        self._signalled = self._shutting_down = self._shares_files = self._wants_requeue = False
         self._child: subprocess.Popen[bytes] | None = None
 
     def run(self, command: list[str]) -> int:
@@ -72,9 +75,13 @@ class Task:
         signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGCONT, self._on_sigcont)
+        signal.signal(REQUEUE_SIGNAL, self._on_requeue)
         try:
             signal.signal(signal.SIGTERM, self._on_sigterm)
             self._prepare()
+            # A command that prepares its task says by itself when that is ready for others' commands.
+            if self._settings.remote_commands and not re.search(r"start\.sh (idle|ready)", " ".join(command)):
+                self._lease.mark("started")
             self._waiting = False
             exit_code = self._start(command) or self._supervise(wakeups)
         except StoppedWhileWaiting:
@@ -100,6 +107,9 @@ class Task:
         """systemd follows its SIGTERM with this signal when it shuts the host down. The kubelet never does."""
         self._shutting_down = self._signalled
 
+    def _on_requeue(self, *_: object) -> None:
+        self._wants_requeue = True
+
     def _on_sigterm(self, *_: object) -> None:
         self._signalled = True
         if self._waiting:
@@ -114,28 +124,43 @@ class Task:
             self._log.note(f"restart {settings.restart}")
         # This comes before the lease, which tells the peers that this task is ready.
         self._set_up_ssh(lambda: ssh.serve(settings))
+        if settings.remote_commands:
+            from .remote import server, tools
+
+            tools.install(settings)
+            server.start(settings)
         volume.try_writing(settings)
         self._lease.take()
         if self._lease.lost_predecessors():
             self._log.note("waiting for the lease of a task on a lost host to run out")
         self._lease.wait_out_predecessors()
         volume.remove_unfinished_saves(settings)
-        sharing = {"may_link": settings.shares_files, "is_element": bool(settings.swept)}
-        if settings.code:
-            code.unpack_once(settings.volume, settings.code, settings.folder / CODE, self._log.note, **sharing)
-        if settings.mended_code:
-            mending.mend(settings.volume, settings.code, settings.mended_code, settings.folder / CODE, **sharing)
+        self._lay_out_code()
         supplies.prepare(settings, self._container, self._log.note)
         in_hosts_file = bool(aliases.gang_domains(settings))
         peers.wait_for_gang(settings, self._lease, self._log.note, by_dns=not in_hosts_file)
         if settings.aliases or in_hosts_file:
             aliases.maintain(settings, self._lease, self._log.note)
         self._set_up_ssh(lambda: ssh.configure_client(settings, self._lease.addresses()))
-        nfs.refresh(settings.folder / CODE)
+        for path, text in settings.generated_files.items():
+            Path(path).write_text(settings.placeholders(self._lease.addresses()).fill(text))
+            Path(path).chmod(0o755 if text.startswith("#!") else 0o644)
+        nfs.refresh(settings.code_folder)
         # Listing the checkpoints makes an NFS client drop what it cached of them in the last attempt.
         self._find_checkpoint()
         if self._fenced():
             raise StoppedWhileWaiting
+
+    def _lay_out_code(self) -> None:
+        settings = self._settings
+        if settings.workspace:
+            return workspace.update(settings)
+        sharing = {"may_link": settings.shares_files, "is_element": bool(settings.swept)}
+        if settings.code:
+            code.unpack_once(settings.volume, settings.code, settings.code_folder, self._log.note, **sharing)
+        if settings.mended_code:
+            mending.mend(settings.volume, settings.code, settings.mended_code, settings.code_folder, **sharing)
+        return None
 
     def _set_up_ssh(self, step: Callable[[], None]) -> None:
         """Take one step of setting up SSH. Many jobs never use the SSH they ask for, so a failure is only logged."""
@@ -180,6 +205,9 @@ class Task:
                 return STOPPED_EXIT_CODE
             if self._signalled:
                 return self._halt()
+            if self._wants_requeue:
+                self._blame(ASKED_TO_REQUEUE)
+                return self._halt()
             if idle.is_idle():
                 self._blame(Setback(IDLE, f"it was idle for {self._settings.idle_seconds:g} s"))
                 return self._halt()
@@ -192,21 +220,28 @@ class Task:
             overuse.check()
             if select.select([wakeups], [], [], min(1, self._settings.lease_seconds / 20))[0]:
                 os.read(wakeups, 4096)
-        if self._settings.peers:
+        if self._wants_requeue:
+            self._blame(ASKED_TO_REQUEUE)
+        elif self._settings.peers:
             volume.best_effort(self._check_for_halted_peers)
         return exit_code
 
     def _check_for_halted_peers(self) -> None:
         """Ranks that agree to stop can exit before this pod gets its own signal. They have not finished."""
-        if self._lease.halt_announced():
+        if self._lease.is_announced("halt"):
             self._report["stopped"] = True
 
     def _halt(self) -> int:
         if self._settings.peers:
-            volume.best_effort(self._lease.announce_halt)
-        halt, memory_kills = Halt(self._log.drain), memory.kills()
+            volume.best_effort(lambda: self._lease.announce("halt"))
+        halt, memory_kills = (
+            Halt(self._log.drain, self._lease if len(self._settings.peers) > 1 else None),
+            memory.kills(),
+        )
         volume.best_effort(self._note_checkpoints, volume.BRIEF_SECONDS)
         halt.begin()
+        if self._settings.remote_commands:
+            volume.best_effort(lambda: self._lease.mark("halting"), volume.BRIEF_SECONDS)
         self._cut = halt.cut
         self._log.note("asked the task to stop (SIGTERM)")
         # kubelet enforces the grace time. If it kills this process, this report is the one that stands.

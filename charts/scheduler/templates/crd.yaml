@@ -217,6 +217,16 @@ spec:
                     ssh:
                       description: Lets the job's tasks log in to this role's, with `ssh ROLE-INDEX`. See docs/jobs.md#ssh-between-tasks.
                       type: boolean
+                    remoteCommands:
+                      description: Lets `mpirun` start ranks in this role's tasks, with no SSH. See docs/formats.md#mpi.
+                      type: boolean
+                    generatedFiles:
+                      description: "Path \u2192 text with placeholders. The task gets each file's folder anew, and empty."
+                      type: object
+                      maxProperties: 64
+                      additionalProperties:
+                        type: string
+                        maxLength: 8192
                     sshKeys:
                       description: Public keys that `ssh` lets in too.
                       type: array
@@ -271,6 +281,16 @@ spec:
                 items:
                   type: string
                   maxLength: 52
+              afterWhen:
+                description: For some of those jobs, what to wait for in place of their success.
+                type: object
+                maxProperties: 256
+                additionalProperties:
+                  type: string
+                  enum:
+                  - Started
+                  - Ended
+                  - Failed
               haltGraceSeconds:
                 description: The time to save in a halt, up to a day.
                 type: integer
@@ -388,6 +408,21 @@ spec:
                     description: True answers without the token.
                     type: boolean
                     default: false
+              workspace:
+                description: A working directory that the job shares with others, in place of its own.
+                type: object
+                required:
+                - name
+                properties:
+                  name:
+                    description: Its folder in `:workspaces`.
+                    type: string
+                    pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                    maxLength: 63
+                  version:
+                    description: This job's code is laid over it, unless code of a higher version has been.
+                    type: integer
+                    default: 0
               array:
                 description: Makes the job an array. Its other settings are each element's. See docs/arrays.md.
                 type: object

@@ -7,7 +7,7 @@ import math
 import re
 from typing import Any
 
-_EACH = re.compile(r"\{\{ *each ([a-z0-9-]+) *\}\}(.*?)\{\{ *end *\}\}", re.DOTALL)
+_EACH = re.compile(r"\{\{ *(each|lines) ([a-z0-9-]+) *\}\}(.*?)\{\{ *end *\}\}", re.DOTALL)
 _PLACEHOLDER = re.compile(r"\{\{([a-z0-9 .+*-]{1,2000})\}\}")
 _ADDRESS = re.compile(r"(?:([a-z0-9-]+)\.)?(host|ip)")
 
@@ -25,8 +25,12 @@ class Placeholders:
 
     def fill(self, text: str, task: str | None = None) -> str:
         """Fill in the text as `task` would see it, by default our own task. Anything else in braces stays as it is."""
-        text = _EACH.sub(lambda each: ",".join(self.fill(each[2], other) for other in self.tasks(each[1])), text)
+        text = _EACH.sub(self._repeated, text)
         return _PLACEHOLDER.sub(lambda found: self._value(found[1], task or self._task) or found[0], text)
+
+    def _repeated(self, found: re.Match[str]) -> str:
+        parts = [self.fill(found[3], task) for task in self.tasks(found[2])]
+        return ",".join(parts) if found[1] == "each" else "".join(f"{part}\n" for part in parts)
 
     def variables(self, wanted: list[dict[str, Any]]) -> dict[str, str]:
         return {

@@ -9,6 +9,14 @@ from jobkit_platform.scheduler.lifecycle.attempt import Facts
 MAX_HISTORY_KEPT = 100
 
 
+def _is_satisfied(predecessor: Job, when: str | None) -> bool:
+    if when == "Started":
+        return predecessor.finished or predecessor.phase == Phase.RUNNING
+    if when:
+        return predecessor.finished and (when == "Ended" or predecessor.phase != Phase.SUCCEEDED)
+    return predecessor.phase == Phase.SUCCEEDED
+
+
 class Builder:
     """It builds the next status, to be written once."""
 
@@ -53,11 +61,13 @@ class Builder:
         waiting_for = []
         for name in self._job.spec.after:
             other = self._facts.predecessors.get(name)
-            if other and other.finished and other.phase != Phase.SUCCEEDED:
+            if other and _is_satisfied(other, self._job.spec.after_when.get(name)):
+                continue
+            if other and other.finished:
                 self.enter(Phase.FAILED, "DependencyFailed", f"It comes after {name}, which is {other.phase}.")
                 return False
-            if not other or other.phase != Phase.SUCCEEDED:
-                waiting_for.append(name if other else f"{name} (which does not exist)")
+            waiting_for.append(name if other else f"{name} (which does not exist)")
         if waiting_for:
-            self.enter(Phase.QUEUED, "WaitingForJobs", f"Waiting for {', '.join(waiting_for)} to succeed.")
+            purpose = "" if self._job.spec.after_when else " to succeed"
+            self.enter(Phase.QUEUED, "WaitingForJobs", f"Waiting for {', '.join(waiting_for)}{purpose}.")
         return not waiting_for

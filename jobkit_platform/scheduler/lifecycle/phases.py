@@ -9,6 +9,7 @@ from jobkit.model.job import Job
 from jobkit.model.quantities import seconds, timestamp
 from jobkit.model.status import FINISHED, IDLE, PLACED, AttemptStatus, Phase, Stopping, TaskState
 from jobkit_platform.common.pod_state import OUTAGES, SIGNALLED, TURNED_AWAY
+from jobkit_platform.common.portable.protocol import REQUEUED
 from jobkit_platform.scheduler.lifecycle import demands, grace, size_limits, verdict
 from jobkit_platform.scheduler.lifecycle.attempt import Attempt, Facts
 from jobkit_platform.scheduler.lifecycle.builder import Builder
@@ -95,6 +96,8 @@ class StatusBuilder(Builder):
             return
         self.status.stopping = None
         attempt.close(stopping)
+        if stopping.reason == REQUEUED:  # That is how a program asks for its time limit anew.
+            self.status.run_seconds = 0
         if stopping.outcome == Phase.FAILED and self._may_retry(stopping):
             self.status.retries += 1
             self._enqueue("Retrying", stopping.message)
@@ -148,6 +151,10 @@ class StatusBuilder(Builder):
 
         return sum(1 for _ in takewhile(counts, reversed(self.status.attempts)))
 
+    def _requeues_in_a_row(self) -> int:
+        """A job that only ever requeues itself must not do so in a tight loop."""
+        return max(0, self._times_in_a_row(REQUEUED) - 1)
+
     def _may_retry(self, stopping: Stopping) -> bool:
         incurable = stopping.reason in ("InvalidTemplate", "ImagePull", "TimeLimit")
         return not incurable and self.status.retries < self._job.spec.max_retries
@@ -175,7 +182,7 @@ class StatusBuilder(Builder):
         if self._facts.pods:
             self.enter(Phase.QUEUED, "OldPodsRemain", "Waiting for the last attempt's pods to go.")
             return
-        if times := self._times_in_a_row(TURNED_AWAY, SIGNALLED, *OUTAGES):
+        if times := self._times_in_a_row(TURNED_AWAY, SIGNALLED, *OUTAGES) or self._requeues_in_a_row():
             last = status.attempts[-1]
             again = seconds(last.ended_at) + min(SETBACK_SECONDS * times, MAX_SETBACK_SECONDS)
             if self._facts.now < again:

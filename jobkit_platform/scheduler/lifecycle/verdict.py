@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from jobkit.model.job import Job
 from jobkit.model.status import IDLE, Phase, Stopping, TaskState, TaskStatus
 from jobkit_platform.common.pod_state import KILLED_BEFORE, OWN_LIMITS, SIGNALLED
-from jobkit_platform.common.portable.protocol import NODE_RESTARTED, OVER_QUOTA, VOLUME_AWAY
+from jobkit_platform.common.portable.protocol import NODE_RESTARTED, OVER_QUOTA, REQUEUED, VOLUME_AWAY
 from jobkit_platform.scheduler.lifecycle.size_limits import blame
 
 KILLED = Stopping(Phase.KILLED, "Killed", "Killed on request.")
@@ -55,6 +55,9 @@ def with_root_cause(stopping: Stopping, tasks: list[TaskStatus]) -> Stopping:
     hosts = [task for task in tasks if task.state == TaskState.LOST or task.reason == NODE_RESTARTED]
     if hosts and stopping.reason in ("Error", "Interrupted", SIGNALLED, VOLUME_AWAY):
         return interruption(hosts) or stopping
+    requeued = [task for task in tasks if task.reason == REQUEUED]
+    if requeued and stopping.reason in ("Error", "Interrupted", "TimeLimit"):
+        return interruption(requeued) or stopping
     starved = [task for task in tasks if task.reason in (VOLUME_AWAY, OVER_QUOTA)]
     if starved and stopping.reason in ("Error", "Interrupted"):
         # A task whose volume hangs may never get to report that.

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from jobkit.model import frames
 from jobkit_platform.common.portable import nfs
+from jobkit_platform.supervisor.shell import shell_of
 
 from . import streams
 
@@ -46,7 +47,7 @@ class Keeper:
         hello = await self._first_hello
         environment = self._environment | {"TERM": hello["term"]}
         shell, self._terminal = await streams.start_on_terminal(
-            streams.shell_of(environment), environment, int(hello["columns"]), int(hello["rows"])
+            shell_of(environment), environment, int(hello["columns"]), int(hello["rows"])
         )
         self._shell = shell.pid
         self._started.set()
@@ -167,8 +168,6 @@ def keep(environment: dict[str, str]) -> int:
     async def run() -> int:
         return await Keeper(environment).run()
 
-    if preload := environment.pop("JOBKIT_LD_PRELOAD", None):
-        environment["LD_PRELOAD"] = preload
     with suppress(OSError, KeyError):
         nfs.make_folders(Path(environment["HOME"]))
     print(f"jobkit: the shell ended with code {asyncio.run(run())}", flush=True)

@@ -19,6 +19,7 @@ from functools import partial
 import asyncssh
 
 from jobkit_platform.supervisor.settings import own_program
+from jobkit_platform.supervisor.shell import shell_of
 
 from . import streams
 
@@ -49,7 +50,7 @@ class Files(asyncssh.SFTPServer):
 
 
 def _command(process: Process, environment: dict[str, str]) -> list[str]:
-    shell, line = streams.shell_of(environment), process.command
+    shell, line = shell_of(environment), process.command
     if line and line.startswith("rsync --server") and not shutil.which("rsync", path=environment.get("PATH")):
         line = f"LD_PRELOAD= {shlex.join(own_program('rsync'))}{line.removeprefix('rsync')}"
     return [*shell, "-c", line] if line else shell
@@ -158,7 +159,7 @@ def serve(environment: dict[str, str]) -> int:
     ours, theirs = socket.socketpair()
     (relay := threading.Thread(target=streams.relay, args=[theirs], daemon=True)).start()
     environment = _with_a_home(environment)
-    if len(shell := streams.shell_of(environment)) == 1:
+    if len(shell := shell_of(environment)) == 1:
         environment["SHELL"] = shell[0]
 
     async def run() -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import fcntl
 import os
-import shutil
 import socket
 import struct
 import termios
@@ -11,16 +10,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from jobkit_platform.supervisor.settings import RUNTIME
-
 CHUNK_BYTES = 1 << 16
-
-
-def shell_of(environment: dict[str, str]) -> list[str]:
-    """It is no login shell, since /etc/profile would replace the task's PATH."""
-    names = (environment.get("SHELL", ""), "bash", "sh")
-    found = (shutil.which(name, path=environment.get("PATH")) for name in names if name)
-    return next(([path] for path in found if path), [str(RUNTIME / "bin/busybox"), "sh"])
 
 
 def resize(terminal: int, columns: int, rows: int) -> None:

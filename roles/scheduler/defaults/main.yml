@@ -21,6 +21,8 @@ scheduler_node_lost_seconds: 60
 scheduler_lease_seconds: 120
 # How long a placed task may keep failing to start. With no error, it gets six times as long.
 scheduler_start_timeout_seconds: 600
+# What each partition, account, QOS, constraint or type of GPU in Slurm scripts stands for, as a vc, a sku and a priority.
+scheduler_slurm_names: {}
 # How long a notebook or a shell may be idle before it halts. With 0 it never does.
 scheduler_notebook_idle_seconds: 7200
 # How much of a task's output is kept whole in each attempt. Then only samples are. 0 for no limit.

@@ -37,6 +37,9 @@ argument_specs:
       scheduler_start_timeout_seconds:
         description: How long a placed task may keep failing to start. With no error, it gets six times as long.
         type: int
+      scheduler_slurm_names:
+        description: What each partition, account, QOS, constraint or type of GPU in Slurm scripts stands for, as a vc, a sku and a priority.
+        type: dict
       scheduler_notebook_idle_seconds:
         description: How long a notebook or a shell may be idle before it halts. With 0 it never does.
         type: int

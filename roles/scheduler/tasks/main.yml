@@ -30,6 +30,7 @@
         elasticImage: "{{ __cluster_images.adaptdl if __cluster_elastic_hosts else '' }}"
         elasticGpuImage: "{{ __cluster_images.adaptdl_cuda if __cluster_elastic_hosts and 'adaptdl-cuda' in __cluster_bundle.images else '' }}"
         images: "{{ __scheduler_images if __cluster_is_ours else {} }}"
+        siteNames: "{{ scheduler_slurm_names }}"
         notebookIdleSeconds: "{{ scheduler_notebook_idle_seconds | int }}"
         notifyAllowed: "{{ scheduler_notify_allowed }}"
         storageClass: "{{ __cluster_storage_class }}"

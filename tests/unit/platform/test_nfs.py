@@ -187,7 +187,7 @@ def test_a_halt_is_announced_without_a_new_name_or_block(tmp_path):
     first.take()
     second.take()
     before = {path: path.stat().st_blocks for path in first.file.parent.iterdir()}
-    assert not second.halt_announced()
-    first.announce_halt()
-    assert second.halt_announced()
+    assert not second.is_announced("halt")
+    first.announce("halt")
+    assert second.is_announced("halt")
     assert {path: path.stat().st_blocks for path in first.file.parent.iterdir()} == before

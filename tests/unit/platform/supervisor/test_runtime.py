@@ -61,7 +61,7 @@ def test_the_runtime_holds_no_code_that_tasks_do_not_need(runtime):
     assert sorted(os.listdir(runtime / "python")) == ["jobkit_task", "jobkit_workbench"]
     assert {path.name for path in runtime.glob("jobkit_platform/[!_]*")} == {"common", "supervisor"}
     assert {path.name for path in runtime.glob("jobkit_platform/common/[!_]*")} == {"portable"}
-    assert {path.name for path in runtime.glob("jobkit/**/[!_]*.py")} == {"frames.py", "volume.py"}
+    assert {path.name for path in runtime.glob("jobkit/**/[!_]*.py")} == {"frames.py", "slurm.py", "volume.py"}
 
 
 # It stands for a program that has imported PyTorch.

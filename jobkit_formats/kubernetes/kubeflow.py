@@ -1,26 +1,24 @@
 """Reads Kubeflow's TFJob and PyTorchJob, from v1alpha1 to v1."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
 from jobkit.model import GPU, Json
 from jobkit.model.job import to_name
 from jobkit.model.quantities import container_requests
-from jobkit.model.spec import MAX_TASKS, JobSpec
 from jobkit.text import suggestion
 from jobkit_formats import native, pod
 from jobkit_formats.documents import Location
-from jobkit_formats.generated import checked_as
-from jobkit_formats.native import Name, NativeJob, Role, Variable
+from jobkit_formats.kubernetes import manifest
+from jobkit_formats.kubernetes.manifest import WEIGHTY_KEYS, CleanUp, Manifest, Metadata, ReplicaSpec, RunPolicy
+from jobkit_formats.native import NativeJob, Role, Variable
 from jobkit_formats.overlay import Request, assemble
 from jobkit_formats.schema import Count, Port, Replicas, Section, Source, Text, one_of
 
 # By default the operator leaves a finished job's pods running, and workers often end just after their leader.
 LINGER_SECONDS = 30
-QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
-NO_QUEUES = "the job goes to the default virtual cluster, or the one that --vc names"
 
 
 @dataclass(frozen=True)
@@ -37,48 +35,6 @@ TENSORFLOW = Framework(
     "tfReplicaSpecs", ("Chief", "Master", "PS", "Worker", "Evaluator"), "tensorflow", "tfjob-port", 2222, "Never"
 )
 PYTORCH = Framework("pytorchReplicaSpecs", ("Master", "Worker"), "pytorch", "pytorchjob-port", 23456, "OnFailure")
-# Kubernetes drops a key that it does not know. Where one of these was meant, that would be another job.
-WEIGHTY_KEYS = (
-    *("replicas", "minReplicas", "maxReplicas", "nprocPerNode", "resources", "limits", "requests", "cpu", "memory"),
-    *("gpu", GPU, "template", "containers", "initContainers", "image", "command", "args", "workingDir"),
-    *("env", "envFrom", "value", "valueFrom", "volumes", "volumeMounts", "mountPath", "subPath", "readOnly"),
-    *("claimName", "path", "activeDeadlineSeconds", "suspend"),
-)
-CleanUp = Annotated[str, one_of("All", "Running", "None")]
-
-
-class Metadata(Section):
-    remarks_only: ClassVar = (
-        *("uid", "resourceVersion", "generation", "selfLink", "clusterName", "managedFields", "annotations"),
-        *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "finalizers", "ownerReferences"),
-    )
-
-    name: Name | None = None
-    generate_name: Name | None = None
-    namespace: str = "default"
-    labels: dict[str, Text] = Field(default_factory=dict)
-
-
-class Scheduling(Section):
-    ignored: ClassVar = {
-        "queue": NO_QUEUES,
-        "priorityClass": "use --priority",
-        "minResources": "room is found for all of the job's tasks",
-        "scheduleTimeoutSeconds": "a job waits in the queue until there is room",
-    }
-
-    min_available: Count | None = None
-
-
-class RunPolicy(Section):
-    ignored: ClassVar = {"managedBy": "the job runs on this cluster"}
-
-    clean_pod_policy: CleanUp | None = None
-    backoff_limit: Count | None = None
-    active_deadline_seconds: Annotated[int, checked_as(JobSpec, "time_limit_seconds")] | None = None
-    ttl_seconds_after_finished: Annotated[int, checked_as(JobSpec, "ttl_seconds_after_finished")] | None = None
-    suspend: bool | None = None
-    scheduling_policy: Scheduling | None = None
 
 
 class RendezvousOption(Section):
@@ -99,12 +55,6 @@ class Elastic(Section):
     standalone: bool = False
     n_proc_per_node: Replicas | None = None
     max_restarts: Count | None = None
-
-
-class ReplicaSpec(Section):
-    replicas: Annotated[int, Field(ge=0, le=MAX_TASKS)] | None = None
-    restart_policy: Annotated[str, one_of("Never", "OnFailure", "Always", "ExitCode")] | None = None
-    template: dict[str, Any]
 
 
 class ListedReplicaSpec(ReplicaSpec):
@@ -156,35 +106,22 @@ class PyTorchSpec(Spec):
     elastic_policy: Elastic | None = None
 
 
-class Manifest(Section):
-    remarks_only: ClassVar = ("status",)
-
+class KubeflowManifest(Manifest):
     api_version: Annotated[str, Field(pattern=r"^(kubeflow|tensorflow)\.org/v1((alpha|beta)[12])?$")]
     kind: Annotated[str, one_of("TFJob", "PyTorchJob")]
-    metadata: Metadata = Field(default_factory=Metadata)
-    spec: dict[str, Any]
 
 
 def translate(source: Source, request: Request) -> NativeJob:
     source.weighty_keys = WEIGHTY_KEYS
-    manifest = source.parse(Manifest)
-    framework = TENSORFLOW if manifest.kind == "TFJob" else PYTORCH
+    head = source.parse(KubeflowManifest)
+    framework = TENSORFLOW if head.kind == "TFJob" else PYTORCH
     spec = source.parse(TensorFlowSpec, ("spec",)) if framework is TENSORFLOW else source.parse(PyTorchSpec, ("spec",))
-    roles, ports = _roles(source, spec, framework, manifest.metadata)
-    policy = _policy(source, spec)
-    graces = [role["template"]["spec"].pop("terminationGracePeriodSeconds", None) for role in roles.values()]
-    settings: Json = {
-        "name": _name(source, manifest.metadata),
-        "code": str(request.code.absolute()) if request.code else "false",
-        "conventions": [],
-        "suspend": policy.suspend or None,
-        "grace": max((grace for grace in graces if grace is not None), default=None),
+    roles, ports = _roles(source, spec, framework, head.metadata)
+    policy = manifest.run_policy(source, spec, spec.run_policy)
+    settings = manifest.job_settings(source, request, head, roles, policy) | {
         "linger": None if (policy.clean_pod_policy or spec.cleanup_pod_policy or "None") != "None" else LINGER_SECONDS,
         # The job fails as the restarts reach the limit, so the last of them never gets to run.
         "totalRestarts": None if policy.backoff_limit is None else max(0, policy.backoff_limit - 1),
-        "timeLimit": policy.active_deadline_seconds,
-        "ttl": policy.ttl_seconds_after_finished,
-        "roles": roles,
     }
     if isinstance(spec, PyTorchSpec) and spec.elastic_policy:
         _bound_workers(source, spec.elastic_policy, roles, bool(request.flags.replicas))
@@ -197,30 +134,11 @@ def translate(source: Source, request: Request) -> NativeJob:
     if isinstance(spec, PyTorchSpec):
         _pytorch(source, spec, assembled, ports)
     elif isinstance(spec, TensorFlowSpec):
-        _tensorflow(source, spec, assembled, ports, lists_evaluator=manifest.api_version.endswith("/v1"))
-    if policy.suspend:
-        source.remarks.notes.append("The job is suspended. It starts when you `jobkit resume` it.")
+        _tensorflow(source, spec, assembled, ports, lists_evaluator=head.api_version.endswith("/v1"))
     wanted = policy.scheduling_policy and policy.scheduling_policy.min_available
     if wanted and wanted < sum(role.min_replicas or role.replicas or 1 for role in assembled.values()):
         source.ignore(("spec", "runPolicy", "schedulingPolicy", "minAvailable"), "all of the tasks start together")
     return job
-
-
-def _name(source: Source, metadata: Metadata) -> str | None:
-    if metadata.namespace != "default":
-        source.ignore(("metadata", "namespace"), "the job runs in your own namespace")
-    for label in metadata.labels:
-        source.ignore(("metadata", "labels", label), NO_QUEUES if label == QUEUE_LABEL else "the job gets no labels")
-    return metadata.name or (metadata.generate_name or "").rstrip("-") or None
-
-
-def _policy(source: Source, spec: Spec) -> RunPolicy:
-    flat = {name: value for name in RunPolicy.model_fields if (value := getattr(spec, name)) is not None}
-    for name, value in flat.items():
-        if getattr(spec.run_policy, name) not in (None, value):
-            key = str(RunPolicy.model_fields[name].alias)
-            raise source.error(("spec", key), f"{key} has another value under runPolicy. Keep one.")
-    return spec.run_policy.model_copy(update=flat)
 
 
 def _roles(source: Source, spec: Spec, framework: Framework, metadata: Metadata) -> tuple[Json, dict[str, int]]:

@@ -1,0 +1,1 @@
+"""Reads the kinds of job that Kubernetes and its operators have."""

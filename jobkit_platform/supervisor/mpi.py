@@ -1,0 +1,60 @@
+"""Keeps MPI's own daemons from cutting a halt short.
+
+mpirun and its daemons carry MPI_Finalize, so they must run while ranks save. But once one rank has ended badly, or one
+daemon has gone, they kill every rank within two seconds. So each task keeps its daemons until a rank has ended anywhere
+in the gang, and then all the tasks freeze theirs.
+"""
+
+import threading
+import time
+from contextlib import suppress
+
+from .lease import Lease
+
+DAEMONS = {
+    "mpirun",
+    "mpiexec",
+    "orterun",
+    "orted",
+    "prterun",
+    "prte",
+    "prted",
+    "mpiexec.hydra",
+    "hydra_pmi_proxy",
+    "pmi_proxy",
+}
+POLL_SECONDS = 0.05
+# The daemons have this long to pass on the last lines of a rank that has ended.
+FLUSH_SECONDS = 0.25
+# By then every task has heard of the halt, and has said whether it has ranks.
+ROLL_CALL_SECONDS = 5
+
+
+class Gang:
+    """The volume may hang, so only a thread touches it."""
+
+    def __init__(self, lease: Lease | None, has_ranks: bool) -> None:
+        self._lease, self._began = lease, time.monotonic()
+        self._has_ranks, self._has_ended_here = has_ranks, False
+        self._ended_at: float | None = None
+        if lease:
+            threading.Thread(target=self._exchange, args=[lease], daemon=True).start()
+
+    def _exchange(self, lease: Lease) -> None:
+        while self._ended_at is None:
+            with suppress(OSError):
+                self._has_ranks = lease.announce("ranks") if self._has_ranks else lease.is_announced("ranks")
+                if lease.announce("end") if self._has_ended_here else lease.is_announced("end"):
+                    self._ended_at = time.monotonic()
+            time.sleep(POLL_SECONDS)
+
+    def note_end_of_a_rank(self) -> None:
+        self._has_ended_here = True
+        if not self._lease:
+            self._ended_at = self._ended_at or time.monotonic()
+
+    @property
+    def needs_daemons(self) -> bool:
+        if self._ended_at is not None:
+            return time.monotonic() < self._ended_at + FLUSH_SECONDS
+        return self._has_ranks or (bool(self._lease) and time.monotonic() < self._began + ROLL_CALL_SECONDS)
