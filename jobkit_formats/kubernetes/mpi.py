@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 
 from jobkit.model import Json
 from jobkit.model.volume import SUPERVISOR
@@ -43,10 +44,10 @@ def drop_operators_volumes(pod: object) -> bool:
     names = [f"'name': '{name}'" for name in OPERATORS_VOLUMES if f"'{name}'" not in own]
     before = pod["initContainers"]
     pod["initContainers"] = [it for it in before if not any(name in str(it) for name in names)]
-    return pod["initContainers"] != before
+    return len(pod["initContainers"]) < len(before)
 
 
-def launcher_settings(implementation: str, hosts: list[str], slots: int) -> tuple[dict[str, str], dict[str, str]]:
+def launcher_settings(implementation: str, hosts: Sequence[str], slots: int) -> tuple[dict[str, str], dict[str, str]]:
     """Return the variables and the files. `hosts` are the roles whose tasks run ranks."""
 
     def listed(ending: str, before: str = "") -> str:

@@ -84,7 +84,8 @@ def translate(source: Source, request: Request) -> NativeJob:
             continue
         template = manifest.template(source, (*at, "template"))
         restarts = template["spec"].pop("restartPolicy", "Never")
-        roles[name] = role = {"replicas": task.replicas, "template": template, "variables": {}, "env": {}}
+        role: Json = {"replicas": task.replicas, "template": template, "variables": {}, "env": {}}
+        roles[name] = role
         role["volumes"] = [_mount(volume, job, number) for number, volume in enumerate(spec.volumes)] or None
         role["aliases"] = head.metadata.names_of(f"{job}-{role_name(name)}-{{{{index}}}}", job)
         if restarts != "Never":
@@ -99,8 +100,8 @@ def translate(source: Source, request: Request) -> NativeJob:
     _plug_in(source, {name: words or [] for name, words in spec.plugins.items()}, roles)
     for role in roles.values():
         role["variables"], role["env"] = (manifest.unless_set(role, role[key]) or None for key in ("variables", "env"))
-    policy = RunPolicy.model_construct(ttl_seconds_after_finished=spec.ttl_seconds_after_finished)
-    return assemble(source, settings | manifest.job_settings(source, request, head, roles, policy), request.flags)
+    cleanup = RunPolicy.model_construct(ttl_seconds_after_finished=spec.ttl_seconds_after_finished)
+    return assemble(source, settings | manifest.job_settings(source, request, head, roles, cleanup), request.flags)
 
 
 def _mount(volume: Volume, job: str, number: int) -> str:

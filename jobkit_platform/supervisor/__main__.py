@@ -72,7 +72,7 @@ def _for_the_program(mode: str, words: list[str], variables: dict[str, str]) -> 
     if mode == "jobkit-rsh":
         return client.remote_shell(settings, words)
     secrets = [container.get(name, "") for name in settings.secrets]
-    return (batch if mode == "batch" else srun).run(settings, secrets, variables, words)
+    return (batch.run if mode == "batch" else srun.run)(settings, secrets, variables, words)
 
 
 def main() -> int:

@@ -7,9 +7,8 @@ from jobkit.model.volume import SHARED_FILES, SHARED_LINKS
 from jobkit_platform.common.portable import nfs
 from jobkit_platform.common.portable.protocol import MAX_VARIABLE_BYTES, VARIABLE
 
-from . import expansion, large_files, ssh, supplies, sweep
+from . import expansion, large_files, ssh, supplies, sweep, tools
 from .lease import Lease
-from .remote import tools
 from .settings import Settings
 
 

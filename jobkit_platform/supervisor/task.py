@@ -33,6 +33,7 @@ from . import (
     ssh,
     supplies,
     sweep,
+    tools,
     volume,
     workspace,
 )
@@ -125,7 +126,7 @@ class Task:
         # This comes before the lease, which tells the peers that this task is ready.
         self._set_up_ssh(lambda: ssh.serve(settings))
         if settings.remote_commands:
-            from .remote import server, tools
+            from .remote import server
 
             tools.install(settings)
             server.start(settings)
@@ -155,7 +156,7 @@ class Task:
         settings = self._settings
         if settings.workspace:
             return workspace.update(settings)
-        sharing = {"may_link": settings.shares_files, "is_element": bool(settings.swept)}
+        sharing: dict[str, Any] = {"may_link": settings.shares_files, "is_element": bool(settings.swept)}
         if settings.code:
             code.unpack_once(settings.volume, settings.code, settings.code_folder, self._log.note, **sharing)
         if settings.mended_code:

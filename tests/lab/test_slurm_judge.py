@@ -1,4 +1,4 @@
-"""Debian's Slurm, in namespaces of its own, judges what a script does on the lab. docs/slurm.md lists the differences."""
+"""Debian's Slurm, in namespaces of its own, judges what a script does on the lab."""
 
 import subprocess
 from pathlib import Path

@@ -105,7 +105,7 @@ def allocate(request: Request, job: str) -> tuple[int, list[Share]]:
     record = Path(tempfile.gettempdir(), f".jobkit-steps-{job}")
     while True:
         with nfs.locked(record.with_suffix(".lock")):
-            known = json.loads(record.read_text()) if record.exists() else {"next": 0, "steps": []}
+            known: dict[str, Any] = json.loads(record.read_text()) if record.exists() else {"next": 0, "steps": []}
             others = [step for step in known["steps"] if processes.find(step["pid"])]
             if shares := _choose(request, others):
                 own = {"pid": os.getpid(), "shares": shares, "cpusPerTask": request.cpus_per_task}

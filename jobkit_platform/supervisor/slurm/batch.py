@@ -17,7 +17,7 @@ from typing import Any
 from jobkit.model import job_number
 from jobkit.model.slurm import SCRIPT_VARIABLE, fold_hosts, run_lengths, spread
 from jobkit_platform.common.portable import nfs
-from jobkit_platform.supervisor.remote import tools
+from jobkit_platform.supervisor import tools
 from jobkit_platform.supervisor.settings import Settings
 
 from . import script

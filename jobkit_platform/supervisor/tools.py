@@ -4,8 +4,8 @@ import os
 import shlex
 from pathlib import Path
 
-from jobkit_platform.supervisor.code import make_once
-from jobkit_platform.supervisor.settings import RUNTIME, Settings, helper_command
+from .code import make_once
+from .settings import RUNTIME, Settings, helper_command
 
 RSH = "jobkit-rsh"
 # Slurm's own programs would look for a controller, so ours come first. The others only stand in for missing ones.
