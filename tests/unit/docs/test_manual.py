@@ -121,6 +121,7 @@ def readers_folder(tmp_path):
     """Holds the files that the manual's commands name."""
     (tmp_path / "examples").symlink_to(PROJECT / "examples")
     shutil.copy(PROJECT / "examples/parameter_server/tfjob.yaml", tmp_path)
+    shutil.copy(PROJECT / "examples/slurm/train.sbatch", tmp_path)
     samples = [block.content for block in blocks(PROJECT / "docs/virtual-clusters.md") if block.type == "fence"]
     (tmp_path / "cells.yaml").write_text(next(text for text in samples if "physicalCluster" in text))
     return tmp_path

@@ -165,7 +165,7 @@ def test_a_setting_that_cannot_be_honoured_is_named_and_left_out(loaded, setting
         ("persistentVolumeClaim: {claimName: datasets}", "nfs: {server: a, path: /}", "nfs cannot be honoured"),
         ("{name: data, mountPath", "{name: date, mountPath", "there is no volume 'date'. Did you mean 'data'?"),
         ("cleanPodPolicy: Running", "backoffLimit: 5", "another value under runPolicy"),
-        ("kind: TFJob", "kind: MPIJob", "does not run the kind 'MPIJob'"),
+        ("kind: TFJob", "kind: PaddleJob", "does not run the kind 'PaddleJob'"),
     ],
 )
 def test_a_mistake_is_named(refused, old, new, message):

@@ -26,7 +26,7 @@ def test_a_script_can_be_a_format(monkeypatch, tmp_path):
     )
     entry = registry.Format("batch", (), (), opening="#!.*\n#TASKS", suffixes=(".sh",), sign="^#TASKS")
     monkeypatch.setitem(sys.modules, "jobkit_formats.batch", module)
-    monkeypatch.setattr(finding, "FORMATS", (*registry.FORMATS, entry))
+    monkeypatch.setattr(finding, "FORMATS", (registry.DEFAULT, entry))
     (tmp_path / "job.sh").write_text("#!/bin/sh\n#TASKS 3\necho a: [\n")
     (tmp_path / "other.sh").write_text("#!/bin/sh\n")
     for path in (tmp_path / "job.sh", tmp_path):

@@ -46,7 +46,7 @@ YAML_ONLY = {
     "another document": lambda text: f"{SERVICE}---\n{text}",
     "quoted numbers": lambda text: re.sub(r": (\d+)(?=[\n,}])", r': "\1"', text),
     "wide letters": lambda text: text.replace("TFJob", "\uff34\uff26Job").replace("type: job", "type: \uff4aob"),
-    "roles in capitals": lambda text: re.sub(r"Worker:|Master:", lambda role: role[0].upper(), text),
+    "roles in capitals": lambda text: re.sub(r"\b(Worker|Master):", lambda role: role[0].upper(), text),
 }
 
 

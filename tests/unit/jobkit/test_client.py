@@ -38,6 +38,7 @@ def jobkit(*words):
 def client(monkeypatch):
     client = MagicMock()
     client.get.return_value = job(Phase.RUNNING)
+    client.volume.sizes.return_value = {}
     for module in (control, destroying, inspect, services, sharing):
         monkeypatch.setattr(module, "connect", lambda _: client)
     return client
