@@ -72,7 +72,7 @@ class Option(NamedTuple):
 
 
 def option_table(*texts: str) -> dict[str, Option]:
-    options = [Option(*found) for text in texts for found in re.findall(r"([a-z-]+)([=?:]?)(\w?)", text)]
+    options = [Option(*found) for text in texts for found in re.findall(r"([a-z0-9-]+)([=?:]?)(\w?)", text)]
     table = {option.name: option for option in options}
     return table | {old: table[new] for old, new in _OLD_NAMES.items() if new in table}
 

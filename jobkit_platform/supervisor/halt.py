@@ -103,6 +103,7 @@ class Halt:
         self._daemons: set[int] = set()
         self._ranks: set[int] = set()
         self._gang: mpi.Gang | None = None
+        self._finalizing = mpi.Finalizing()
         # Each of these is an srun, which ends by itself when its ranks have.
         self._steps: set[int] = set()
         self._frozen: set[int] = set()
@@ -232,7 +233,8 @@ class Halt:
         if self._daemons - self._frozen:
             self._freeze(self._daemons)
             self._drain_pipes(ending=set())
-        return False
+        processes.send(self._finalizing.among(self._ranks & self._trainers), signal.SIGTERM)
+        return bool(_still_running(self._daemons)) and not self._gang.is_frozen_everywhere
 
     def let_filters_finish(self) -> None:
         deadline = time.monotonic() + FLUSH_SECONDS

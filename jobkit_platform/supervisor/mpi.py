@@ -9,6 +9,7 @@ import threading
 import time
 from contextlib import suppress
 
+from . import processes
 from .lease import Lease
 
 DAEMONS = {
@@ -28,6 +29,10 @@ POLL_SECONDS = 0.05
 FLUSH_SECONDS = 0.25
 # By then every task has heard of the halt, and has said whether it has ranks.
 ROLL_CALL_SECONDS = 5
+# A frozen daemon is kept for this long, so that none that has yet to be frozen sees it go.
+LINGER_SECONDS = 2
+# MPI_Finalize sleeps thousands of times in a second.
+LOOK_SECONDS, POLLING_WAITS = 1, 200
 
 
 class Gang:
@@ -54,7 +59,37 @@ class Gang:
             self._ended_at = self._ended_at or time.monotonic()
 
     @property
+    def is_frozen_everywhere(self) -> bool:
+        if self._ended_at is None or not self._lease:
+            return True
+        return time.monotonic() > self._ended_at + FLUSH_SECONDS + LINGER_SECONDS
+
+    @property
     def needs_daemons(self) -> bool:
         if self._ended_at is not None:
             return time.monotonic() < self._ended_at + FLUSH_SECONDS
         return self._has_ranks or (bool(self._lease) and time.monotonic() < self._began + ROLL_CALL_SECONDS)
+
+
+class Finalizing:
+    """Finds the ranks that have saved, and now wait in MPI_Finalize for a frozen daemon.
+
+    Python gives up its signal handlers before it calls that. So may a program that is still saving, but such a one does
+    more than poll.
+    """
+
+    def __init__(self) -> None:
+        self._looks: dict[int, tuple[float, int, str]] = {}
+
+    def among(self, ranks: set[int]) -> set[int]:
+        found, now = set(), time.monotonic()
+        for rank in filter(None, map(processes.find, ranks)):
+            if rank.catches_sigterm or not rank.sleeps:
+                continue
+            look = now, rank.waits, rank.traffic
+            then, waits, traffic = self._looks.setdefault(rank.pid, look)
+            if now > then + LOOK_SECONDS:
+                self._looks[rank.pid] = look
+                if traffic == look[2] and rank.waits - waits > POLLING_WAITS * (now - then):
+                    found.add(rank.pid)
+        return found

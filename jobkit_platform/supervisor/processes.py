@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 # These are write and writev on x86-64, each with standard output or standard error.
 PRINTING_CALLS = ("1 0x1 ", "1 0x2 ", "20 0x1 ", "20 0x2 ")
+# These are nanosleep and clock_nanosleep.
+SLEEPING_CALLS = ("35 ", "230 ")
 
 
 class OpenFile(NamedTuple):
@@ -28,6 +30,8 @@ class Process:
         self.ended = status["State"].split()[0] in "ZX" and int(status["Threads"]) <= 1
         self._caught = int(status["SigCgt"], 16)
         self.catches_sigterm = self.catches(signal.SIGTERM)
+        # This is how often the main thread has waited for anything.
+        self.waits = int(status.get("voluntary_ctxt_switches", 0))
         self.children: list[Process] = []
 
     def catches(self, number: int) -> bool:
@@ -61,6 +65,15 @@ class Process:
     def waits_to_print(self) -> bool:
         calls = (self._read(f"task/{thread.name}/syscall") for thread in self._folder.glob("task/*"))
         return any(call.startswith(PRINTING_CALLS) for call in calls)
+
+    @property
+    def sleeps(self) -> bool:
+        return self._read("syscall").startswith(SLEEPING_CALLS)
+
+    @property
+    def traffic(self) -> str:
+        """Return text that changes whenever the process reads or writes."""
+        return self._read("io")
 
     def open_files(self) -> list[OpenFile]:
         found = []

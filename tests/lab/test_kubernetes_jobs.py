@@ -101,6 +101,17 @@ def test_open_mpis_ranks_add_up_across_two_tasks_and_save_in_a_halt(lab, open_mp
         assert re.findall(rf"rank {rank} on {role}-{rank} step (\d+) sum 3;", log) == list(map(str, range(80)))
 
 
+def test_a_rank_that_ends_without_finalizing_neither_cuts_anothers_save_nor_holds_up_the_halt(lab, open_mpi, tmp_path):
+    project = shutil.copytree(MPI, tmp_path / "project")
+    with (project / "sums.py").open("a") as program:
+        program.write("if world.rank == 0:\n    signal.raise_signal(signal.SIGKILL)\n")
+    job = lab.submit(project / "mpijob.yaml", "--image", open_mpi, "--grace", "1h")
+    lab.once_it_says(job, "sum 3;", 10)
+    lab.jobkit("halt", job)
+    lab.jobkit("cp", f"{job}:code", saved := tmp_path / "saved")
+    assert (saved / "step-of-0").read_text() == (saved / "step-of-1").read_text()
+
+
 @pytest.mark.parametrize("text", [TRAINJOB, INDEXED, VOLCANO], ids=["TrainJob", "Job", "Volcano"])
 def test_two_tasks_train_together(lab, tmp_path, text):
     (tmp_path / "job").write_text(text)

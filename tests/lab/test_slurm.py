@@ -115,12 +115,14 @@ def test_a_script_that_is_warned_of_its_limit_requeues_itself(lab, tmp_path):
 
 @pytest.mark.slow
 def test_the_operator_maps_an_old_partition(lab, tmp_path):
-    (tmp_path / "job").write_text("#!/bin/sh\n#SBATCH -p scavenge --gres=gpu:simulated:1\necho $SLURM_JOB_PARTITION\n")
+    (tmp_path / "job").write_text(
+        "#!/bin/sh\n#SBATCH -p scavenge --gres=gpu:simulated-gpu:1\necho $SLURM_JOB_PARTITION\n"
+    )
     lab.site("--tags", "scheduler", scheduler_slurm_names={"scavenge": {"priority": -1}})
     try:
         job, remarks = submit(lab, tmp_path, "job")
         spec = lab.client.get(job).spec
-        assert (spec.priority, spec.roles[0].sku, "warning" in remarks) == (-1, "SIMULATED", False)
+        assert (spec.priority, spec.roles[0].sku, "warning" in remarks) == (-1, "Simulated-GPU", False)
         assert succeeds(lab, job).endswith("scavenge")
     finally:
         lab.site("--tags", "scheduler")
