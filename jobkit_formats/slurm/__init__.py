@@ -83,7 +83,7 @@ def load(source: Source, request: Request) -> Submission:
         advice = "" if size.gpus or flags.gpus else ". It asks for no GPUs, so to have some, add --gpus N"
         options.warn("exclusive", f"is ignored: a job has what it asks for, and shares the rest of a node{advice}")
     name = (options.text("job-name") or source.content["name"])[:MAX_DISPLAY_NAME_LENGTH]
-    exported = exports.variables(options, script, folder or Path())
+    exported = exports.variables(options, script, folder)
     if exported:
         remarks.notes.append(f"The job gets these variables of yours: {', '.join(exported)}.")
     variables = {"HOME": as_tasks_see(HOME), "SLURM_JOB_NAME": name} | size.variables | _site_variables(options)

@@ -105,7 +105,7 @@ def test_a_rank_that_ends_without_finalizing_neither_cuts_anothers_save_nor_hold
     project = shutil.copytree(MPI, tmp_path / "project")
     with (project / "sums.py").open("a") as program:
         program.write("if world.rank == 0:\n    signal.raise_signal(signal.SIGKILL)\n")
-    job = lab.submit(project / "mpijob.yaml", "--image", open_mpi, "--grace", "1h")
+    job = lab.submit(project, "--image", open_mpi, "--grace", "1h")
     lab.once_it_says(job, "sum 3;", 10)
     lab.jobkit("halt", job)
     lab.jobkit("cp", f"{job}:code", saved := tmp_path / "saved")

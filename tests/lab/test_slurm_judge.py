@@ -48,7 +48,7 @@ def slurm(running_lab, tmp_path_factory):
 
 @pytest.mark.parametrize("case", CASES)
 def test_each_rank_has_the_same_place_variables_and_outcome(lab, slurm, tmp_path, monkeypatch, case):
-    text = "#!/bin/bash\n#SBATCH {}\n{}\n".format(*CASES[case])
+    text = "#!/bin/bash\n#SBATCH -p main\n#SBATCH {}\n{}\n".format(*CASES[case])
     (tmp_path / "show.sh").write_text(SHOW)
     (tmp_path / "job").write_text(text)
     monkeypatch.chdir(tmp_path)

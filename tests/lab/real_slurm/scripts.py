@@ -58,7 +58,7 @@ def generated(seed):
     layout = pick([*layouts, f"-N {nodes}"] if each == 1 else [*layouts, f"-N{nodes} --ntasks={tasks - nodes + 1}"])
     cpus = pick(["", f"-c {2 // each}"])
     gpus = pick(["", "--gres=gpu:2", "--gres gpu", "--gpus-per-node=4", *["--gpus-per-task=2"] * (layout in layouts)])
-    return " ".join([layout, cpus, gpus, pick(["", "--mem=1G", "--mem 600"]), pick(["", "-t 5:00", "-p default"])])
+    return " ".join([layout, cpus, gpus, pick(["", "--mem=1G", "--mem 600"]), pick(["", "-t 5:00", "-J named"])])
 
 
 CASES = WRITTEN | {f"header {seed}": (generated(seed), EVERY_RANK) for seed in range(30)}

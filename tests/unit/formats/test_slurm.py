@@ -144,6 +144,19 @@ def test_the_job_gets_the_variables_that_its_programs_name_and_no_others(loaded,
     assert [variables.get(name) for name in ("RATE", "OTHER", "NEW")] == [None, "no", "1"]
 
 
+def test_a_variable_is_passed_on_however_the_project_reads_it(loaded, monkeypatch, tmp_path):
+    files = {"conf/run.yaml": "rate: ${oc.env:RATE}", "model/sizes.py": "get('DEPTH')", "venv/lib/a.py": "OTHER"}
+    for name, text in (files | {"venv/pyvenv.cfg": ""}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    passed = dict.fromkeys(("SIZE", "RATE", "DEPTH", "PYTHONHASHSEED", "WANDB_PROJECT"), "3")
+    kept_back = {"OTHER": "3", "SIZ": "3", "TORCH_HOME": "/Users/ann/torch"}
+    for name, value in (passed | kept_back).items():
+        monkeypatch.setenv(name, value)
+    variables = started(loaded(script("-N1", "echo $((SIZE * 2))")), "node")[1]
+    assert {name: variables[name] for name in variables.keys() & (passed | kept_back)} == passed
+
+
 def test_a_path_of_the_old_site_is_named_with_its_volume(loaded, tmp_path):
     text = script("-N1", f"cd {tmp_path}/sub; python a.py --data /scratch/birds --out /tmp/a")
     (warning,) = loaded(text).remarks.warnings
