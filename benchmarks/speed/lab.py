@@ -55,13 +55,14 @@ class Stopwatch:
         def suspend(wish: bool) -> object:
             return self._admin.call("PATCH", path, {"spec": {"suspend": wish}})
 
-        for what, measure, action in (
-            ("submit, until processes run", self.until_running, submit),
-            ("halt, until pods are gone", self.until_gone, partial(suspend, True)),
-            ("resume, until processes run", self.until_running, partial(suspend, False)),
+        # The halt comes once the kubelet has recorded the pods' first readiness probes.
+        for what, pause, measure, action in (
+            ("submit, until processes run", 1.5, self.until_running, submit),
+            ("halt, until pods are gone", 4, self.until_gone, partial(suspend, True)),
+            ("resume, until processes run", 1.5, self.until_running, partial(suspend, False)),
         ):
             # The kubelet looks at its pods once a second, so each step starts at another moment of that cycle.
-            time.sleep(1.5 + random.random())
+            time.sleep(pause + random.random())
             yield what, measure(action)
         self.until_gone(partial(self._admin.call, "DELETE", path, propagationPolicy="Background"))
 

@@ -53,9 +53,11 @@ def test_each_rank_has_the_same_place_variables_and_outcome(lab, slurm, tmp_path
     (tmp_path / "job").write_text(text)
     monkeypatch.chdir(tmp_path)
     job = lab.client.submit(load("job"))
-    expected = slurm.outcome(text)
+    code, printed = slurm.outcome(text)
+    if "--gpus-per-task=2" in text:  # Slurm's manual promises this variable, and 24.11 leaves it out.
+        printed = [line.replace(" GPUS_PER_TASK= ", " GPUS_PER_TASK=2 ") for line in printed]
     job = lab.client.wait(job.name, timeout=120)
     lab.jobkit("cp", f"{job.name}:code", results := tmp_path / "results")
     lines = sorted(line for path in results.glob("slurm-*.out") for line in path.read_text().splitlines())
-    assert expected[1] or expected[0]
-    assert (max(record.exit_code for record in records_of(job)), lines) == expected
+    assert printed or code
+    assert (max(record.exit_code for record in records_of(job)), lines) == (code, printed)
