@@ -48,6 +48,8 @@ def install():
         # Ubuntu's installer turns swap on.
         make_swap = "fallocate -l 1G /swap && chmod 600 /swap && mkswap /swap && echo /swap none swap >>/etc/fstab"
         CLUSTER.ssh("gpu1", f"test -e /swap || {{ {make_swap}; }} && swapon --all")
+        CLUSTER.ssh("head", f"cat >/run/patience.sh <<'END'\n{(HERE / 'patience.sh').read_text()}END")
+        CLUSTER.ssh("head", "systemctl is-active patience || systemd-run --unit=patience --collect sh /run/patience.sh")
     if not record.exists() or record.read_text() != _fingerprint():
         subprocess.run(SITE, cwd=PROJECT, stdin=subprocess.DEVNULL, check=True)
         record.write_text(_fingerprint())
