@@ -8,9 +8,10 @@ from typing import Any
 
 from ansible.plugins.callback import CallbackBase
 
-from jobkit_ops.cluster.running import PREFIX, QUIET_SECONDS, RunningTask, RunningTasks
+from jobkit_ops.cluster.running import PREFIX, RunningTask, RunningTasks
 
-DOCUMENTATION = f"""
+# ansible-doc reads this without running it, so the first default repeats QUIET_SECONDS.
+DOCUMENTATION = """
 name: slow_tasks
 type: aggregate
 short_description: Name a slow task while it runs, with its time so far and the hosts that it waits for
@@ -18,7 +19,7 @@ options:
   after:
     description: Seconds until a task is first named.
     type: float
-    default: {QUIET_SECONDS}
+    default: 5
     env: [name: JOBKIT_SLOW_TASK_AFTER]
   every:
     description: Seconds until it is named again.
