@@ -135,6 +135,8 @@ def test_a_replica_has_its_folders_the_supervisor_and_no_rights(client, running)
     folder, mounts = client.get("job").folder, {it["mountPath"]: it.get("subPath") for it in main["volumeMounts"]}
     assert mounts == {
         "/jobkit": None,
+        "/jobkit/archives": "archives",
+        "/opt/jobkit-unpacking": None,
         "/dev/shm": None,
         "/adaptdl/checkpoint": f"{folder}/checkpoints",
         "/adaptdl/share": f"{folder}/share",
