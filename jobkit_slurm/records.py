@@ -31,7 +31,6 @@ STATES = {
 }
 OTHER_STATES = ("SUSPENDED", "S", "CONFIGURING", "CF", "PREEMPTED", "PR", "NODE_FAIL", "NF", "REQUEUED", "RQ")
 FAILURES = {"TimeLimit": "TIMEOUT", "OutOfMemory": "OUT_OF_MEMORY", "DependencyFailed": "CANCELLED"}
-REASONS = {"WaitingForJobs": "Dependency", "WaitingForTurn": "JobArrayTaskLimit"}
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,11 @@ class Record:
     def why(self) -> str:
         if self.state != "PENDING":
             return "None"
-        return "JobHeldUser" if self.phase == Phase.HALTED else REASONS.get(self.reason, "Resources")
+        if self.phase == Phase.HALTED:
+            return "JobHeldUser"
+        if self.reason == "WaitingForTurn" and (array := self.job.spec.array) and array.at_once:
+            return "JobArrayTaskLimit"
+        return "Dependency" if self.reason == "WaitingForJobs" else "Resources"
 
     @property
     def nodes(self) -> int:
