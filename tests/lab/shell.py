@@ -57,6 +57,11 @@ class Lab:
 
         eventually(said, f"{job} to say {text!r}", 300, pause=0.5)
 
+    def containers(self, job):
+        """Gives what a restart would change. Readiness is left out, since the first probe comes after the start."""
+        statuses = (status for pod in self.pods(job) for status in pod["status"]["containerStatuses"])
+        return [(status["containerID"], status["restartCount"], status["state"]) for status in statuses]
+
     def pods(self, job):
         return json.loads(self.run("kubectl", "get", "pods", "-l", f"jobkit.dev/job={job}", "-o", "json").stdout)[
             "items"

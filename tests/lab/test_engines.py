@@ -43,12 +43,6 @@ def limits_of_a_pod(lab):
         lab.admin("delete", "pod", "limits")
 
 
-def containers(lab, job):
-    """Readiness is left out, since the first probe comes some seconds after the start."""
-    statuses = (status for pod in lab.pods(job) for status in pod["status"]["containerStatuses"])
-    return [(status["containerID"], status["restartCount"], status["state"]) for status in statuses]
-
-
 def altered_bundle(folder, **facts):
     bundle = shutil.copytree(PROJECT / ".bundle", folder / "bundle", copy_function=os.symlink)
     altered = json.loads((bundle / "manifest.json").read_text()) | facts
@@ -68,7 +62,7 @@ def test_pods_inherit_containerds_limits_and_changing_them_stops_no_job(lab):
     assert int(limits_of_a_pod(lab)[0]) >= min(65536, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
     job = lab.submit(*ON_EVERY_WORKER)
     lab.jobkit("wait", job, "--for", "running")
-    before = containers(lab, job)
+    before = lab.containers(job)
     lab.ssh(HOST, f"printf '[Service]\\nLimitMEMLOCK=32K\\n' >{DROP_INS}/90-test.conf")
     try:
         lab.site(*ENGINES, containerd_open_files=4096)
@@ -76,7 +70,7 @@ def test_pods_inherit_containerds_limits_and_changing_them_stops_no_job(lab):
     finally:
         lab.ssh(HOST, f"rm {DROP_INS}/90-test.conf")
         lab.site(*ENGINES)
-    assert containers(lab, job) == before
+    assert lab.containers(job) == before
 
 
 def test_the_engines_are_set_up_where_their_packages_made_no_folders_as_on_ubuntu(lab):

@@ -12,10 +12,6 @@ TICKING = ["--no-code", "--replicas", "2", "--gpus", "4", "--", "sh", "-c", "ech
 UNCHANGED = {"control1": 0, "worker1": 0, "worker2": 0}
 
 
-def containers(lab, job):
-    return [pod["status"]["containerStatuses"] for pod in lab.pods(job)]
-
-
 @pytest.fixture
 def patient(lab):
     """Settings with which a stopped kubelet is not taken for a lost host, however long site.yml takes to reach it."""
@@ -23,10 +19,11 @@ def patient(lab):
     lab.site("--tags", "scheduler")
 
 
+@pytest.mark.slow
 def test_a_rerun_changes_nothing_repairs_damage_and_leaves_a_running_job_alone(lab, patient):
     job = lab.submit(*TICKING)
     lab.jobkit("wait", job, "--for", "running")
-    before = containers(lab, job)
+    before = lab.containers(job)
     assert lab.site().changed == UNCHANGED
 
     lab.site("--tags", "scheduler", **patient)
@@ -47,7 +44,7 @@ def test_a_rerun_changes_nothing_repairs_damage_and_leaves_a_running_job_alone(l
     assert "via 10.213.0.10" in lab.ssh("worker1", "ip route")
     assert "1/1" in lab.admin("--namespace", "jobkit-system", "get", "deployment", "jobkit-provisioner")
     assert (lab.client.get(job).phase, lab.client.get(job).status.attempt) == ("Running", 1)
-    assert containers(lab, job) == before
+    assert lab.containers(job) == before
 
 
 def test_preflight_reports_every_problem_on_every_host_and_changes_nothing(lab, tmp_path):

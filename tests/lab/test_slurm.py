@@ -89,6 +89,7 @@ def test_srun_python_under_lightning_halts_and_resumes(lab, tmp_path):
     halts_and_resumes(lab, submit(lab, project, "fit.slurm")[0], 120)
 
 
+@pytest.mark.slow
 def test_a_launch_script_chains_an_array_and_a_job_that_reads_its_files(lab, tmp_path):
     (tmp_path / "total.sbatch").write_text("#!/bin/sh\n#SBATCH -p default\necho total $(cat part-*.txt)\n")
     lab.jobkit("slurm", "install", commands := tmp_path / ".bin")
