@@ -27,6 +27,8 @@ LEASES, NAME = f"/apis/coordination.k8s.io/v1/namespaces/{SYSTEM_NAMESPACE}/leas
 # A leader stops writing well before a stand-by takes its lease for dead.
 LEASE_SECONDS, TERM_SECONDS = 10, 8
 RENEW_SECONDS, RETRY_SECONDS, REQUEST_SECONDS = 2, 0.5, 3
+# A request that is given up loses its connection, and a starved API server may need this long to accept the next.
+MAX_REQUEST_SECONDS = 24
 
 
 class Election:
@@ -36,12 +38,13 @@ class Election:
         self._lease_api = AsyncApi(api.credentials)
         self._seen: Json = {}
         self._seen_at = 0.0
+        self._patience = REQUEST_SECONDS
         api.writes_until = 0
 
     async def run(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Run `work` whenever this process is the leader, afresh each time."""
         while True:
-            while not (until := await self._claim()):
+            while (until := await self._claim(self._patience)) <= time.monotonic():
                 await asyncio.sleep(RETRY_SECONDS)
             log.info("%s is the leader", self._identity)
             self._api.writes_until = until
@@ -57,20 +60,24 @@ class Election:
         renewed = True
         while time.monotonic() < self._api.writes_until:
             await asyncio.sleep(RENEW_SECONDS if renewed else RETRY_SECONDS)
-            until = await self._claim()
+            until = await self._claim(REQUEST_SECONDS)
             # Once a term has lapsed, another may have led meanwhile.
             if renewed := bool(until and time.monotonic() < self._api.writes_until):
                 self._api.writes_until = until
 
-    async def _claim(self) -> float:
-        """The end of the term that this process has gained, or 0."""
+    async def _claim(self, seconds: float) -> float:
+        """Return the end of the term that this process has gained, or 0. A slow claim's term may be over already."""
         began = time.monotonic()
         try:
-            async with asyncio.timeout(REQUEST_SECONDS):
-                return began + TERM_SECONDS if await self._write_if_free() else 0
+            async with asyncio.timeout(seconds):
+                is_ours = await self._write_if_free()
         except (JobkitError, TimeoutError) as error:
             log.warning("cannot claim the leader's lease: %r", error)
+            if isinstance(error, TimeoutError):
+                self._patience = min(2 * seconds, MAX_REQUEST_SECONDS)
             return 0
+        self._patience = REQUEST_SECONDS
+        return began + TERM_SECONDS if is_ours else 0
 
     async def _write_if_free(self) -> bool:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
