@@ -38,7 +38,7 @@ class Election:
         self._lease_api = AsyncApi(api.credentials)
         self._seen: Json = {}
         self._seen_at = 0.0
-        self._patience = REQUEST_SECONDS
+        self._patience: float = REQUEST_SECONDS
         api.writes_until = 0
 
     async def run(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
