@@ -85,6 +85,8 @@ class Attachment:
                     sys.stdout.flush()
                     self._offset += len(payload)
                 elif kind == frames.EXIT:
+                    with suppress(Unavailable):
+                        pipe.send(frames.pack(frames.EXIT))
                     return int(json.loads(payload))
         return None
 

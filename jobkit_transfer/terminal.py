@@ -20,6 +20,7 @@ from jobkit.api import READ_SECONDS, Api
 from jobkit.errors import JobkitError, Unavailable
 from jobkit.model import Json
 from jobkit.model.volume import SUPERVISOR
+from jobkit_transfer.duplex import allow_two_threads
 
 
 def is_on_terminal() -> bool:
@@ -58,7 +59,9 @@ def _forward_input(session: ws_client.WSClient) -> None:
 def _connect(api: Api, pod: str, options: dict[str, object]) -> ws_client.WSClient:
     path = f"{api.namespace_path}/pods/{pod}/exec?{urlencode(options, doseq=True)}"
     url = ws_client.get_websocket_url(api.configuration.host + path)
-    return ws_client.WSClient(api.configuration, url, api.authorization(), capture_all=False, binary=True)
+    session = ws_client.WSClient(api.configuration, url, api.authorization(), capture_all=False, binary=True)
+    allow_two_threads(session.sock)
+    return session
 
 
 class Pipe:

@@ -16,6 +16,7 @@ from jobkit.errors import JobkitError, TimedOut, Unavailable
 from jobkit.model import SERVICE_LABEL
 from jobkit.model.job import Job
 from jobkit_transfer import tasks
+from jobkit_transfer.duplex import allow_two_threads
 from jobkit_transfer.gate import Admitted, Gate, is_this_users
 from jobkit_transfer.protocol import JobClient
 
@@ -47,6 +48,7 @@ class Tunnel(socketserver.ThreadingTCPServer):
         headers = {**self._api.authorization(), "sec-websocket-protocol": "v4.channel.k8s.io"}
         try:
             line: WebSocket = ws_client.create_websocket(self._api.configuration, url, headers)
+            allow_two_threads(line)
             for _ in range(2):  # The channels for data and for errors each begin with the port's number.
                 line.recv()
         except (WebSocketException, OSError):

@@ -7,6 +7,7 @@ import struct
 from collections.abc import Iterator
 
 # HELLO, RESIZE and EXIT carry JSON. Each side says HELLO first, and each PING is answered.
+# The client answers EXIT with an empty one.
 # END says that the client's input has ended, and is repeated from then on.
 HELLO, DATA, RESIZE, PING, END, EXIT = b"H", b"D", b"R", b"P", b"E", b"X"
 _HEADER = struct.Struct("!cI")

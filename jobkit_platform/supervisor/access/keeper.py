@@ -34,6 +34,7 @@ class Keeper:
         # `_end` counts all the output that there has been, and `_output` is the last of it.
         self._output, self._end = bytearray(), 0
         self._exit_code: int | None = None
+        self._exit_has_arrived = False
         # This holds how far each client has come.
         self._clients: dict[asyncio.StreamWriter, int] = {}
         # These hold, by each client's name, its latest connection and how much of its input has been taken.
@@ -58,11 +59,13 @@ class Keeper:
         for _ in range(KEPT_BYTES // streams.CHUNK_BYTES):
             self._keep(streams.read_now(self._terminal))
         self._exit_code = code if code >= 0 else 128 - code
-        server.close()
         async with self._changed:
             self._changed.notify_all()
+            # A client whose connection drops just now comes back for the last output and the exit code.
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait_for(lambda: not self._clients), PATIENCE_SECONDS)
+                all_know = self._changed.wait_for(lambda: self._exit_has_arrived and not self._clients)
+                await asyncio.wait_for(all_know, PATIENCE_SECONDS)
+        server.close()
         return self._exit_code
 
     def _keep(self, data: bytes) -> None:
@@ -123,6 +126,8 @@ class Keeper:
     async def _obey(self, writer: asyncio.StreamWriter, kind: bytes, payload: bytes) -> None:
         if kind == frames.PING:
             writer.write(frames.pack(frames.PING))
+        elif kind == frames.EXIT:
+            self._exit_has_arrived = True
         elif kind == frames.RESIZE:
             streams.resize(self._terminal, *json.loads(payload))
         elif kind == frames.DATA:

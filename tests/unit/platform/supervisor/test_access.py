@@ -113,6 +113,7 @@ class Client:
                 self.hello = json.loads(payload) if kind == frames.HELLO else self.hello
                 if kind == frames.EXIT:
                     self.exit_code = json.loads(payload)
+                    self.send("", frames.EXIT)
                     self.process.stdin.close()
 
 
@@ -155,6 +156,20 @@ def test_a_client_that_returns_learns_what_arrived_and_its_old_connection_types_
     second.send("exit 2\n")
     second.until_gone()
     assert second.exit_code == 2
+
+
+def test_a_client_that_was_away_when_the_shell_ended_gets_its_last_words_and_its_code(runtime, keeper, tmp_path):
+    first = Client(runtime, keeper)
+    first.send("echo $$ >pid; echo one$((1)); until [ -e go ]; do sleep 0.05; done; echo last$((1)); exit 3\n")
+    eventually(lambda: b"one1" in first.shown)
+    first.process.kill()
+    first.until_gone()
+    (tmp_path / "go").touch()
+    eventually(lambda: not os.path.exists(f"/proc/{int((tmp_path / 'pid').read_text())}"))
+    second = Client(runtime, keeper, first.hello["session"], len(first.shown))
+    second.until_gone()
+    assert b"last1" in second.shown
+    assert (second.exit_code, keeper.wait()) == (3, 0)
 
 
 def test_more_output_than_is_kept_reaches_a_client_whole(runtime, keeper):
