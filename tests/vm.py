@@ -28,9 +28,11 @@ PACKAGES = (
     *debian.DEBIAN["lab"],
     *("linux-image-cloud-amd64", "udev", "e2fsprogs", "iproute2", "apparmor", "firewalld"),
 )
-# QEMU translates a program again at each new address, and on a busy machine it misses systemd's deadlines.
+# QEMU translates a program again at each new address, and on a busy machine it misses systemd's deadlines. The kernel
+# would then also distrust its fast clock, and read an emulated device for every timestamp.
 SLOW_MACHINE = (
-    "mitigations=off norandmaps nokaslr cryptomgr.notests "
+    "mitigations=off norandmaps nokaslr cryptomgr.notests tsc=reliable clocksource=tsc "
+    "init_on_alloc=0 hardened_usercopy=off randomize_kstack_offset=off nowatchdog "
     "systemd.default_timeout_start_sec=900 systemd.default_device_timeout_sec=900 systemd.service_watchdogs=0 "
     "systemd.mask=getty.target systemd.mask=timers.target systemd.mask=e2scrub_reap.service"
 )

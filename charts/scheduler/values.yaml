@@ -1,6 +1,8 @@
 # The platform image from the bundle.
 image: ""
 replicas: 1
+# How long the leading scheduler may be silent before another takes over.
+leaderSeconds: 10
 # For all users' jobs, ConfigMaps and Secrets in etcd, and as much again for their old versions.
 databaseMiB: 768
 # The virtual clusters, as JSON from the scheduler role. If empty, `default` has every GPU.

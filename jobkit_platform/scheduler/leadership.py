@@ -24,28 +24,28 @@ log = logging.getLogger(__name__)
 # For the startup probe: this process has reached the lease, as leader or as stand-by.
 READY_FILE = Path(tempfile.gettempdir(), "jobkit-scheduler-ready")
 LEASES, NAME = f"/apis/coordination.k8s.io/v1/namespaces/{SYSTEM_NAMESPACE}/leases", "jobkit-scheduler"
-# A leader stops writing well before a stand-by takes its lease for dead.
-LEASE_SECONDS, TERM_SECONDS = 10, 8
-RENEW_SECONDS, RETRY_SECONDS, REQUEST_SECONDS = 2, 0.5, 3
+LEASE_SECONDS = 10
+# These are shares of the lease's length. A leader stops writing well before a stand-by takes its lease for dead.
+TERM, RENEW, RETRY, REQUEST = 0.8, 0.2, 0.05, 0.3
 # A request that is given up loses its connection, and a starved API server may need this long to accept the next.
-MAX_REQUEST_SECONDS = 24
+LONGEST_REQUEST = 2.4
 
 
 class Election:
-    def __init__(self, api: AsyncApi, identity: str) -> None:
-        self._api, self._identity = api, identity
+    def __init__(self, api: AsyncApi, identity: str, seconds: float) -> None:
+        self._api, self._identity, self._seconds = api, identity, seconds
         # With connections of its own, so that a busy scheduler does not starve it.
         self._lease_api = AsyncApi(api.credentials)
         self._seen: Json = {}
         self._seen_at = 0.0
-        self._patience: float = REQUEST_SECONDS
+        self._patience = REQUEST * seconds
         api.writes_until = 0
 
     async def run(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Run `work` whenever this process is the leader, afresh each time."""
         while True:
             while (until := await self._claim(self._patience)) <= time.monotonic():
-                await asyncio.sleep(RETRY_SECONDS)
+                await asyncio.sleep(RETRY * self._seconds)
             log.info("%s is the leader", self._identity)
             self._api.writes_until = until
             working = asyncio.create_task(_work_or_die(work))
@@ -59,8 +59,8 @@ class Election:
     async def _stay(self) -> None:
         renewed = True
         while time.monotonic() < self._api.writes_until:
-            await asyncio.sleep(RENEW_SECONDS if renewed else RETRY_SECONDS)
-            until = await self._claim(REQUEST_SECONDS)
+            await asyncio.sleep((RENEW if renewed else RETRY) * self._seconds)
+            until = await self._claim(REQUEST * self._seconds)
             # Once a term has lapsed, another may have led meanwhile.
             if renewed := bool(until and time.monotonic() < self._api.writes_until):
                 self._api.writes_until = until
@@ -74,14 +74,14 @@ class Election:
         except (JobkitError, TimeoutError) as error:
             log.warning("cannot claim the leader's lease: %r", error)
             if isinstance(error, TimeoutError):
-                self._patience = min(2 * seconds, MAX_REQUEST_SECONDS)
+                self._patience = min(2 * seconds, LONGEST_REQUEST * self._seconds)
             return 0
-        self._patience = REQUEST_SECONDS
-        return began + TERM_SECONDS if is_ours else 0
+        self._patience = REQUEST * self._seconds
+        return began + TERM * self._seconds if is_ours else 0
 
     async def _write_if_free(self) -> bool:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        ours = {"holderIdentity": self._identity, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": now}
+        ours = {"holderIdentity": self._identity, "leaseDurationSeconds": self._seconds, "renewTime": now}
         try:
             lease = await self._lease_api.call("GET", f"{LEASES}/{NAME}")
         except NotFound:
@@ -103,7 +103,7 @@ class Election:
         """Spares the successor its wait, once none of our writes can still land."""
         self._api.writes_until = 0
         with suppress(JobkitError, TimeoutError):
-            async with asyncio.timeout(REQUEST_SECONDS):
+            async with asyncio.timeout(REQUEST * self._seconds):
                 await self._api.wait_for_updates()
                 lease = await self._lease_api.call("GET", f"{LEASES}/{NAME}")
                 if lease["spec"].get("holderIdentity") == self._identity:
@@ -118,9 +118,9 @@ async def _work_or_die(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         os._exit(1)
 
 
-async def lead(api: AsyncApi, identity: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+async def lead(api: AsyncApi, identity: str, seconds: int, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """Until SIGTERM."""
-    election = Election(api, identity)
+    election = Election(api, identity, seconds)
     running = asyncio.create_task(election.run(work))
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, running.cancel)
     with suppress(asyncio.CancelledError):

@@ -10,6 +10,7 @@ kubernetes_control_forward_dns: false
 
 # Emulation is slow.
 ansible_timeout: 120
+scheduler_leader_seconds: 90
 mitogen_ssh_compression: false
 
 # The tests need two users, and quotas.

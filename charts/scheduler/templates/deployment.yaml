@@ -37,6 +37,7 @@ spec:
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: JOBKIT_METRICS_ADDRESS, value: "$(POD_IP):9090"}
+            - {name: JOBKIT_LEADER_SECONDS, value: {{ .Values.leaderSeconds | quote }}}
           ports:
             - {name: metrics, containerPort: 9090}
           startupProbe:

@@ -15,6 +15,8 @@ scheduler_public_images: []
 scheduler_database_mib: 768
 # How many schedulers run. One leads and the others stand by.
 scheduler_replicas: 1
+# How long the leading scheduler may be silent before another takes over. Raise it on a slow control host.
+scheduler_leader_seconds: 10
 # How long a node may be other than Ready before its jobs move elsewhere.
 scheduler_node_lost_seconds: 60
 # How long a task runs on when it cannot reach the shared volume.

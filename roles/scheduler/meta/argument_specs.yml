@@ -28,6 +28,9 @@ argument_specs:
       scheduler_replicas:
         description: How many schedulers run. One leads and the others stand by.
         type: int
+      scheduler_leader_seconds:
+        description: How long the leading scheduler may be silent before another takes over. Raise it on a slow control host.
+        type: int
       scheduler_node_lost_seconds:
         description: How long a node may be other than Ready before its jobs move elsewhere.
         type: int

@@ -22,6 +22,7 @@
     chart_values:
       image: "{{ __cluster_images.jobkit }}"
       replicas: "{{ scheduler_replicas | int }}"
+      leaderSeconds: "{{ scheduler_leader_seconds | int }}"
       databaseMiB: "{{ scheduler_database_mib | int }}"
       layout: "{{ __scheduler_plan.layout | default('') }}"
       cluster:
