@@ -33,6 +33,10 @@ PACKAGES = (
 SLOW_MACHINE = (
     "mitigations=off norandmaps nokaslr cryptomgr.notests tsc=reliable clocksource=tsc "
     "init_on_alloc=0 hardened_usercopy=off randomize_kstack_offset=off nowatchdog "
+    # Go's programs wake every few microseconds where timers allow it, and each waking costs QEMU far more than that.
+    "highres=off systemd.setenv=GOGC=400 "
+    # QEMU now and then trips over a kernel that patches itself as it boots. It then boots again.
+    "panic=1 "
     "systemd.default_timeout_start_sec=900 systemd.default_device_timeout_sec=900 systemd.service_watchdogs=0 "
     "systemd.mask=getty.target systemd.mask=timers.target systemd.mask=e2scrub_reap.service"
 )
