@@ -112,4 +112,5 @@ bench: lab-check bundle
 	python -m jobkit_ops.lab down
 	python benchmarks/placement.py
 	python -m benchmarks.sharing
+	python -m benchmarks.sharing.recovery
 	@$(BLOCKING) python -m benchmarks.speed --plot build/bench/speed.png; status=$$?; python -m jobkit_ops.lab down; exit $$status

@@ -17,7 +17,7 @@ def running_pod(api: Api, job: Job, task: str | None) -> Json:
     if job.spec.array:
         raise InvalidJob(f"{job.name} is an array. Name one of its elements, as in {job.name}.INDEX.")
     running = [each for each in job.status.tasks if each.state == TaskState.RUNNING]
-    pods = {_task_of(pod): pod for pod in pods_of(api, job)}
+    pods = {task_of(pod): pod for pod in pods_of(api, job)}
     chosen = next((each.name for each in running if task in (None, each.name, each.role)), "")
     if chosen not in pods:
         names = ", ".join(each.name for each in running[:8])
@@ -36,7 +36,7 @@ def execute(api: Api, job: Job, task: str | None, command: list[str]) -> int:
 
 def start_notices(api: Api, job: Job) -> dict[str, str]:
     """Return the message of each pending pod's latest event, by the name of its task."""
-    pending = {it["metadata"]["name"]: _task_of(it) for it in pods_of(api, job) if it["status"]["phase"] == "Pending"}
+    pending = {it["metadata"]["name"]: task_of(it) for it in pods_of(api, job) if it["status"]["phase"] == "Pending"}
     events = api.call("GET", f"{api.namespace_path}/events")["items"] if pending else []
     events.sort(key=lambda event: int(event["metadata"]["resourceVersion"]))
     return {pending[name]: it["message"] for it in events if (name := it["involvedObject"].get("name")) in pending}
@@ -59,6 +59,6 @@ def choose_port(job: Job, port: int | None, task: str | None) -> tuple[int, str]
     return port, task or roles[port]
 
 
-def _task_of(pod: Json) -> str:
+def task_of(pod: Json) -> str:
     labels = pod["metadata"]["labels"]
     return f"{labels[ROLE_LABEL]}-{labels[INDEX_LABEL]}"

@@ -19,4 +19,5 @@
     - {role: storage, tags: [storage]}
     - {role: scheduler, tags: [scheduler]}
     - {role: users, tags: [users]}
+    - {role: agent, tags: [agent]}
     - {role: extra_charts, tags: [extra_charts], vars: {__extra_charts_early: false}}

@@ -48,6 +48,14 @@ class VirtualClusters:
     def leave(self, job: Job) -> None:
         self._queue.record(Occupancy(self._requests[job.name][1].terms, []))
 
+    def set_usable(self, node: str, usable: bool) -> None:
+        self._queue.set_node(Node(node, {GPU: GPUS_PER_NODE * UNIT}, usable=usable))
+
+    def jobs_on(self, node: str) -> list[Job]:
+        """Return the job on each of the node's GPUs that has one."""
+        held = self._queue.allocator.pool.host(node).reservations
+        return [self._requests[it.holding.terms.job][0] for it in held for _ in range(it.demand.gpus)]
+
     def decide(self, now: float) -> tuple[list[Job], list[Job]]:
         self._now, queue, started, evicted = now, self._queue, [], []
         for name in sorted(queue.admit()):

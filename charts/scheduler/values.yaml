@@ -9,6 +9,8 @@ databaseMiB: 768
 layout: ""
 # These may hold passwords, so they are not published. The authority is PEM.
 notifier: {mailServer: "", proxy: "", authority: ""}
+# The addresses that are told of sick hardware.
+notifyOperators: []
 # Published to every user, so that a kubeconfig is all that jobkit needs.
 cluster:
   defaultImage: ""
@@ -20,6 +22,11 @@ cluster:
   # The images that jobs call jobkit-workbench, jobkit-workbench-cuda and jobkit-tensorflow, by those names.
   images: {}
   notebookIdleSeconds: 7200
+  # A job is marked when nothing in it has moved, or its GPUs have been unused, for this long. 0 for never.
+  hangSeconds: 300
+  idleGpuSeconds: 3600
+  # In these virtual clusters, a job with idle GPUs halts for one that waits.
+  idleJobsYieldIn: []
   # An old partition, account or type of GPU -> its vc, sku and priority here.
   siteNames: {}
   # Where the notifier may send. It is empty where there is none.

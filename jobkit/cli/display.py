@@ -34,6 +34,10 @@ def size(count: int) -> str:
     return f"{count / 1024**power:.1f}{' KMGT'[power]}i" if power > 0 else str(count)
 
 
+def percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:.0f}%"
+
+
 def age(stamp: str | None) -> str:
     return span(time.time() - seconds(stamp)) if stamp else "-"
 
@@ -43,7 +47,7 @@ def _start(place: QueuePlace, lead: str) -> str:
 
 
 def _borrows(job: Job) -> bool:
-    return bool(job.status.allocation and job.status.allocation.borrowing)
+    return bool(job.status.allocation and job.status.allocation.borrowing and not job.status.yields)
 
 
 def _placement(job: Job) -> str | None:
@@ -139,6 +143,10 @@ def facts(job: Job) -> str:
     else:
         rows.append(("Virtual cluster:", f"{spec.virtual_cluster}, at priority {spec.priority}"))
     rows += [(f"Each {role.name}:", _size(sized(role, status))) for role in spec.roles]
+    if peak := max((attempt.peak_memory_bytes for attempt in status.attempts), default=0):
+        rows.append(("Peak memory:", f"{size(peak)} in one task"))
+    if measured := sum(attempt.gpu_measured_seconds for attempt in status.attempts):
+        rows.append(("Mean GPU use:", percent(100 * sum(it.gpu_busy_seconds for it in status.attempts) / measured)))
     rows.append(("Files:", as_tasks_see(job.folder)))
     rows += [("Works in:", as_tasks_see(job.code_folder))] if spec.workspace else []
     return table([*rows, *(("Image:", image) for image in sorted({each.image for each in status.images.values()}))])

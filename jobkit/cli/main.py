@@ -22,6 +22,7 @@ from jobkit.cli import (
     slurm,
     submit,
     terminals,
+    watching,
 )
 from jobkit.cli.common import Invocation, say
 from jobkit.errors import JobkitError
@@ -32,6 +33,8 @@ app.command()(submit.convert)
 app.command()(listing.ls)
 app.command()(inspect.status)
 app.command()(inspect.logs)
+app.command()(watching.stats)
+app.command()(watching.stacks)
 app.command()(control.halt)
 app.command()(control.resume)
 app.command()(control.wait)

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated
@@ -13,6 +13,7 @@ from typer import Argument, Option
 from jobkit.cli import display, vc
 from jobkit.cli.common import Format, JobName, Output, connect, print_data
 from jobkit.errors import Unavailable
+from jobkit.model import Json
 
 REFRESH_SECONDS = 1
 app = typer.Typer()
@@ -41,7 +42,7 @@ def top(
     context: typer.Context,
     once: Annotated[bool, Option("--once", help="Print it and stop. [default: off a terminal]")] = False,
 ) -> None:
-    """Show who has which GPUs, and who waits. Ctrl-C leaves."""
+    """Show who has which GPUs, how busy they are, and who waits. Ctrl-C leaves."""
     from rich.console import Console
     from rich.live import Live
 
@@ -73,13 +74,30 @@ def usage(
     ] = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Show GPU-hours by user and virtual cluster, those of removed jobs included."""
-    hours: defaultdict[tuple[str, str], list[float]] = defaultdict(lambda: [0, 0])
-    for account, used in connect(context).sharing.usage(since.date() if since else None).items():
-        hours[account.user, account.vc][account.borrowed] += used
-    rows = [(*whose, sum(used), used[1]) for whose, used in sorted(hours.items())]
+    """Show GPU-hours and how much of them the GPUs worked, those of removed jobs included."""
+    sharing, first_day = connect(context).sharing, since.date() if since else None
+    use = sharing.use(first_day)
+    users: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    teams: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for account, held in sorted(sharing.usage(first_day).items()):
+        measured, busy = use.get(account, (0, 0))
+        for total in (users[account.user, account.vc], teams[account.vc]):
+            total.update({"held": held, "borrowed": held * account.borrowed, "measured": measured, "busy": busy})
+    rows = [{"user": user, "virtualCluster": name} | _hours(total) for (user, name), total in users.items()]
+    sums = [{"virtualCluster": name} | _hours(total) for name, total in sorted(teams.items())]
     if output != Format.TEXT:
-        keys = ("user", "virtualCluster", "gpuHours", "borrowedGpuHours")
-        return print_data({"usage": [dict(zip(keys, row, strict=True)) for row in rows]}, output)
-    shown = [(user, name, f"{total:.2f}", f"{borrowed:.2f}") for user, name, total, borrowed in rows]
-    return print(display.table([("USER", "VC", "GPU-HOURS", "OF THEM BORROWED"), *shown]))
+        return print_data({"usage": rows, "virtualClusters": sums}, output)
+    heads = "GPU-HOURS", "OF THEM BORROWED", "GPU USE"
+    print(display.table([("USER", "VC", *heads), *((it["user"], it["virtualCluster"], *_cells(it)) for it in rows)]))
+    if len(rows) > len(sums):
+        print("\n" + display.table([("VC", *heads), *((it["virtualCluster"], *_cells(it)) for it in sums)]))
+    return None
+
+
+def _hours(total: Counter[str]) -> Json:
+    use = round(100 * total["busy"] / total["measured"], 1) if total["measured"] else None
+    return {"gpuHours": total["held"], "borrowedGpuHours": total["borrowed"], "gpuUsePercent": use}
+
+
+def _cells(row: Json) -> tuple[str, str, str]:
+    return f"{row['gpuHours']:.2f}", f"{row['borrowedGpuHours']:.2f}", display.percent(row["gpuUsePercent"])

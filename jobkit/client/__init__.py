@@ -10,13 +10,14 @@ from jobkit.client.notifications import Notifications
 from jobkit.client.pipelines import Pipelines
 from jobkit.client.services import Services
 from jobkit.errors import JobkitError
+from jobkit.model import Json
 from jobkit.model.array import Elements, split_name
 from jobkit.model.job import Job
 from jobkit.model.status import Phase
 from jobkit.model.submission import Submission
 from jobkit.model.volume import GPU_WARNING
 from jobkit.progress import Progress
-from jobkit_transfer import tasks
+from jobkit_transfer import readings, tasks
 from jobkit_transfer.logs import LogLine, log_pattern, read_element_logs, read_logs
 
 if TYPE_CHECKING:
@@ -65,6 +66,23 @@ class Client(ArrayControl):
     def execute(self, name: str, command: list[str], task: str | None = None) -> int:
         """Run a command in a task, on this process's standard streams, and return its exit code."""
         return tasks.execute(self.api, self.get(name), task, command)
+
+    def stats(self, name: str, task: str | None = None) -> Json:
+        """Return what the running `tasks` use now, and the `history` of every task and attempt."""
+        log_pattern(job := self.get(name), task, None, False)
+        now = readings.ask(self.api, job, "reading", task)
+        empty: Json = {"cpuCores": None, "memoryBytes": None, "gpus": []}
+        shown = [{key: it[key] for key in ("name", "node", *empty, "error") if key in it} for it in now]
+        return {"tasks": [empty | it for it in shown], "history": readings.history(self.volume, job, task)}
+
+    def stacks(self, name: str, task: str | None = None) -> list[Json]:
+        """Return each running task's Python `processes`, with their `threads`. The innermost call comes first."""
+        tasks.running_pod(self.api, job := self.get(name), task)
+        answers = readings.ask(self.api, job, "stacks", task)
+        return [
+            {"processes": []} | {key: it[key] for key in ("name", "node", "processes", "error") if key in it}
+            for it in answers
+        ]
 
     def start_notices(self, job: Job) -> dict[str, str]:
         """Return the latest Kubernetes event of each task that has not started, such as the pull of its image."""

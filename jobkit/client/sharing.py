@@ -7,7 +7,7 @@ from datetime import date
 
 from jobkit.api import Api
 from jobkit.errors import Forbidden, InvalidJob, NotFound
-from jobkit.model import Json, jobs_path
+from jobkit.model import Json, elastic, jobs_path
 from jobkit.model.job import Job
 from jobkit.model.layout import Layout, Machine
 from jobkit.model.reports import CONFIG_MAPS, OVERVIEW, USAGE, Account, Ledger, from_config_map, short_id
@@ -42,13 +42,21 @@ class Sharing:
             jobs = self._api.call("GET", jobs_path())["items"]
         except Forbidden:
             jobs = self._api.call("GET", jobs_path(self._api.namespace))["items"]
-        return {short_id(job.uid): job.title for job in map(Job, jobs)}
+        with suppress(NotFound, Forbidden):
+            jobs += self._api.call("GET", elastic.jobs_path(self._api.namespace))["items"]
+        return {short_id(job.uid): job.title for job in map(elastic.as_job, jobs)}
 
     def usage(self, since: date | None = None) -> dict[Account, float]:
         """Return the GPU-hours of each account, from the start of the day `since` (UTC) until now."""
         ledger = Ledger.from_json(self._report(USAGE))
         ledger.advance(time.time())
         return {account: used / 3600 for account, used in ledger.totals(since.isoformat() if since else "").items()}
+
+    def use(self, since: date | None = None) -> dict[Account, tuple[float, float]]:
+        """Return each account's GPU-hours that were measured, and those of them in which the GPUs were at work."""
+        ledger, first_day = Ledger.from_json(self._report(USAGE)), since.isoformat() if since else ""
+        measured, busy = ledger.totals(first_day, "measured"), ledger.totals(first_day, "busy")
+        return {account: (measured[account] / 3600, busy.get(account, 0) / 3600) for account in measured}
 
     def check_fit(self, job: Job) -> None:
         """Refuse a job that could never start. A malformed pod template is left to the API server."""

@@ -6,7 +6,7 @@ from jobkit.model import Json
 from jobkit.model.elastic import ElasticJob
 from jobkit.model.job import Job, sized
 from jobkit.model.quantities import container_requests, parse_quantity
-from jobkit.model.status import Phase, TaskStatus
+from jobkit.model.status import HUNG, Phase, TaskStatus
 
 # By the causes that the supervisor recognises in a task's log.
 BY_CAUSE = {
@@ -54,6 +54,8 @@ def advice(job: Job) -> str | None:
     task = blamed_task(job)
     if job.status.reason == "OutOfMemory" and task:
         return _more_memory(job, sized(job.roles[task.role], job.status).main)
+    if job.status.reason == HUNG:
+        return f"Its stacks are in its log. Once the cause is mended: jobkit resume {job.title} --code ."
     if job.status.reason == "TimeLimit":
         return f"To go on from its checkpoint for longer: jobkit resume {job.title} --time-limit TIME"
     return BY_CAUSE[task.cause].format(job=job.title) if task and task.cause in BY_CAUSE else None

@@ -13,6 +13,8 @@ from jobkit.model.status import AttemptStatus, HaltWarning, JobStatus, Phase, Pi
 API_VERSION, KIND, PLURAL = "adaptdl.petuum.com/v1", "AdaptDLJob", "adaptdljobs"
 ROLE = "replica"
 JOB_LABEL = "adaptdl/job"
+# Reports show this where other jobs have their virtual cluster, which can have no such name.
+IN_PLACE_OF_VC = "(elastic)"
 # The one taint that AdaptDL's allocator accepts. It marks the elastic nodes.
 TAINT = {"key": "petuum.com/nodegroup", "value": "adaptdl", "effect": "NoSchedule"}
 CHECKPOINT_PATH, SHARE_PATH = "/adaptdl/checkpoint", "/adaptdl/share"

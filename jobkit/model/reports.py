@@ -39,6 +39,14 @@ class Account(NamedTuple):
     borrowed: bool
 
 
+Days = defaultdict[str, defaultdict[Account, float]]
+TABLES = ("days", "measured", "busy")
+
+
+def _no_days() -> Days:
+    return defaultdict(lambda: defaultdict(float))
+
+
 @dataclass
 class Ledger:
     """GPU-seconds by day (UTC). It outlasts the jobs, and needs writing only when a rate changes."""
@@ -46,9 +54,10 @@ class Ledger:
     until: float
     # The GPUs that each account holds since then.
     rates: Counter[Account] = field(default_factory=Counter)
-    days: defaultdict[str, defaultdict[Account, float]] = field(
-        default_factory=lambda: defaultdict(lambda: defaultdict(float))
-    )
+    days: Days = field(default_factory=_no_days)
+    # This is the part of that time which the nodes' agents have measured, and the part of that in which kernels ran.
+    measured: Days = field(default_factory=_no_days)
+    busy: Days = field(default_factory=_no_days)
 
     def advance(self, now: float) -> None:
         while self.until < now:
@@ -57,27 +66,33 @@ class Ledger:
                 self.days[timestamp(self.until)[:10]][account] += gpus * (end - self.until)
             self.until = end
 
-    def totals(self, since: str = "") -> dict[Account, float]:
+    def add_use(self, account: Account, now: float, measured: float, busy: float) -> None:
+        self.measured[day := timestamp(now)[:10]][account] += measured
+        self.busy[day][account] += busy
+
+    def totals(self, since: str = "", table: str = "days") -> dict[Account, float]:
         totals: defaultdict[Account, float] = defaultdict(float)
-        for account, amount in (entry for day, used in self.days.items() if day >= since for entry in used.items()):
+        days: Days = getattr(self, table)
+        for account, amount in (entry for day, used in days.items() if day >= since for entry in used.items()):
             totals[account] += amount
         return dict(totals)
 
     def to_json(self) -> Json:
         oldest = timestamp(max(0, self.until - DAYS_KEPT * DAY))[:10]
-        for day in [day for day in self.days if day < oldest and not day.endswith("-01")]:
-            for account, amount in self.days.pop(day).items():
-                self.days[f"{day[:8]}01"][account] += amount
-        return {
-            "format": 1,
-            "until": self.until,
-            "rates": [[*account, gpus] for account, gpus in self.rates.items()],
-            "days": {day: [[*a, round(amount, 1)] for a, amount in used.items()] for day, used in self.days.items()},
-        }
+        report = {"format": 1, "until": self.until, "rates": [[*account, gpus] for account, gpus in self.rates.items()]}
+        for table in TABLES:
+            days: Days = getattr(self, table)
+            for day in [day for day in days if day < oldest and not day.endswith("-01")]:
+                for account, amount in days.pop(day).items():
+                    days[f"{day[:8]}01"][account] += amount
+            report[table] = {day: [[*a, round(amount, 1)] for a, amount in used.items()] for day, used in days.items()}
+        return report
 
     @classmethod
     def from_json(cls, report: Json) -> "Ledger":
         ledger = cls(report["until"], Counter({Account(*account): gpus for *account, gpus in report["rates"]}))
-        for day, used in report["days"].items():
-            ledger.days[day].update({Account(*account): amount for *account, amount in used})
+        # Release 0.1.0 stored only the first table.
+        for table, days in ({name: report.get(name, {}) for name in TABLES} | {"days": report["days"]}).items():
+            for day, used in days.items():
+                getattr(ledger, table)[day].update({Account(*account): amount for *account, amount in used})
         return ledger

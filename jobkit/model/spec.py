@@ -294,6 +294,20 @@ class JobSpec(ApiStruct):
         ),
         Setting("autosave", flag=True, unset=f"{DEFAULT_AUTOSAVE_SECONDS // 60}m", can_be_off=True),
     ] = None
+    hang_after_seconds: Annotated[
+        int | None,
+        Schema(
+            "How long nothing may move before the job counts as hung. 0 or off means never. See docs/watching.md.",
+            0,
+            TEN_YEARS,
+        ),
+        Setting("hang_after", flag=True, unset="the cluster's, 5m", can_be_off=True),
+    ] = None
+    restart_hung: Annotated[
+        bool | None,
+        Schema("Whether a hung job is restarted. Give true if your program resumes from its own checkpoints."),
+        Setting(flag=True, unset="if its work is known to be saved"),
+    ] = None
     linger_seconds: Annotated[
         int | None,
         Schema("Once the job has succeeded, the time that its other awaited tasks have to end.", 0, MAX_GRACE_SECONDS),

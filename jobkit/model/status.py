@@ -24,6 +24,8 @@ FINISHED = (Phase.SUCCEEDED, Phase.FAILED, Phase.KILLED)
 PLACED = (Phase.STARTING, Phase.RUNNING, Phase.HALTING)
 # A job that halted for this reason stays Halted although `spec.suspend` is false, until `spec.rerun` is raised.
 IDLE = "Idle"
+# A running job is marked for these reasons.
+HUNG, IDLE_GPUS = "Hung", "IdleGpus"
 
 
 class TaskState(StrEnum):
@@ -91,6 +93,12 @@ class Crash(ApiStruct):
     error: Annotated[str, Schema("What happened to it.")]
 
 
+class Mark(ApiStruct):
+    reason: Annotated[str, Schema("`Hung` or `IdleGpus`.")]
+    message: Annotated[str, Schema("What was seen, and what follows.")]
+    time: Annotated[str, Schema("When the attempt was first marked for this.")]
+
+
 class AttemptStatus(ApiStruct):
     number: Annotated[int, Schema("Attempts are counted from 1.")]
     started_at: Annotated[str, Schema("When the attempt was placed.")]
@@ -103,6 +111,10 @@ class AttemptStatus(ApiStruct):
     checkpoint_time: Annotated[str, Schema("When its newest checkpoint was written.")] = ""
     crashed: Annotated[Crash | None, Schema("A task that crashed while it was being halted.")] = None
     unfinished: Annotated[str, Schema("The files that were being written when it ended.")] = ""
+    marks: Annotated[list[Mark], Schema("What it was marked for as it ran.")] = field(default_factory=list)
+    peak_memory_bytes: Annotated[int, Schema("The most memory that one of its ended tasks used.")] = 0
+    gpu_measured_seconds: Annotated[int, Schema("The time on GPUs of its ended tasks that was measured.")] = 0
+    gpu_busy_seconds: Annotated[int, Schema("How much of that time the GPUs were at work.")] = 0
     checkpoint: str = ""
     ran: bool = False
     succeeded_at: str = ""
@@ -214,6 +226,8 @@ class JobStatus(ApiStruct):
     )
     serving: Annotated[ServingStatus | None, Schema("A model server's versions.")] = None
     array: Annotated[ArrayStatus | None, Schema("An array's elements.")] = None
+    # While its GPUs are idle, the job has no more right to them than a borrower.
+    yields: bool = False
     queued_at: str = ""
     # The API server numbers all writes in order, which a time in whole seconds cannot do. Release 0.1.0 stored none.
     queued_version: int = 0

@@ -27,6 +27,8 @@ GPU_WARNING = ".gpu-warning-"
 JOB_FOLDER_PATTERN = rf"{JOBS}/[a-z0-9-]+-[0-9a-f]{{8}}"
 # An empty file with this suffix lies beside a log whose last lines could not be written.
 CUT_LOG_SUFFIX = ".cut"
+# A file with this suffix lies beside a log, and has what the task used, as lines of JSON.
+STATS_SUFFIX = ".stats"
 
 # This begins the name of anything that is still being written.
 PARTIAL = ".partial-"

@@ -74,6 +74,7 @@ def python_environment(root: Path, name: str) -> None:
     conda.install(name, prefix, runs_at=f"/{CONDA}")
     if name == "platform":
         pypi.install(name, root / SITE_PACKAGES)
+        (root / SITE_PACKAGES / "bin/py-spy").rename(prefix / "bin/py-spy")
     for unneeded in ("conda-meta", "share/man", "share/doc"):
         remove(prefix / unneeded)
     compile_python(prefix, prefix / "lib/python3.11", root)

@@ -1,4 +1,4 @@
-"""Declares the commands of `jobkit cluster`. Each but `init` and `doctor` runs one playbook."""
+"""Declares the commands of `jobkit cluster`. Each but `init` runs one playbook."""
 
 import json
 import shlex
@@ -15,6 +15,7 @@ from typer import Argument, Option
 from jobkit.errors import JobkitError
 from jobkit_ops import FROM_WHEEL
 from jobkit_ops.cluster import inventory, playbooks
+from jobkit_ops.cluster.doctor.findings import Finding, Level, Reports, as_text
 from jobkit_ops.cluster.hosts_file import HostsFile
 from jobkit_ops.cluster.hosts_file import read as read_hosts_file
 from jobkit_ops.cluster.playbooks import Options
@@ -327,10 +328,30 @@ def doctor(
 ) -> None:
     """Find faults, and name their fixes. Exits 1 if there is a fault."""
     from jobkit_ops.cluster.doctor import examine
-    from jobkit_ops.cluster.doctor.findings import Level, as_text
 
-    facts = playbooks.run("playbooks/health.yml", _options(inventories, extra, ask_pass, verbose)).facts
-    findings = examine({host: own["__health_report"] for host, own in facts.items()}, gang)
+    _show(examine(_survey(_options(inventories, extra, ask_pass, verbose)), gang), output)
+
+
+@app.command("test-node")
+def try_node(
+    node: Annotated[str, Argument(metavar="NODE", help="By its name in the inventory.")],
+    inventories: Inventories = None,
+    output: Annotated[Format, Option("--output", "-o", help="How to print the findings.")] = Format.TEXT,
+    extra: ExtraVars = None,
+    ask_pass: AskPass = False,
+    verbose: Verbose = False,
+) -> None:
+    """Test a sick or drained node, and return it to service if it passes. Exits 1 if it does not."""
+    from jobkit_ops.cluster.doctor import node_test
+
+    _show(node_test.run(node, _survey(_options(inventories, extra, ask_pass, verbose))), output)
+
+
+def _survey(options: Options) -> Reports:
+    return {host: own["__health_report"] for host, own in playbooks.run("playbooks/health.yml", options).facts.items()}
+
+
+def _show(findings: list[Finding], output: Format) -> None:
     print(
         json.dumps({"findings": list(map(asdict, findings))}, indent=2) if output == Format.JSON else as_text(findings)
     )

@@ -27,6 +27,7 @@ from jobkit_platform.common.config import Config
 from jobkit_platform.common.images import LOOKING_UP, ImagePinner
 from jobkit_platform.common.pod_state import NODE_RESTARTED, OUTAGES, observe
 from jobkit_platform.common.pods import KILL_GRACE_SECONDS
+from jobkit_platform.common.portable.protocol import GPU_FAULT
 
 # The least time between two starts of a job whose replicas are turned away.
 RESTART_SECONDS = 10
@@ -177,7 +178,7 @@ class Controller(AdaptDLController):  # type: ignore[misc]
             pod.status.reason = pod.status.reason and pod.status.reason.replace("OutOf", "Outof")
         outcome: Json = super()._detect_completion(pods, preemptible)
         failed = [observe(self._as_json(pod)) for pod in pods if pod.status.phase == "Failed"]
-        if preemptible and failed and any(each.reason in (NODE_RESTARTED, *OUTAGES) for each in failed):
+        if preemptible and failed and any(each.reason in (NODE_RESTARTED, GPU_FAULT, *OUTAGES) for each in failed):
             return {}  # not the program's fault, so it restarts
         if outcome.get("phase") != "Succeeded" or finished_by_itself(list(map(self._as_json, pods))):
             return outcome

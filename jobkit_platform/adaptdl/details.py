@@ -4,7 +4,7 @@ from jobkit.model import Json, elastic
 from jobkit.model.elastic import Details, ElasticJob
 from jobkit.model.quantities import timestamp
 from jobkit.model.status import FINISHED, LIVE, AttemptStatus, HaltWarning, Phase, TaskState, TaskStatus
-from jobkit_platform.common.pod_state import observe
+from jobkit_platform.common.pod_state import add_use, observe
 
 MAX_ATTEMPTS = 20
 ENDINGS = (Phase.HALTED, *FINISHED)
@@ -57,6 +57,13 @@ def _note_reports(attempt: AttemptStatus, reports: list[Json]) -> None:
         attempt.checkpoint_time = timestamp(max(saved))
     attempt.grace_expired |= any(report.get("graceExpired") for report in reports)
     attempt.message = f"{attempt.replicas} replica(s)."
+    # The same pods are seen many times, and some may be gone by now.
+    total = AttemptStatus(attempt.number, "")
+    for report in reports:
+        add_use(total, report)
+    attempt.peak_memory_bytes = max(attempt.peak_memory_bytes, total.peak_memory_bytes)
+    if total.gpu_measured_seconds > attempt.gpu_measured_seconds:
+        attempt.gpu_measured_seconds, attempt.gpu_busy_seconds = total.gpu_measured_seconds, total.gpu_busy_seconds
 
 
 def _explain(details: Details, phase: Phase) -> None:

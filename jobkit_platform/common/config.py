@@ -22,6 +22,11 @@ class Config:
     preemption_grace_seconds: int = 300
     # A notebook or a shell halts after being idle for this long. 0 for never.
     idle_seconds: int = 0
+    # A job is marked when nothing in it has moved, or its GPUs have been unused, for this long. 0 for never.
+    hang_seconds: int = 0
+    idle_gpu_seconds: int = 0
+    # In these virtual clusters, a job with idle GPUs halts for one that waits.
+    idle_jobs_yield_in: tuple[str, ...] = ()
     # A finished job stays at least this long, so that a notifier which is restarting still learns of it.
     least_stay_seconds: int = 0
     storage_class: str = ""
@@ -45,6 +50,9 @@ class Config:
             start_timeout_seconds=document["startTimeoutSeconds"],
             preemption_grace_seconds=document["preemptionGraceSeconds"],
             idle_seconds=document.get("notebookIdleSeconds", 0),
+            hang_seconds=document.get("hangSeconds", 0),
+            idle_gpu_seconds=document.get("idleGpuSeconds", 0),
+            idle_jobs_yield_in=tuple(document.get("idleJobsYieldIn", ())),
             least_stay_seconds=NOTIFIER_RESTART_SECONDS if document.get("notifyAllowed") else 0,
             storage_class=document["storageClass"],
             log_limit_bytes=document.get("logLimitMiB", 0) << 20,

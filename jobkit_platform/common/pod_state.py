@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from jobkit.model import Json
-from jobkit.model.status import TaskState
+from jobkit.model.status import AttemptStatus, TaskState
 from jobkit_platform.common.portable import protocol
 
 # These reasons are our own: the node did not take the pod, or the user's init containers are at work.
@@ -26,11 +26,14 @@ SETBACKS = (
     KILLED_BEFORE,
     protocol.IDLE,
     protocol.REQUEUED,
+    protocol.GPU_FAULT,
 )
 # A node ends a task for these, at a limit of the task's own.
 OWN_LIMITS = ("Evicted", "DeadlineExceeded", "OutOfMemory")
 # A container waits for these when nothing is wrong.
 ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
+# A program can report any number, and the sum of its tasks' must still fit in a status.
+MOST_USE = 1 << 45
 IMAGE_PULL_WAITS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 
 
@@ -44,6 +47,16 @@ class Observation:
     exit_code: int | None = None
     report: Json | None = None
     ready: bool = False
+
+
+def add_use(attempt: AttemptStatus, report: Json) -> None:
+    """Add what an ended task has used to its attempt's record."""
+    peak, measured, busy = (
+        min(max(0, report.get(key, 0)), MOST_USE) for key in ("peakMemory", "gpuMeasured", "gpuBusy")
+    )
+    attempt.peak_memory_bytes = max(attempt.peak_memory_bytes, peak)
+    attempt.gpu_measured_seconds += measured
+    attempt.gpu_busy_seconds += min(busy, measured)
 
 
 def main_status(pod: Json) -> Json:
@@ -119,6 +132,9 @@ def _read_report(message: str) -> Json:
         "setback": str,
         "lastLines": str,
         "checkpointTime": float,
+        "peakMemory": int,
+        "gpuMeasured": int,
+        "gpuBusy": int,
     }
     with suppress(ValueError, AttributeError, RecursionError):
         return {key: value for key, value in json.loads(message).items() if type(value) is kinds.get(key)}

@@ -59,7 +59,7 @@ class Plugin:
         while context.is_active():
             if (devices := adapters.usable_devices(self._root)) != reported:
                 log.info("offering %s", ", ".join(devices) or "nothing, because no InfiniBand port is active")
-                yield wire.list_and_watch_response(SHARES, bool(reported := devices))
+                yield wire.list_and_watch_response(dict.fromkeys(map(str, range(SHARES)), bool(reported := devices)))
             time.sleep(POLL_SECONDS)
 
     def _allocate(self, *_: object) -> bytes:

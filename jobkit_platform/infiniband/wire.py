@@ -23,8 +23,8 @@ def register_request(endpoint: str, resource: str) -> bytes:
     return _texts("v1beta1", endpoint, resource)
 
 
-def list_and_watch_response(shares: int, healthy: bool) -> bytes:
-    return b"".join(_field(1, _texts(str(share), "Healthy" if healthy else "Unhealthy")) for share in range(shares))
+def list_and_watch_response(is_healthy: dict[str, bool]) -> bytes:
+    return b"".join(_field(1, _texts(name, "Healthy" if well else "Unhealthy")) for name, well in is_healthy.items())
 
 
 def allocate_response(paths: Iterable[str]) -> bytes:

@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jobkit.model import PIPELINE_LABEL, SERVICE_LABEL
+from jobkit.model import PIPELINE_LABEL, SERVICE_LABEL, Json
 from jobkit.model.advice import advice, blamed_task
 from jobkit.model.array import Elements
 from jobkit.model.elastic import ElasticJob
+from jobkit.model.health import NodeHealth, Response
 from jobkit.model.job import Job
 from jobkit.model.quantities import seconds
 from jobkit.model.reports import short_id
-from jobkit.model.status import FINISHED, Phase, PhaseChange
+from jobkit.model.status import FINISHED, HUNG, IDLE, IDLE_GPUS, Phase, PhaseChange
 
 # Discord takes 2,000 characters.
 MAX_BODY = 1750
 ENDINGS = {Phase.SUCCEEDED: "succeeded", Phase.FAILED: "failed", Phase.KILLED: "was killed"}
+TROUBLES = {HUNG: "seems to hang", IDLE_GPUS: "leaves its GPUs idle", IDLE: "has given up its idle GPUs"}
 
 
 class Event(NamedTuple):
@@ -38,8 +40,12 @@ def _changes(job: Job) -> list[PhaseChange]:
 
 
 def events_of(job: Job) -> Iterator[Event]:
-    """An array speaks for its elements. A notebook, a shell or a server is worth a word only if it fails."""
+    """An array speaks for its elements, apart from their troubles.
+
+    The end of a notebook, a shell or a server is worth a word only if it is a failure.
+    """
     changes, is_service = _changes(job), SERVICE_LABEL in job.labels
+    yield from _troubles(job)
     for place, change in enumerate(changes if not job.spec.element else []):
         kinds: tuple[str, ...] = ()
         what = body = ""
@@ -62,6 +68,26 @@ def events_of(job: Job) -> Iterator[Event]:
             body = "\n\n".join(filter(None, [body[:MAX_BODY], f"See: jobkit status {job.name}"]))
             key = f"{short_id(job.uid)}/{change.phase}/{change.time}"
             yield Event(key, seconds(change.time), kinds, f"{job.name} {what}", body)
+
+
+def _troubles(job: Job) -> Iterator[Event]:
+    """Whoever wants to hear of a job's end or failure also wants to hear that it is getting nowhere."""
+    for attempt in job.status.attempts:
+        found = [(mark.reason, mark.time, mark.message) for mark in attempt.marks]
+        if attempt.reason == IDLE and attempt.marks:
+            found.append((IDLE, attempt.ended_at, attempt.message))
+        for reason, time, message in (it for it in found if it[0] in TROUBLES):
+            key, body = f"{short_id(job.uid)}/{reason}/{time}", f"{message}\n\nSee: jobkit status {job.title}"
+            yield Event(key, seconds(time), ("end", "fail"), f"{job.title} {TROUBLES[reason]}", body)
+
+
+def events_of_node(node: Json) -> Iterator[Event]:
+    """These are for the operators."""
+    name, health = node["metadata"]["name"], NodeHealth.of(node)
+    for fault in health.faults:
+        title = f"{name} is suspected" if fault.response == Response.SUSPECT else f"{name} has a fault"
+        body = f"{fault.message} {health.consequence}\n\n{fault.fix}\n\nThen: jobkit cluster test-node {name}"
+        yield Event(f"{name}/{fault.id}/{fault.time}", fault.time, ("fail",), title, body)
 
 
 def _ending(job: Job) -> str:

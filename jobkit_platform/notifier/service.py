@@ -10,14 +10,14 @@ from collections import defaultdict
 from contextlib import suppress
 
 from jobkit.errors import InvalidJob, NotFound
-from jobkit.model import ARRAY_LABEL, Json, elastic, jobs_path
+from jobkit.model import SYSTEM_NAMESPACE, Json, elastic, jobs_path
 from jobkit.model.notifications import KEY, MAX_DESTINATIONS, NAME, Message, Outbox, Outcome, Wishes
 from jobkit.model.quantities import seconds
 from jobkit_platform.common.informer import Informer
 from jobkit_platform.common.kube import AsyncApi
 from jobkit_platform.common.work import WorkQueue
 from jobkit_platform.notifier import outbox as rules
-from jobkit_platform.notifier.events import Event, events_of
+from jobkit_platform.notifier.events import Event, events_of, events_of_node
 
 log = logging.getLogger(__name__)
 WORKERS, MAX_SENDERS, SEND_SECONDS = 4, 8, 45
@@ -43,9 +43,10 @@ class Notifier:
         self._work = WorkQueue(self._reconcile)
         self._wishes = Informer(api, f"/api/v1/secrets?fieldSelector=metadata.name={NAME}", self._wishes_changed)
         self._jobs = [
-            Informer(api, f"{jobs_path()}?labelSelector=!{ARRAY_LABEL}", self._job_changed, _without_templates),
+            Informer(api, jobs_path(), self._job_changed, _without_templates),
             Informer(api, f"/apis/{elastic.API_VERSION}/{elastic.PLURAL}", self._job_changed, optional=True),
         ]
+        self._nodes = Informer(api, "/api/v1/nodes", self._node_changed, lambda node: node.pop("status", None))
         # These events and outcomes are not yet in an outbox. An event stays here although its job is removed.
         self._events: defaultdict[str, dict[str, tuple[Event, list[str]]]] = defaultdict(dict)
         self._outcomes: dict[Route, Outcome] = {}
@@ -56,7 +57,7 @@ class Notifier:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for informer in (self._wishes, *self._jobs):
+            for informer in (self._wishes, *self._jobs, self._nodes):
                 tasks.create_task(informer.run())
                 await informer.loaded.wait()
             await self._work.run(WORKERS)
@@ -73,6 +74,13 @@ class Notifier:
             for event in (event for event in events_of(job) if event.key not in earlier):
                 self._events[namespace][event.key] = event, job.spec.notify
                 self._work.add(namespace)
+
+    def _node_changed(self, old: Json | None, new: Json | None) -> None:
+        """The operators' addresses and outbox are in the platform's own namespace."""
+        earlier = {event.key for event in events_of_node(old)} if old else set()
+        for event in (event for event in events_of_node(new) if event.key not in earlier) if new else ():
+            self._events[SYSTEM_NAMESPACE][event.key] = event, []
+            self._work.add(SYSTEM_NAMESPACE)
 
     async def _reconcile(self, namespace: str) -> None:
         path = f"/api/v1/namespaces/{namespace}/configmaps/{NAME}"

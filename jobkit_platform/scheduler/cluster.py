@@ -7,16 +7,16 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from jobkit.errors import InvalidJob
-from jobkit.model import ARRAY_LABEL, UID_LABEL, Json, jobs_path
+from jobkit.model import ARRAY_LABEL, UID_LABEL, Json, elastic, jobs_path
 from jobkit.model.array import element_name
 from jobkit.model.job import Job
-from jobkit.model.reports import CONFIG_MAPS
+from jobkit.model.reports import CONFIG_MAPS, Account
 from jobkit_platform.common.informer import Informer
 from jobkit_platform.common.kube import AsyncApi
 from jobkit_platform.scheduler.hardware import LAYOUT_MAP, Hardware
 from jobkit_platform.scheduler.lifecycle import demands
 from jobkit_platform.scheduler.placement.holdings import Occupancy
-from jobkit_platform.scheduler.placement.needs import pod_amounts
+from jobkit_platform.scheduler.placement.needs import pod_amounts, pod_gpus
 from jobkit_platform.scheduler.placement.queue import Queue
 from jobkit_platform.scheduler.usage import UsageMeter
 
@@ -39,10 +39,15 @@ class Cluster:
         self._elements: dict[str, set[str]] = {}
         self.job_informer = Informer(api, jobs_path(), self._job_changed)
         self.pod_informer = Informer(api, "/api/v1/pods", self._pod_changed, _trim_pod)
+        self.node_informer = Informer(api, "/api/v1/nodes", self._node_changed, _trim_node)
+        self.job_listeners: list[Callable[[Job], None]] = []
+        self.node_listeners: list[Callable[[str, Json | None], None]] = []
+        # These are the elastic jobs' pods that hold hardware, by their uids.
+        self.elastic_pods: dict[str, Json] = {}
         self.informers = [
             self.job_informer,
             self.pod_informer,
-            Informer(api, "/api/v1/nodes", self._node_changed, _trim_node),
+            self.node_informer,
             Informer(api, f"{CONFIG_MAPS}?fieldSelector=metadata.name={LAYOUT_MAP}", self._layout_changed),
         ]
         # Nothing is admitted before every job has been read and has its place.
@@ -93,7 +98,8 @@ class Cluster:
         if self.queue.record(record):
             self.admit_soon()
         holding = self.queue.holdings.by_job.get(record.terms.job)
-        self.meter.hold(record, borrowed=bool(holding and holding.borrowing))
+        account = Account(record.terms.user, record.terms.vc, bool(holding and holding.borrowing))
+        self.meter.hold(record.terms.job, account, sum(task.demand.gpus for task in record.tasks))
         self.changed.set()
 
     def _job_changed(self, old: Json | None, new: Json | None) -> None:
@@ -108,6 +114,8 @@ class Cluster:
         if new:
             self.jobs[job.uid] = job
             self._hold(demands.record(job))
+            for listener in self.job_listeners:
+                listener(job)
         else:
             # Its room stays held until its pods are gone.
             del self.jobs[job.uid]
@@ -136,9 +144,22 @@ class Cluster:
         node = pod["spec"].get("nodeName") if present else None
         if self.queue.set_foreign(pod["metadata"]["uid"], node, pod_amounts(pod["spec"]) if node else {}):
             self.admit_soon()
+        if elastic.JOB_LABEL in pod["metadata"].get("labels", {}) and not _job_uid(pod):
+            self._count_elastic(pod, holds=bool(node))
+
+    def _count_elastic(self, pod: Json, holds: bool) -> None:
+        uid, user = pod["metadata"]["uid"], pod["metadata"]["namespace"].removeprefix("user-")
+        if holds:
+            self.elastic_pods[uid] = pod
+        else:
+            self.elastic_pods.pop(uid, None)
+        self.meter.hold(uid, Account(user, elastic.IN_PLACE_OF_VC, False), pod_gpus(pod["spec"]) * holds)
+        self.changed.set()
 
     def _node_changed(self, old: Json | None, new: Json | None) -> None:
         name = (new or old or {})["metadata"]["name"]
+        for listener in self.node_listeners:
+            listener(name, new)
         if self.hardware.set_node(name, new):
             self.admit_soon()
         if name in self.hardware.silent_since or not new:
@@ -174,8 +195,10 @@ def _trim_pod(pod: Json) -> None:
         _keep(container, "name", "resources", "restartPolicy")
     for container in (*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ())):
         _keep(container, "name", "state", "imageID", "ready")
-    for key in ("annotations", "ownerReferences"):
-        pod["metadata"].pop(key, None)
+    pod["metadata"].pop("annotations", None)
+    # This is for the id under which the reports show an elastic job.
+    if (owners := pod["metadata"].pop("ownerReferences", None)) and not _job_uid(pod):
+        pod["metadata"]["ownerUid"] = owners[0]["uid"]
 
 
 def _trim_node(node: Json) -> None:

@@ -10,7 +10,7 @@ from functools import partial
 from jobkit.errors import JobkitError, NotFound, Unavailable
 from jobkit.model import API_VERSION, KIND, Json
 from jobkit.model.job import Job
-from jobkit.model.status import PLACED, Allocation, JobStatus, Phase
+from jobkit.model.status import HUNG, IDLE_GPUS, PLACED, Allocation, JobStatus, Phase
 from jobkit_platform.common.config import Config
 from jobkit_platform.common.image_access import PulledImages, pulled_by
 from jobkit_platform.common.images import LOOKING_UP, ImagePinner
@@ -19,6 +19,8 @@ from jobkit_platform.common.work import WorkQueue
 from jobkit_platform.scheduler import expiry, retention
 from jobkit_platform.scheduler.arrays import ElementControl
 from jobkit_platform.scheduler.cluster import Cluster
+from jobkit_platform.scheduler.health.readings import FRESH_SECONDS
+from jobkit_platform.scheduler.health.watch import HealthWatch
 from jobkit_platform.scheduler.lifecycle import demands, grace
 from jobkit_platform.scheduler.lifecycle.attempt import Facts
 from jobkit_platform.scheduler.lifecycle.builder import Builder
@@ -50,16 +52,17 @@ class Controller:
         self._pods = PodControl(api, self._cluster, config, self._pulled)
         self._elements = ElementControl(api, self._cluster)
         self._images = ImagePinner(api)
-        self._publisher = Publisher(api, self._cluster, self._work.add)
+        self._health = HealthWatch(api, self._cluster, config, self._work.add)
+        self._publisher = Publisher(api, self._cluster, self._health, self._work.add)
         self._events = Events(api)
         self._failing_since: dict[str, float] = {}
 
     async def run(self) -> None:
         await self._cluster.meter.load(self._cluster.queue.fair_share)
         async with asyncio.TaskGroup() as tasks:
-            for informer in self._cluster.informers:
+            for informer in (informers := [*self._cluster.informers, self._health.informer]):
                 tasks.create_task(informer.run())
-            for informer in self._cluster.informers:
+            for informer in informers:
                 await informer.loaded.wait()
             self._cluster.hardware.apply()
             # Every waiting job takes its place before any is admitted, also one that came while no scheduler ran.
@@ -72,6 +75,7 @@ class Controller:
             log.info("scheduling %d jobs on %d nodes", len(self._cluster.jobs), len(self._cluster.hardware.machines))
             self._cluster.admit()
             tasks.create_task(self._publisher.run())
+            tasks.create_task(self._health.run())
             tasks.create_task(self._events.run())
             tasks.create_task(retention.enforce(self._api, self._config.keep_seconds))
             await self._work.run(WORKERS)
@@ -124,6 +128,8 @@ class Controller:
         await self._pods.remove_unwanted(uid, job, self._lost_nodes(uid))
         for deadline in filter(None, [*progress.deadlines, await self._pods.create_missing(job)]):
             self._work.add_after(uid, deadline - time.time())
+        if job.phase in PLACED and job.status.reason in (HUNG, IDLE_GPUS):  # The mark goes if its agent falls silent.
+            self._work.add_after(uid, FRESH_SECONDS)
         return await self._remove_if_expired(job)
 
     async def _reconcile_array(self, job: Job) -> None:
@@ -209,17 +215,22 @@ class Controller:
             refusals=self._pods.refusals.get(job.uid, {}),
             predecessors=self._cluster.predecessors(job),
             start_timeout=self._config.start_timeout_seconds,
+            observed=self._health.observed(job),
         )
 
     def _lost_nodes(self, uid: str) -> frozenset[str]:
-        """Return those of the job's nodes that were deleted, or have not been Ready for too long."""
+        """Return those of the job's nodes that were deleted, have not been Ready for too long, or keep its pod."""
         job = self._cluster.jobs.get(uid)
         names = {task.node for task in live_tasks(job).values()} if job else set()
         names |= {pod["spec"]["nodeName"] for pod in self._cluster.pods_of[uid].values() if "nodeName" in pod["spec"]}
         lost = {name for name in names if name not in self._cluster.hardware.machines} - self._cluster.hardware.elastic
-        for name in names & self._cluster.hardware.silent_since.keys():
-            left = self._cluster.hardware.silent_since[name] + self._config.node_lost_seconds - time.time()
-            if left > 0:
+        silent = self._cluster.hardware.silent_since
+        ends = [(name, silent[name] + self._config.node_lost_seconds) for name in names & silent.keys()]
+        for pod in self._cluster.pods_of[uid].values() if self._health.health else ():
+            if end := self._health.gives_up_at(pod):
+                ends.append((pod["spec"]["nodeName"], end))
+        for name, end in ends:
+            if (left := end - time.time()) > 0:
                 self._work.add_after(uid, left)
             else:
                 lost.add(name)

@@ -23,7 +23,7 @@ from jobkit.model.status import TaskStatus
 from jobkit_platform.common import pods, supplies
 from jobkit_platform.common.config import Config
 from jobkit_platform.scheduler import environment
-from jobkit_platform.scheduler.lifecycle import grace, volumes
+from jobkit_platform.scheduler.lifecycle import grace, marks, volumes
 from jobkit_platform.scheduler.lifecycle.pod_names import pod_name
 from jobkit_platform.scheduler.placement.needs import REQUIRED_AFFINITY
 
@@ -89,6 +89,8 @@ def pod(job: Job, task: TaskStatus, config: Config) -> Json:
     settings["supplies"] = supplies.attach(job, task.role, spec)
     settings |= volumes.watch(spec)
     settings["idleSeconds"] = config.idle_seconds if job.labels.get(SERVICE_LABEL) == "shell" else 0
+    hang_seconds = config.hang_seconds if job.spec.hang_after_seconds is None else job.spec.hang_after_seconds
+    settings["hangSeconds"] = hang_seconds if marks.can_hang(job) else 0
     pods.supervise(job, spec["containers"][0], job.status.images[task.role], settings, variables, config)
     pods.confine(spec)
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}

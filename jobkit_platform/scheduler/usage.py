@@ -10,7 +10,6 @@ from jobkit.model.quantities import seconds
 from jobkit.model.reports import CONFIG_MAPS, DAY, USAGE, Account, Ledger, from_config_map
 from jobkit_platform.common.kube import AsyncApi
 from jobkit_platform.scheduler.placement.fair_share import FairShare
-from jobkit_platform.scheduler.placement.holdings import Occupancy
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +40,16 @@ class UsageMeter:
                 noon = seconds(f"{day}T00:00:00Z") + DAY / 2
                 fair_share.remember(account.vc, account.user, account.borrowed, amount, noon)
 
-    def hold(self, record: Occupancy, borrowed: bool) -> None:
-        terms, gpus = record.terms, sum(task.demand.gpus for task in record.tasks)
-        old, new = self._held.pop(terms.job, None), (Account(terms.user, terms.vc, borrowed), gpus) if gpus else None
+    def add_use(self, holder: str, measured: float, busy: float) -> None:
+        if measured > 0 and holder in self._held:
+            self.ledger.add_use(self._held[holder][0], time.time(), measured, busy)
+            self.unsaved = True
+
+    def hold(self, holder: str, account: Account, gpus: int) -> None:
+        """The holder is the uid of a job, or of an elastic job's pod."""
+        old, new = self._held.pop(holder, None), (account, gpus) if gpus else None
         if new:
-            self._held[terms.job] = new
+            self._held[holder] = new
         if old != new:
             self.ledger.advance(time.time())
             self.ledger.rates -= Counter(dict([old] if old else []))

@@ -4,6 +4,7 @@
 - `shell` keeps a terminal, and `attach` joins it.
 - `serve` runs other tasks' commands, `jobkit-rsh` asks for that, `ready` lets them start, and `idle` then waits.
 - `batch` runs a Slurm script, which can call `srun`, `scontrol` and the rest.
+- `reading` and `stacks` print what the node's agent sees of the task.
 """
 
 import os
@@ -52,6 +53,10 @@ def _for_the_program(mode: str, words: list[str], variables: dict[str, str]) -> 
         from .access import keeper
 
         return keeper.keep(variables) if mode == "shell" else keeper.attach()
+    if mode in ("reading", "stacks"):
+        from .agent import Agent
+
+        return Agent(Settings.from_environment(container_environment("1")).agent_folder).answer(mode)
     if mode in ("idle", "ready"):
         from .lease import Lease
 

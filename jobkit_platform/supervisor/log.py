@@ -142,6 +142,7 @@ class Log:
         os.fchmod(self.writer, 0o666)
         self._file: LogFile | None = None
         self._tail = b""
+        self._received = self._noted = 0
         self._copier = threading.Thread(target=self._copy, daemon=True)
         self._copier.start()
 
@@ -153,7 +154,14 @@ class Log:
         # This never waits, because the pipe is full if the volume hangs, and the task must still be fenced.
         if select.select([], [self.writer], [], 0)[1]:
             start = "" if self._tail[-1:] in (b"", b"\n") else "\n"
-            os.write(self.writer, f"{start}jobkit: {message}\n".encode(errors="replace"))
+            data = f"{start}jobkit: {message}\n".encode(errors="replace")
+            self._noted += len(data)
+            os.write(self.writer, data)
+
+    @property
+    def printed(self) -> int:
+        """This is how many bytes the program has printed. While a note is on its way, it is too low."""
+        return self._received - self._noted
 
     def drain(self, pipe: Path) -> None:
         """Copy another process's pipe into the log, until the last of its writers has ended."""
@@ -205,14 +213,19 @@ class Log:
 
     def _read(self) -> tuple[bytes, bool]:
         """Return what to show, and whether that is the end. Only the last of a bar's quick redraws is kept."""
-        shown = self._mask.apply(data := os.read(self._reader, 1 << 16))
+        shown = self._mask.apply(data := self._receive())
         if not REDRAW.search(shown):
             return shown, not data
         gathered, until = bytearray(shown), time.monotonic() + REDRAW_SECONDS
         while data and len(gathered) < MAX_HELD_BYTES and (left := until - time.monotonic()) > 0:
             if select.select([self._reader], [], [], left)[0]:
-                gathered += self._mask.apply(data := os.read(self._reader, 1 << 16))
+                gathered += self._mask.apply(data := self._receive())
         return last_states(bytes(gathered)), not data
+
+    def _receive(self) -> bytes:
+        data = os.read(self._reader, 1 << 16)
+        self._received += len(data)
+        return data
 
     def _write(self, data: bytes) -> None:
         rest = data

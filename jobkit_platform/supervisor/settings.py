@@ -54,6 +54,8 @@ class Settings:
         self.lost_attempts: list[int] = given.get("lostAttempts", [])
         self.lease_seconds: float = given.get("leaseSeconds", 60)
         self.idle_seconds: float = given.get("idleSeconds", 0)
+        self.hang_seconds: float = given.get("hangSeconds", 0)
+        self.agent_folder = Path(given.get("agentFolder", "/dev"))
         self.probe_port: int = given.get("probePort", 0)
         # These are the names of the shared volumes that the task may write to, by where each is mounted.
         self.shared: dict[Path, str] = {Path(path): name for path, name in given.get("sharedVolumes", {}).items()}

@@ -41,6 +41,7 @@ from .environment import task_environment
 from .halt import Halt
 from .lease import Lease
 from .log import Log
+from .monitor import Monitor
 from .setbacks import Setback, Volumes
 from .settings import Settings
 
@@ -60,6 +61,7 @@ class Task:
         self._settings, self._container = settings, container
         self._lease = Lease(settings)
         self._log = Log([container.get(name, "") for name in settings.secrets], settings.log_limit)
+        self._monitor = Monitor(settings, self._lease, self._log)
         self._report: dict[str, Any] = {}
         self._volumes, self._memory_kills = Volumes(settings), memory.KillWatch(self._log.note)
         self._checkpoints: dict[str, Any] = {}
@@ -200,6 +202,7 @@ class Task:
         overuse = memory.OveruseWatch(self._settings.reserved_memory)
         idle = idleness.IdleWatch(self._settings.idle_seconds, self._settings.working_dir)
         python_hooks.watch(self._log.note)
+        self._monitor.start(self._container)
         # The exit is looked at before the signal: a task that had already finished was not stopped.
         while (exit_code := self._reap()) is None:
             if self._fenced():
@@ -233,6 +236,7 @@ class Task:
             self._report["stopped"] = True
 
     def _halt(self) -> int:
+        self._monitor.is_stopping = True
         if self._settings.peers:
             volume.best_effort(lambda: self._lease.announce("halt"))
         halt, memory_kills = (
@@ -301,6 +305,7 @@ class Task:
         self._checkpoints = saves.describe(self._settings, self._before_halt if in_doubt else None, self._cut)
 
     def _finish(self, exit_code: int) -> None:
+        self._monitor.is_stopping = True
         self._kill_all()
         self._memory_kills.check()
         self._report["lastLines"] = self._log.close(volume.PATIENCE_SECONDS)
@@ -312,6 +317,8 @@ class Task:
         # A task that is short of memory stalls, and its volume then only seems to.
         if exit_code and not self._report.get("stopped") and not self._report.get("outOfMemory"):
             self._blame(self._volumes.behind_failure(self._log.tail))
+        if exit_code and "setback" not in self._report and not self._report.get("outOfMemory"):
+            self._blame(self._monitor.gpu_fault(has_crashed=not self._report.get("stopped")))
         cause = causes.find(self._log.tail, self._shares_files) if exit_code else None
         if cause and not self._report.get("outOfMemory"):
             self._report["cause"] = cause
@@ -323,7 +330,8 @@ class Task:
     def _write_report(self) -> None:
         if self._shutting_down and self._report.get("stopped"):
             self._blame(Setback(NODE_RESTARTED, "its host shut down or restarted"))
-        report: dict[str, Any] = self._report | self._checkpoints | ({"signalled": True} if self._signalled else {})
+        report = self._report | self._checkpoints | self._monitor.history.totals()
+        report |= {"signalled": True} if self._signalled else {}
         while len(text := json.dumps(report)) > MAX_REPORT_BYTES:
             longest = max(("lastLines", "unfinished", "checkpoint"), key=lambda key: len(report.get(key, "")))
             report[longest] = report[longest][50:]

@@ -42,7 +42,7 @@ class ControlPlane:
         """`settings` are more for the scheduler's chart to publish."""
         self.folder, self.tools, self._settings = folder, packages_source.tools(), settings
         self.values = {"image": "unused"}
-        self._processes = []
+        self.scheduler_variables, self._processes = {}, []
         self._etcd_port, self._peer_port, self._port, metrics_port = free_ports(4)
         self.metrics_address = f"127.0.0.1:{metrics_port}"
         self.etcd = f"http://127.0.0.1:{self._etcd_port}"
@@ -111,6 +111,7 @@ class ControlPlane:
             f"--cert-dir={folder}",
             f"--token-auth-file={folder}/tokens.csv",
             "--authorization-mode=RBAC",
+            "--allow-privileged=true",
             "--service-account-issuer=test",
             f"--service-account-key-file={folder}/accounts.key",
             f"--service-account-signing-key-file={folder}/accounts.key",
@@ -181,7 +182,9 @@ class ControlPlane:
     def start_scheduler(self, **environment):
         command = [sys.executable, "-m", "jobkit_platform.scheduler", self.folder / "cluster.json"]
         settings = {"KUBECONFIG": self.scheduler_kubeconfig, "JOBKIT_METRICS_ADDRESS": self.metrics_address}
-        self.scheduler = self.spawn("scheduler", *command, TMPDIR=self.folder, **settings | environment)
+        self.scheduler = self.spawn(
+            "scheduler", *command, TMPDIR=self.folder, **settings | self.scheduler_variables | environment
+        )
 
     def stop(self, *processes):
         for process in processes or reversed(self._processes):

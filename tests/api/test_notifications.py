@@ -4,10 +4,14 @@ import base64
 import json
 import subprocess
 import sys
+import time
 
 import pytest
 
+from jobkit.model.health import Fault, NodeHealth, Response
+from jobkit.model.quantities import timestamp
 from jobkit.model.reports import CONFIG_MAPS
+from jobkit.model.status import Mark
 from tests import receivers
 from tests.api.control_plane import NAMESPACE, ControlPlane, free_ports
 from tests.supervised import UNSHARE
@@ -23,6 +27,7 @@ LONG_AGO = {"status": {"history": [{"phase": "Killed", "reason": "Killed", "time
 def control_plane(tmp_path_factory):
     plane = ControlPlane(tmp_path_factory.mktemp("notifier"), notifyAllowed=[f"{WEB}/hooks/", "@lab.test"])
     plane.values["notifier"] = {"mailServer": f"mailto://127.0.0.1:{MAIL_PORT}?from=cluster@lab.test&mode=insecure"}
+    plane.values["notifyOperators"] = ["ops@lab.test"]
     try:
         plane.start()
         secret = plane.api.call("GET", "/api/v1/namespaces/jobkit-system/secrets/jobkit-notifier")
@@ -150,3 +155,24 @@ def test_a_receiver_that_hangs_holds_up_no_other(plane, client, submit, jobkit, 
         client.wait(submit(name, kill=True).name)
     eventually(lambda: world.titles() == ["a was killed", "b was killed"])
     eventually(lambda: [len(message.owed) for message in client.notifications.outbox().messages] == [1, 1])
+
+
+def test_an_owner_hears_of_a_hang_and_the_operators_of_a_sick_card(plane, client, submit, reaches, jobkit, world):
+    jobkit("notify", HOOK)
+    submit("stuck")
+    plane.start_pods("stuck", 1)
+    status = reaches("stuck", "Running").status
+    status.attempts[0].marks.append(Mark("Hung", "It seems to hang.", timestamp(time.time())))
+    plane.api.call(
+        "PATCH", f"{client.get('stuck').path}/status", {"status": {"attempts": status.to_json()["attempts"]}}
+    )
+    until_all_is_sent(client, world, "stuck seems to hang")
+    node, fault = "/api/v1/nodes/b", Fault("1", Response.NODE, "GPU 0 has left the bus.", "Cycle it.", time.time())
+    plane.api.call("PATCH", node, NodeHealth([fault], time.time()).patch(plane.api.call("GET", node)))
+    try:
+        eventually(lambda: "b has a fault" in world.titles("mail"))
+        (mail,) = (it for it in world.got("mail") if "b has a fault" in it["title"])
+        assert "GPU 0 has left the bus. The node gets no new jobs." in str(mail)
+        assert "b has a fault" not in world.titles()
+    finally:
+        plane.api.call("PATCH", node, NodeHealth().patch(plane.api.call("GET", node)))

@@ -302,6 +302,14 @@ spec:
                 type: integer
                 minimum: 0
                 maximum: 315360000
+              hangAfterSeconds:
+                description: How long nothing may move before the job counts as hung. 0 or off means never. See docs/watching.md.
+                type: integer
+                minimum: 0
+                maximum: 315360000
+              restartHung:
+                description: Whether a hung job is restarted. Give true if your program resumes from its own checkpoints.
+                type: boolean
               lingerSeconds:
                 description: Once the job has succeeded, the time that its other awaited tasks have to end.
                 type: integer

@@ -37,9 +37,12 @@ spec:
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: JOBKIT_METRICS_ADDRESS, value: "$(POD_IP):9090"}
+            - {name: JOBKIT_NODE_METRICS_ADDRESS, value: "$(POD_IP):9400"}
+            - {name: JOBKIT_METRICS_TOKEN, valueFrom: {secretKeyRef: {name: jobkit-metrics, key: token}}}
             - {name: JOBKIT_LEADER_SECONDS, value: {{ .Values.leaderSeconds | quote }}}
           ports:
             - {name: metrics, containerPort: 9090}
+            - {name: node-metrics, containerPort: 9400}
           startupProbe:
             exec: {command: [test, -e, /tmp/jobkit-scheduler-ready]}
             periodSeconds: 1

@@ -1,3 +1,6 @@
+{{- if and .Values.notifyOperators (not .Values.cluster.notifyAllowed) }}
+{{- fail "scheduler_notify_operators is set. Also allow those addresses, with scheduler_notify_allowed." }}
+{{- end }}
 {{- if .Values.cluster.notifyAllowed }}
 {{- $settings := merge (dict "allowed" .Values.cluster.notifyAllowed) .Values.notifier | toJson }}
 {{- range .Values.cluster.notifyAllowed }}
@@ -21,6 +24,7 @@ metadata:
 rules:
   - {apiGroups: [jobkit.dev], resources: [trainingjobs], verbs: [list, watch]}
   - {apiGroups: [adaptdl.petuum.com], resources: [adaptdljobs], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [jobkit-notify], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [jobkit-notify], verbs: [get, update]}
 ---
@@ -40,6 +44,27 @@ metadata:
 data:
   settings.json: {{ b64enc $settings }}
 ---
+{{- with .Values.notifyOperators }}
+{{- $destinations := list }}
+{{- range . }}
+{{- $destinations = append $destinations (dict "id" (sha256sum . | trunc 8) "address" .) }}
+{{- end }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: jobkit-notify
+  namespace: {{ $.Release.Namespace }}
+data:
+  notify.json: {{ dict "destinations" $destinations "events" (list "fail") | toJson | b64enc }}
+---
+# The notifier keeps the operators' outbox here.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: jobkit-notify
+  namespace: {{ $.Release.Namespace }}
+---
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -11,7 +11,7 @@ metadata:
 rules:
   - {apiGroups: [jobkit.dev], resources: [trainingjobs], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [jobkit.dev], resources: [trainingjobs/status], verbs: [update]}
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [services], verbs: [get, create, delete]}
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [create]}

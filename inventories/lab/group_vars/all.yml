@@ -23,6 +23,7 @@ users_volumes:
 
 # The rest is needed only because the hosts are containers on one machine.
 preflight_free_gib: 10
+agent_privileged: false
 registry_disk_gib: 0
 # On cgroup v1, systemd can move a new sandbox out of its devices cgroup. containerd then drops it on restarting.
 cluster_cgroup_driver: "{{ 'systemd' if '/sys/fs/cgroup/cgroup.controllers' is exists else 'cgroupfs' }}"

@@ -5,22 +5,22 @@ from pathlib import Path
 from jobkit.api import Api
 from jobkit.client import Client
 from jobkit.errors import JobkitError
-from jobkit.model import INFINIBAND, SYSTEM_NAMESPACE, Json
-from jobkit_ops.cluster.doctor import gang, gpus, hosts, kubernetes, releases
-from jobkit_ops.cluster.doctor.findings import Finding, Level, Reports, findings_of
+from jobkit.model import INFINIBAND, Json
+from jobkit_ops.cluster.doctor import gang, gpus, hardware, hosts, kubernetes, releases
+from jobkit_ops.cluster.doctor.findings import Finding, Level, Reports, control_report, findings_of
 
 OWN_STORAGE_CLASS = "jobkit-shared"
-SCHEDULER = f"/apis/apps/v1/namespaces/{SYSTEM_NAMESPACE}/deployments/jobkit-scheduler"
 
 
 def examine(reports: Reports, run_gang: bool) -> list[Finding]:
     found = hosts.examine(reports)
-    settings = next((report for report in reports.values() if report["is_control"]), next(iter(reports.values())))
+    settings = control_report(reports)
     kubeconfig = Path(settings["state_dir"], "admin.kubeconfig")
     try:
         api = Api(str(kubeconfig))
         nodes = {node["metadata"]["name"]: node for node in _list(api, "/api/v1/nodes")}
         found += _examine_nodes(api, nodes, reports)
+        found += hardware.examine(api, nodes, kubernetes.with_real_gpus(nodes, reports))
         found += _examine_platform(api, kubeconfig, Path(settings["bundle_dir"]))
         if run_gang:
             found.append(_examine_gang(api, kubeconfig, nodes, settings["users"], found))
@@ -75,5 +75,4 @@ def _examine_gang(
     if not (usable and users):
         fix = "Undrain a node, or add a user to cluster_users."
         return Finding("gang", Level.WARNING, "Not run: it needs a user, and a node that takes jobs.", fix)
-    image = api.call("GET", SCHEDULER)["spec"]["template"]["spec"]["containers"][0]["image"]
-    return gang.examine(Client(str(kubeconfig), f"user-{users[0]}"), usable, image)
+    return gang.examine(Client(str(kubeconfig), f"user-{users[0]}"), usable, gang.platform_image(api))

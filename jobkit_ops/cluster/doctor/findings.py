@@ -34,6 +34,10 @@ class Problem:
     level: Level = Level.FAULT
 
 
+def control_report(reports: Reports) -> Mapping[str, Any]:
+    return next((report for report in reports.values() if report["is_control"]), next(iter(reports.values())))
+
+
 def findings_of(check: str, problems: Iterable[Problem], all_well: str) -> list[Finding]:
     """Return one finding for each problem, however many hosts have it."""
     alike: defaultdict[tuple[Level, str, str], list[str]] = defaultdict(list)

@@ -3,15 +3,18 @@
 import secrets
 from contextlib import suppress
 
+from jobkit.api import Api
 from jobkit.client import Client
 from jobkit.errors import JobkitError, TimedOut
-from jobkit.model import API_VERSION, KIND
+from jobkit.model import API_VERSION, KIND, SYSTEM_NAMESPACE, Json
+from jobkit.model.health import TAINT
 from jobkit.model.spec import JobSpec, RoleSpec
 from jobkit.model.status import Phase
 from jobkit.model.submission import Submission
 from jobkit_ops.cluster.doctor.findings import Finding, Level
 
 QUEUE_SECONDS, RUN_SECONDS = 20, 180
+SCHEDULER = f"/apis/apps/v1/namespaces/{SYSTEM_NAMESPACE}/deployments/jobkit-scheduler"
 # Each waits for the other, so the job succeeds only if a connection and a file have both crossed.
 PROGRAM = """
 import os, pathlib, socket, time
@@ -30,11 +33,19 @@ else:
 """
 
 
+def platform_image(api: Api) -> str:
+    return str(api.call("GET", SCHEDULER)["spec"]["template"]["spec"]["containers"][0]["image"])
+
+
+def pod_on(host: str, container: Json) -> Json:
+    """It may run on a node that is kept for its test."""
+    return {"containers": [container], "nodeSelector": {"kubernetes.io/hostname": host}, "tolerations": [TAINT]}
+
+
 def _role(name: str, host: str, image: str) -> RoleSpec:
     resources = {"requests": {"cpu": "10m", "memory": "64Mi"}}
     container = {"name": "main", "image": image, "command": ["python", "-c", PROGRAM], "resources": resources}
-    pod = {"containers": [container], "nodeSelector": {"kubernetes.io/hostname": host}}
-    return RoleSpec(name, {"spec": pod})
+    return RoleSpec(name, {"spec": pod_on(host, container)})
 
 
 def examine(client: Client, hosts: list[str], image: str) -> Finding:

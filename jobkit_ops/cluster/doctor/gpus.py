@@ -17,7 +17,7 @@ from jobkit.model.status import Phase
 from jobkit.model.submission import Submission
 from jobkit_ops.cluster.doctor import kubernetes
 from jobkit_ops.cluster.doctor.findings import REPAIR, Finding, Level, Problem, findings_of
-from jobkit_ops.cluster.doctor.gang import QUEUE_SECONDS
+from jobkit_ops.cluster.doctor.gang import QUEUE_SECONDS, pod_on
 from jobkit_ops.cluster.doctor.gpu_results import BUSY, Run, all_reduce_finding, sum_problems
 
 PROGRAM = Path(__file__).with_name("gpu_program.py")
@@ -76,8 +76,7 @@ def _role(number: int, host: str, gpus: int, command: list[str]) -> RoleSpec:
         "env": [{"name": "NCCL_DEBUG", "value": "INFO"}],
         "resources": {"requests": {"cpu": "100m", "memory": f"{512 * gpus}Mi"}, "limits": {GPU: str(gpus)}},
     }
-    pod = {"containers": [container], "nodeSelector": {"kubernetes.io/hostname": host}}
-    return RoleSpec(f"host{number}", {"spec": pod})
+    return RoleSpec(f"host{number}", {"spec": pod_on(host, container)})
 
 
 @contextmanager

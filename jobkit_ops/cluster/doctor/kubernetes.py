@@ -8,9 +8,8 @@ from jobkit_ops.cluster.doctor.findings import REPAIR, Level, Problem, Reports
 PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
 # The plugin never takes back a card that it has marked unhealthy.
 RESTART_PLUGIN = (
-    "Mend the driver or the card until `nvidia-smi` lists them all there. Then restart the device plugin, which leaves "
-    f"jobs running: `kubectl -n {SYSTEM_NAMESPACE} delete pod -l app.kubernetes.io/name=nvidia-device-plugin "
-    "--field-selector spec.nodeName=NAME`. If there is no such pod, run `jobkit cluster up`."
+    "Mend the driver or the card until `nvidia-smi` lists them all there. Then run `jobkit cluster test-node NAME`, "
+    "which restarts the device plugin. If the node has no such plugin, run `jobkit cluster up`."
 )
 
 

@@ -16,3 +16,11 @@ VOLUME_AWAY, OVER_QUOTA, NODE_RESTARTED = "VolumeUnavailable", "OverQuota", "Nod
 REQUEUE_SIGNAL, REQUEUED = 47, "Requeued"
 # The supervisor has stopped a shell that nobody was using.
 IDLE = "Idle"
+# A GPU of the task's has failed.
+GPU_FAULT = "GpuFault"
+# The node's agent writes these in a task's /dev, where the task's own processes can only read.
+READING_FILE, STACKS_FILE = ".jobkit-reading", ".jobkit-stacks"
+# The task writes these in its /dev/shm: to ask for stacks, and to say that it hangs.
+ASK_FILE, HANG_FILE = ".jobkit-ask", ".jobkit-hang"
+# A reading, or a task's word that it hangs, is believed for this long.
+FRESH_SECONDS = 30

@@ -22,10 +22,12 @@ from jobkit_platform.common.pod_state import (
     TURNED_AWAY,
     VOLUME_AWAY,
     Observation,
+    add_use,
     main_status,
     observe,
 )
 from jobkit_platform.scheduler.lifecycle import faults, grace, saves, size_limits, verdict, volumes
+from jobkit_platform.scheduler.lifecycle.marks import Observed
 from jobkit_platform.scheduler.lifecycle.pod_names import pod_name
 from jobkit_platform.scheduler.lifecycle.rollout import Rollout
 from jobkit_platform.scheduler.placement.pool import Placement
@@ -58,6 +60,7 @@ class Facts:
     # The jobs named in spec.after that exist.
     predecessors: dict[str, Job] = field(default_factory=dict)
     start_timeout: float = 600
+    observed: Observed = field(default_factory=Observed)
 
 
 class Attempt:
@@ -213,6 +216,7 @@ class Attempt:
             status.lost_attempts.append(status.attempt)
         self.record.ran |= report.get("ran", False)
         self.record.grace_expired |= report.get("graceExpired", False)
+        add_use(self.record, report)
         saves.note(self.record, task, report, self._facts.now)
 
     def _restarted_if_due(self, task: TaskStatus) -> TaskStatus:

@@ -13,7 +13,9 @@ from jobkit_platform.scheduler.placement.needs import Demand, Group, Terms, pod_
 
 def terms(job: Job) -> Terms:
     spec = job.spec
-    return Terms(job.uid, spec.virtual_cluster, job.user, spec.priority, spec.preempt, spec.lazy_preemption)
+    idle = job.status.yields and spec.priority >= 0
+    priority = -1 if idle else spec.priority
+    return Terms(job.uid, spec.virtual_cluster, job.user, priority, spec.preempt, spec.lazy_preemption, idle)
 
 
 def _demand(role: RoleSpec, least: int, most: int) -> Demand:

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from jobkit.model.job import Job
 from jobkit.model.quantities import seconds, timestamp
-from jobkit.model.status import FINISHED, IDLE, PLACED, AttemptStatus, Phase, Stopping, TaskState
+from jobkit.model.status import FINISHED, HUNG, IDLE, PLACED, AttemptStatus, Phase, Stopping, TaskState
 from jobkit_platform.common.pod_state import OUTAGES, SIGNALLED, TURNED_AWAY
-from jobkit_platform.common.portable.protocol import REQUEUED
-from jobkit_platform.scheduler.lifecycle import demands, grace, size_limits, verdict
+from jobkit_platform.common.portable.protocol import GPU_FAULT, REQUEUED
+from jobkit_platform.scheduler.lifecycle import demands, grace, marks, size_limits, verdict
 from jobkit_platform.scheduler.lifecycle.attempt import Attempt, Facts
 from jobkit_platform.scheduler.lifecycle.builder import Builder
 from jobkit_platform.scheduler.placement.needs import Group, Terms
@@ -80,8 +80,8 @@ class StatusBuilder(Builder):
         grace.keep_promise(self._job.spec, attempt.record)
         attempt.observe()
         stopping = self.status.stopping or attempt.reason_to_stop() or self._end_of_lingering() or self._eviction()
+        stopping = stopping or marks.gpu_fault(self._job, self.status, self._facts.observed) or self._watch()
         if not stopping:
-            self.enter(*attempt.progress())
             self.wants_room = any(task.state == TaskState.WAITING for task in attempt.tasks)
             return
         allowed = self._grace()
@@ -94,17 +94,29 @@ class StatusBuilder(Builder):
             limit = f", for at most {allowed} s" if cut else ""
             self.enter(phase, stopping.reason, f"{stopping.message} Waiting for the tasks to stop{limit}.")
             return
-        self.status.stopping = None
+        self.status.stopping, self.status.yields = None, False
         attempt.close(stopping)
         if stopping.reason == REQUEUED:  # That is how a program asks for its time limit anew.
             self.status.run_seconds = 0
         if stopping.outcome == Phase.FAILED and self._may_retry(stopping):
             self.status.retries += 1
             self._enqueue("Retrying", stopping.message)
-        elif self._times_in_a_row(TURNED_AWAY, SIGNALLED) >= MAX_FALSE_STARTS:
+        elif self._times_in_a_row(TURNED_AWAY, SIGNALLED, GPU_FAULT) >= MAX_FALSE_STARTS:
             self.enter(Phase.FAILED, stopping.reason, stopping.message)
         else:
             self.enter(stopping.outcome, stopping.reason, stopping.message)
+
+    def _watch(self) -> Stopping | None:
+        """Show how a job that goes on is doing. Return why it should stop, if it hangs."""
+        phase, reason, message = self._attempt.progress()
+        self.status.yields = False
+        runs = reason == Phase.RUNNING
+        if runs and (found := marks.mark(self._job, self.status, self._facts.observed, self._facts.now)):
+            if found.stopping:
+                return found.stopping
+            reason, message = found.reason, found.message
+        self.enter(phase, reason, message)
+        return None
 
     def _grace(self) -> int:
         """Return the time that the tasks get to stop. Once they are stopping, it cannot rise."""
@@ -126,7 +138,14 @@ class StatusBuilder(Builder):
     def _eviction(self) -> Stopping | None:
         if not (by := self._tenure.evicted_by):
             return None
-        if by.vc == self._job.spec.virtual_cluster and self._job.spec.priority >= 0:
+        if self._job.status.yields and self._job.spec.priority >= 0:
+            cause = f"its GPUs were idle, and a job of {by.user} needed them"
+            # An element of an array has no rest of its own, and so goes to the end of the line.
+            if not self._job.spec.element:
+                return Stopping(
+                    Phase.HALTED, IDLE, f"Halted, because {cause}. To go on: jobkit resume {self._job.name}"
+                )
+        elif by.vc == self._job.spec.virtual_cluster and self._job.spec.priority >= 0:
             cause = f"a job of {by.user} has priority {by.priority}"
         else:
             cause = f"a job of {by.user} in {by.vc} needs the hardware that this one borrowed"
@@ -134,6 +153,8 @@ class StatusBuilder(Builder):
 
     def _revised(self, stopping: Stopping) -> Stopping:
         stopping = verdict.with_root_cause(stopping, self._attempt.tasks)
+        if stopping.reason in ("Error", "Interrupted"):  # A program dies of its card's fault before that is known here.
+            stopping = marks.gpu_fault(self._job, self.status, self._facts.observed) or stopping
         if stopping.outcome in (Phase.SUCCEEDED, Phase.FAILED):
             return stopping
         # The tasks may turn out to have finished before the signal reached them.
@@ -156,7 +177,7 @@ class StatusBuilder(Builder):
         return max(0, self._times_in_a_row(REQUEUED) - 1)
 
     def _may_retry(self, stopping: Stopping) -> bool:
-        incurable = stopping.reason in ("InvalidTemplate", "ImagePull", "TimeLimit")
+        incurable = stopping.reason in ("InvalidTemplate", "ImagePull", "TimeLimit", HUNG)
         return not incurable and self.status.retries < self._job.spec.max_retries
 
     def _idle(self) -> None:

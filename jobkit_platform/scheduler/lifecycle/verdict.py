@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from jobkit.model.job import Job
 from jobkit.model.status import IDLE, Phase, Stopping, TaskState, TaskStatus
 from jobkit_platform.common.pod_state import KILLED_BEFORE, OWN_LIMITS, SIGNALLED
-from jobkit_platform.common.portable.protocol import NODE_RESTARTED, OVER_QUOTA, REQUEUED, VOLUME_AWAY
+from jobkit_platform.common.portable.protocol import GPU_FAULT, NODE_RESTARTED, OVER_QUOTA, REQUEUED, VOLUME_AWAY
 from jobkit_platform.scheduler.lifecycle.size_limits import blame
 
 KILLED = Stopping(Phase.KILLED, "Killed", "Killed on request.")
@@ -58,7 +58,7 @@ def with_root_cause(stopping: Stopping, tasks: list[TaskStatus]) -> Stopping:
     requeued = [task for task in tasks if task.reason == REQUEUED]
     if requeued and stopping.reason in ("Error", "Interrupted", "TimeLimit"):
         return interruption(requeued) or stopping
-    starved = [task for task in tasks if task.reason in (VOLUME_AWAY, OVER_QUOTA)]
+    starved = [task for task in tasks if task.reason in (VOLUME_AWAY, OVER_QUOTA, GPU_FAULT)]
     if starved and stopping.reason in ("Error", "Interrupted"):
         # A task whose volume hangs may never get to report that.
         return interruption([replace(task, state=TaskState.STOPPED) for task in starved]) or stopping

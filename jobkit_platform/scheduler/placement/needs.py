@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from jobkit.model import GPU, Json
+from jobkit.model.health import NodeHealth
 from jobkit.model.quantities import parse_quantity
 from jobkit.model.shapes import pod_requests
 
@@ -15,6 +16,10 @@ def pod_amounts(pod_spec: Json) -> Amounts:
     """Return what kube-scheduler will charge a node for the pod."""
     amounts = {name: int(amount * UNIT) for name, amount in pod_requests(pod_spec).items()}
     return {name: amount for name, amount in amounts.items() if amount > 0} | {"pods": UNIT}
+
+
+def pod_gpus(pod_spec: Json) -> int:
+    return pod_amounts(pod_spec).get(GPU, 0) // UNIT
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Node:
             capacity={k: int(parse_quantity(v) * UNIT) for k, v in status.get("allocatable", {}).items()},
             labels=node["metadata"].get("labels", {}),
             taints=[taint for taint in spec.get("taints", []) if taint["effect"] != "PreferNoSchedule"],
-            usable=ready and not spec.get("unschedulable"),
+            usable=ready and not spec.get("unschedulable") and not NodeHealth.of(node).closed_at,
         )
 
 
@@ -102,6 +107,8 @@ class Terms:
     priority: int = 0
     preempt: bool = True
     lazy: bool = False
+    # It borrows only because its GPUs are idle, and so yields only to a task that has cells on its node.
+    idle: bool = False
 
 
 # Demands that are met together or not at all.

@@ -84,7 +84,8 @@ class Reservation:
         holding = self.holding
         if self.bin or holding.terms.job == terms.job:
             return False
-        return holding.borrowing or holding.leaving or (as_owner and holding.terms.vc != terms.vc)
+        is_lent = holding.borrowing and (as_owner or not holding.terms.idle)
+        return is_lent or holding.leaving or (as_owner and holding.terms.vc != terms.vc)
 
 
 def add(total: Amounts, amounts: Amounts, times: int = 1) -> None:

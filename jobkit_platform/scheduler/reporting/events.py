@@ -9,15 +9,16 @@ from jobkit.errors import JobkitError
 from jobkit.model import API_VERSION, KIND, Json
 from jobkit.model.job import Job
 from jobkit.model.quantities import timestamp
-from jobkit.model.status import Phase
+from jobkit.model.status import HUNG, IDLE_GPUS, Phase
 from jobkit_platform.common.kube import AsyncApi
 from jobkit_platform.common.pod_state import NODE_RESTARTED, OUTAGES, SIGNALLED, TURNED_AWAY
+from jobkit_platform.common.portable.protocol import GPU_FAULT
 
 log = logging.getLogger(__name__)
 # Events go one at a time, and are dropped past the backlog, because a burst of jobs needs the API server more.
 BACKLOG, PAUSE_SECONDS = 2000, 0.05
 INTERRUPTIONS = ("Preempted", "NodeLost", "Interrupted", NODE_RESTARTED, SIGNALLED, TURNED_AWAY, *OUTAGES)
-WARNINGS = (*INTERRUPTIONS, "TooLarge", "UnknownVirtualCluster", "Retrying")
+WARNINGS = (*INTERRUPTIONS, "TooLarge", "UnknownVirtualCluster", "Retrying", GPU_FAULT, HUNG, IDLE_GPUS)
 
 
 class Events:

@@ -19,6 +19,7 @@ WAITS = prometheus_client.Histogram(
     "jobkit_queue_wait_seconds", "From Queued to Starting.", ["vc"], buckets=(1, 10, 60, 600, 3600, 21600, 86400)
 )
 PREEMPTIONS = prometheus_client.Counter("jobkit_preemptions", "Jobs halted to make room.", ["vc"])
+USE = {"measured": "Time on GPUs whose use was measured.", "busy": "The part of that in which kernels ran."}
 
 
 class Snapshot(Collector):
@@ -52,7 +53,14 @@ class Snapshot(Collector):
         for usable in (True, False):
             count = sum(node["gpus"] for node in overview["nodes"] if node["usable"] == usable)
             gpus.add_metric([str(usable).lower()], count)
-        self._state = [by_phase, cells, gpus], ledger.until, ledger.totals(), dict(ledger.rates)
+        use = [
+            CounterMetricFamily(f"jobkit_gpu_{table}_seconds", words, labels=["user", "vc", "borrowed"])
+            for table, words in USE.items()
+        ]
+        for table, metric in zip(USE, use, strict=True):
+            for account, amount in ledger.totals(table=table).items():
+                metric.add_metric([account.user, account.vc, str(account.borrowed).lower()], amount)
+        self._state = [by_phase, cells, gpus, *use], ledger.until, ledger.totals(), dict(ledger.rates)
 
 
 SNAPSHOT = Snapshot()

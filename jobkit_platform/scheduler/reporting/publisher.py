@@ -13,7 +13,8 @@ from jobkit.model.reports import CONFIG_MAPS, OVERVIEW, USAGE, to_config_map
 from jobkit.model.status import Phase, QueuePlace
 from jobkit_platform.common.kube import AsyncApi
 from jobkit_platform.scheduler.cluster import Cluster
-from jobkit_platform.scheduler.reporting import metrics, overview
+from jobkit_platform.scheduler.health.watch import HealthWatch
+from jobkit_platform.scheduler.reporting import metrics, node_metrics, overview, use
 
 log = logging.getLogger(__name__)
 PAUSE_SECONDS, SHARE_OF_TIME = 0.5, 0.05
@@ -23,8 +24,8 @@ ESTIMATE_TOLERANCE_SECONDS, POSITION_TOLERANCE = 60, 0.02
 
 
 class Publisher:
-    def __init__(self, api: AsyncApi, cluster: Cluster, requeue: Callable[[str], None]) -> None:
-        self._api, self._cluster, self._requeue = api, cluster, requeue
+    def __init__(self, api: AsyncApi, cluster: Cluster, health: HealthWatch, requeue: Callable[[str], None]) -> None:
+        self._api, self._cluster, self._health, self._requeue = api, cluster, health, requeue
         # Job -> what its status.queue should be.
         self.places: dict[str, QueuePlace] = {}
         self._published: Json = {}
@@ -44,6 +45,7 @@ class Publisher:
                 await asyncio.sleep(pause)
         finally:
             metrics.SNAPSHOT.clear()
+            node_metrics.NODES.clear()
 
     def _survey(self) -> Json:
         cluster = self._cluster
@@ -60,6 +62,8 @@ class Publisher:
             self._requeue(uid)
         report = overview.build(cluster.queue, cluster.hardware.machines.values(), self.places)
         metrics.SNAPSHOT.update(report, cluster.jobs.values(), cluster.meter.ledger)
+        use.add_to(report, cluster, self._health)
+        node_metrics.NODES.update(self._health, [*cluster.hardware.machines, *cluster.hardware.elastic])
         return report
 
     async def _publish(self, report: Json) -> None:

@@ -27,6 +27,12 @@ scheduler_start_timeout_seconds: 600
 scheduler_slurm_names: {}
 # How long a notebook or a shell may be idle before it halts. With 0 it never does.
 scheduler_notebook_idle_seconds: 7200
+# How long nothing may move in a job before it counts as hung. With 0 none does. See docs/watching.md.
+scheduler_hang_seconds: 300
+# How long a job's GPUs may be unused before it is marked. With 0 none is.
+scheduler_idle_gpu_seconds: 3600
+# The virtual clusters in which a job that is so marked halts for one that needs its GPUs.
+scheduler_idle_jobs_yield_in: []
 # How much of a task's output is kept whole in each attempt. Then only samples are. 0 for no limit.
 scheduler_log_limit_mib: 256
 # Remove a job this long after it has finished. Its files stay. 0 keeps it for ever.
@@ -39,6 +45,8 @@ scheduler_keep_files_days: 0
 scheduler_keep_uploads_days: 0
 # Where users may be told of their jobs, each as @DOMAIN or as how a URL begins. See docs/notifications.md.
 scheduler_notify_allowed: []
+# The addresses that are told of sick hardware. scheduler_notify_allowed must allow them.
+scheduler_notify_operators: []
 # The server and the sender for mail, as a mailtos URL of Apprise's.
 scheduler_notify_mail_server: ""
 # An HTTP proxy through which the cluster reaches webhooks.

@@ -46,6 +46,16 @@ argument_specs:
       scheduler_notebook_idle_seconds:
         description: How long a notebook or a shell may be idle before it halts. With 0 it never does.
         type: int
+      scheduler_hang_seconds:
+        description: How long nothing may move in a job before it counts as hung. With 0 none does. See docs/watching.md.
+        type: int
+      scheduler_idle_gpu_seconds:
+        description: How long a job's GPUs may be unused before it is marked. With 0 none is.
+        type: int
+      scheduler_idle_jobs_yield_in:
+        description: The virtual clusters in which a job that is so marked halts for one that needs its GPUs.
+        type: list
+        elements: str
       scheduler_log_limit_mib:
         description: How much of a task's output is kept whole in each attempt. Then only samples are. 0 for no limit.
         type: int
@@ -63,6 +73,10 @@ argument_specs:
         type: float
       scheduler_notify_allowed:
         description: Where users may be told of their jobs, each as @DOMAIN or as how a URL begins. See docs/notifications.md.
+        type: list
+        elements: str
+      scheduler_notify_operators:
+        description: The addresses that are told of sick hardware. scheduler_notify_allowed must allow them.
         type: list
         elements: str
       scheduler_notify_mail_server:

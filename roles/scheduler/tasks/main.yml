@@ -33,6 +33,9 @@
         images: "{{ __scheduler_images if __cluster_is_ours else {} }}"
         siteNames: "{{ scheduler_slurm_names }}"
         notebookIdleSeconds: "{{ scheduler_notebook_idle_seconds | int }}"
+        hangSeconds: "{{ scheduler_hang_seconds | int }}"
+        idleGpuSeconds: "{{ scheduler_idle_gpu_seconds | int }}"
+        idleJobsYieldIn: "{{ scheduler_idle_jobs_yield_in }}"
         notifyAllowed: "{{ scheduler_notify_allowed }}"
         storageClass: "{{ __cluster_storage_class }}"
         leaseSeconds: "{{ scheduler_lease_seconds | int }}"
@@ -49,6 +52,7 @@
           {{ (__scheduler_registry if __cluster_is_ours | default(true) else {})
              | combine({'publicImages': scheduler_public_images} if scheduler_public_images else {}) }}
     secret_values:
+      notifyOperators: "{{ scheduler_notify_operators }}"
       notifier:
         mailServer: "{{ scheduler_notify_mail_server }}"
         proxy: "{{ scheduler_notify_proxy }}"

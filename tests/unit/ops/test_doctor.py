@@ -138,7 +138,7 @@ def test_a_node_must_advertise_the_gpus_that_it_has(on_the_bus, capacity, alloca
 def test_a_card_that_was_marked_unhealthy_comes_back_only_with_a_new_plugin():
     nodes = {"gpu1": node({"nvidia.com/gpu": "8"}, {"nvidia.com/gpu": "7"})}
     (problem,) = kubernetes.gpu_problems(nodes, {"gpu1": report(gpus=8)})
-    assert "delete pod -l app.kubernetes.io/name=nvidia-device-plugin" in problem.fix
+    assert "jobkit cluster test-node" in problem.fix
 
 
 def test_only_real_gpus_are_tried():

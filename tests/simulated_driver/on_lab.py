@@ -1,0 +1,78 @@
+"""Gives the lab's workers a simulated driver, and a stand-in for NVIDIA's device plugin. Their kubelets are real."""
+
+import json
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import grpc
+
+from jobkit.model import GPU
+from jobkit.model.health import REPORTS, NodeReport
+from jobkit_ops.lab.layout import ALL_HOSTS, RUNC
+from jobkit_platform.infiniband import wire
+from tests.simulated_driver import LIBRARY, SimulatedDriver
+from tests.support import eventually, run
+
+ENDPOINT = "simulated-gpus.sock"
+
+
+def _root(host):
+    return Path(f"/proc/{json.loads(run(*RUNC, 'state', host).stdout)['pid']}/root")
+
+
+@contextmanager
+def _plugin(host, driver):
+    def list_and_watch(_, context):
+        told = None
+        while context.is_active():
+            if (health := {card.uuid: card.uuid not in driver.faulty for card in driver.cards}) != told:
+                yield wire.list_and_watch_response(told := health)
+            time.sleep(0.1)
+
+    methods = {
+        "GetDevicePluginOptions": grpc.unary_unary_rpc_method_handler(lambda *_: b""),
+        "ListAndWatch": grpc.unary_stream_rpc_method_handler(list_and_watch),
+        "Allocate": grpc.unary_unary_rpc_method_handler(lambda *_: wire.allocate_response([])),
+    }
+    # A socket's path may be only 107 bytes long.
+    folder = os.open(ALL_HOSTS[host].folder / "kubelet/device-plugins", os.O_RDONLY)
+    server = grpc.server(ThreadPoolExecutor(4), [grpc.method_handlers_generic_handler("v1beta1.DevicePlugin", methods)])
+    server.add_insecure_port(f"unix:/proc/self/fd/{folder}/{ENDPOINT}")
+    server.start()
+    try:
+        options = [("grpc.default_authority", "localhost")]
+        with grpc.insecure_channel(f"unix:/proc/self/fd/{folder}/kubelet.sock", options) as channel:
+            channel.unary_unary("/v1beta1.Registration/Register")(wire.register_request(ENDPOINT, GPU), 30)
+        yield
+    finally:
+        server.stop(None).wait()
+        os.close(folder)
+
+
+def _forget(lab, hosts):
+    """The kubelet would go on offering no GPUs for a plugin that has gone."""
+    record = "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"
+    for host in hosts:
+        lab.ssh(host, f"systemctl stop kubelet; rm -f {record} /{LIBRARY}*; systemctl start kubelet")
+    lab.admin("delete", "pods", "--namespace=jobkit-system", "--selector=app.kubernetes.io/name=jobkit-agent")
+    lab.site("--tags", "simulated_gpus")
+
+
+def report_of(lab, host):
+    return NodeReport.of(json.loads(lab.admin("get", "--raw", f"{REPORTS}/{host}")))
+
+
+@contextmanager
+def simulated_drivers(lab, hosts=("worker1", "worker2"), cards=4):
+    with ExitStack() as stack:
+        stack.callback(_forget, lab, hosts)
+        drivers = {host: SimulatedDriver(_root(host), cards, host) for host in hosts}
+        for host, driver in drivers.items():
+            stack.callback(driver.remove)
+            stack.enter_context(_plugin(host, driver))
+        for host in hosts:
+            eventually(lambda host=host: sum(it.is_offered for it in report_of(lab, host).cards) == cards, pause=1)
+        yield drivers
