@@ -34,7 +34,7 @@ RUNTIME_LIBRARIES = (
 )
 # These are for the SSH server alone, which finds them in lib/ssh.
 SSH_PACKAGES = ("asyncssh", "cryptography", "typing_extensions.py", "_cffi_backend.*.so")
-EXTENSIONS = ("termios", "_asyncio", "_contextvars", "_ctypes", "_hashlib", "_queue", "_ssl")
+EXTENSIONS = ("termios", "_asyncio", "_contextvars", "_ctypes", "_hashlib", "_queue", "_ssl", "resource")
 ZIP_STANDARD_LIBRARY = """
 import pathlib, sys, zipfile
 with zipfile.PyZipFile(sys.argv[2], "w", optimize=2) as archive:

@@ -104,9 +104,11 @@ def running(plane, submit, reaches):
     return running
 
 
-def halts(plane, name, **report):
+def halts(plane, name):
     eventually(lambda: all("deletionTimestamp" in pod["metadata"] for pod in plane.pods(name)), "its halt")
-    plane.end_pods(name, 143, stopped=True, **report)
+    ended = {pod["metadata"]["uid"] for pod in plane.pods(name)}
+    plane.end_pods(name, 143, stopped=True)
+    eventually(lambda: not ended & {pod["metadata"]["uid"] for pod in plane.pods(name)}, "its pods to go")
 
 
 def test_a_hung_job_whose_work_is_saved_restarts_three_times_for_nothing(

@@ -14,8 +14,9 @@ import yaml
 from jobkit.model.health import NodeHealth
 from jobkit_ops.lab.layout import LAB, SSH_CONFIG
 from tests.api.control_plane import free_ports
+from tests.prometheus import program
 from tests.simulated_driver import WORKING
-from tests.simulated_driver.on_lab import report_of, simulated_drivers
+from tests.simulated_driver.on_lab import report_of, restart_agents, simulated_drivers
 from tests.support import PROJECT, eventually, refusal
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -150,7 +151,7 @@ def test_a_program_that_dies_with_its_card_goes_on_elsewhere_and_killing_the_age
     )
     host = cards_of(lab, job)[0].split("-")[1]
     containers = lab.containers(job)
-    lab.admin("delete", "pods", "--namespace=jobkit-system", "--selector=app.kubernetes.io/name=jobkit-agent")
+    restart_agents(lab)
     before = report_of(lab, host).time
     eventually(lambda: (it := report_of(lab, host)).time > before and it.tasks and it.cards, "a new agent", pause=1)
     assert lab.containers(job) == containers
@@ -204,7 +205,7 @@ def prometheus(lab, folder):
 
     processes = [
         subprocess.Popen(["ssh", "-F", SSH_CONFIG, "-N", *tunnels, "control1"]),
-        subprocess.Popen(["prometheus", *flags]),
+        subprocess.Popen([program("prometheus"), *flags]),
     ]
     try:
         yield query

@@ -52,12 +52,17 @@ def _plugin(host, driver):
         os.close(folder)
 
 
+def restart_agents(lab):
+    lab.admin("delete", "pods", "--namespace=jobkit-system", "--selector=app.kubernetes.io/name=jobkit-agent")
+
+
 def _forget(lab, hosts):
     """The kubelet would go on offering no GPUs for a plugin that has gone."""
     record = "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"
     for host in hosts:
-        lab.ssh(host, f"systemctl stop kubelet; rm -f {record} /{LIBRARY}*; systemctl start kubelet")
-    lab.admin("delete", "pods", "--namespace=jobkit-system", "--selector=app.kubernetes.io/name=jobkit-agent")
+        lab.ssh(host, f"ln -sf /dev/null /dev/kmsg; rm -f /{LIBRARY}*")
+        lab.ssh(host, f"systemctl stop kubelet; rm -f {record}; systemctl start kubelet")
+    restart_agents(lab)
     lab.site("--tags", "simulated_gpus")
 
 
@@ -69,10 +74,13 @@ def report_of(lab, host):
 def simulated_drivers(lab, hosts=("worker1", "worker2"), cards=4):
     with ExitStack() as stack:
         stack.callback(_forget, lab, hosts)
+        for host in hosts:  # The lab's hosts have a link to /dev/null in place of a kernel log.
+            lab.ssh(host, "test -L /dev/kmsg && rm /dev/kmsg")
         drivers = {host: SimulatedDriver(_root(host), cards, host) for host in hosts}
         for host, driver in drivers.items():
             stack.callback(driver.remove)
             stack.enter_context(_plugin(host, driver))
+        restart_agents(lab)
         for host in hosts:
             eventually(lambda host=host: sum(it.is_offered for it in report_of(lab, host).cards) == cards, pause=1)
         yield drivers

@@ -28,7 +28,8 @@ spec:
             - {name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: MALLOC_ARENA_MAX, value: "2"}
           resources:
-            requests: {cpu: 10m, memory: 64Mi}
+            # Like kube-proxy it reserves nothing, so that a job which asks for a whole node still fits.
+            requests: {cpu: 0, memory: 0}
             # py-spy maps the programs that it reads, which are users' own.
             limits: {memory: 1Gi}
           securityContext:
