@@ -1,10 +1,12 @@
-"""Debian's Prometheus. It is only unpacked, since installing it would start a server on this machine."""
+"""Debian's Prometheus cannot find pods, and conda-forge's has no promtool."""
 
+from jobkit_ops.bundle import packages_source
 from jobkit_ops.bundle.cache import built
 from tests.support import run
 
 
 def _unpack(folder):
+    """Installing the package would start a server on this machine."""
     run("apt-get", "update", "-qq", check=False)
     # From Debian 13 on, promtool is a package of its own.
     for package in ("prometheus", "promtool"):
@@ -14,5 +16,9 @@ def _unpack(folder):
         archive.unlink()
 
 
-def program(name):
-    return built("prometheus-package", [], _unpack) / "usr/bin" / name
+def promtool():
+    return built("promtool", [], _unpack) / "usr/bin/promtool"
+
+
+def server():
+    return packages_source.programs("prometheus", ("prometheus",)) / "prometheus"

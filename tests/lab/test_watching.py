@@ -14,7 +14,7 @@ import yaml
 from jobkit.model.health import NodeHealth
 from jobkit_ops.lab.layout import LAB, SSH_CONFIG
 from tests.api.control_plane import free_ports
-from tests.prometheus import program
+from tests.prometheus import server
 from tests.simulated_driver import WORKING
 from tests.simulated_driver.on_lab import report_of, restart_agents, simulated_drivers
 from tests.support import PROJECT, eventually, refusal
@@ -129,7 +129,9 @@ def test_a_card_fails_under_a_gang_which_finishes_elsewhere_and_nobody_gets_the_
         assert re.findall(r"^step (\d+) ", lab.log(job, task=task), re.M) == list(map(str, range(1, 901)))
 
     eventually(lambda: not health_of(lab, host).closed_at, "the other cards to be in use", pause=1)
-    later = lab.submit("--no-code", "--replicas", "7", "--gpus", "1", "--memory", "100Mi", "--", "sleep", "600")
+    later = lab.submit(
+        "--no-code", "--replicas", "7", "--gpus", "1", "--cpus", "0.1", "--memory", "100Mi", "--", "sleep", "600"
+    )
     assert len(set(cards_of(lab, later)) - {sick}) == 7
     doctor = lab.run("jobkit", "cluster", "doctor", "--no-gang", check=False)
     assert doctor.returncode == 1
@@ -197,7 +199,7 @@ def prometheus(lab, folder):
     ]
 
     def query(expression):
-        retries = urllib3.Retry(20, backoff_factor=0.1, status_forcelist=[503])
+        retries = urllib3.Retry(30, backoff_factor=0.1, backoff_max=1, status_forcelist=[503])
         reply = urllib3.request(
             "GET", f"http://127.0.0.1:{web}/api/v1/query", fields={"query": expression}, retries=retries
         )
@@ -205,7 +207,7 @@ def prometheus(lab, folder):
 
     processes = [
         subprocess.Popen(["ssh", "-F", SSH_CONFIG, "-N", *tunnels, "control1"]),
-        subprocess.Popen([program("prometheus"), *flags]),
+        subprocess.Popen([server(), *flags]),
     ]
     try:
         yield query

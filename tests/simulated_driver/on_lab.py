@@ -10,7 +10,7 @@ from pathlib import Path
 import grpc
 
 from jobkit.model import GPU
-from jobkit.model.health import REPORTS, NodeReport
+from jobkit.model.health import ANNOTATION, REPORTS, NodeReport
 from jobkit_ops.lab.layout import ALL_HOSTS, RUNC
 from jobkit_platform.infiniband import wire
 from tests.simulated_driver import LIBRARY, SimulatedDriver
@@ -64,6 +64,9 @@ def _forget(lab, hosts):
         lab.ssh(host, f"systemctl stop kubelet; rm -f {record}; systemctl start kubelet")
     restart_agents(lab)
     lab.site("--tags", "simulated_gpus")
+    for host in hosts:  # A test that fails leaves its faults behind.
+        eventually(lambda host=host: not report_of(lab, host).faults, "a new agent", pause=1)
+        lab.admin("annotate", "node", host, f"{ANNOTATION}-")
 
 
 def report_of(lab, host):

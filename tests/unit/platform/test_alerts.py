@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.prometheus import program
+from tests.prometheus import promtool
 from tests.support import PROJECT, run
 
 pytestmark = pytest.mark.slow
@@ -52,4 +52,4 @@ def test_an_alert_fires_when_it_should_and_only_then(tmp_path, alert):
         for series, firing in zip(CASES[alert], (1, 0), strict=True)
     ]
     (tmp_path / "test.yml").write_text(yaml.safe_dump({"rule_files": [str(RULES)], "tests": tests}))
-    run(program("promtool"), "test", "rules", tmp_path / "test.yml")
+    run(promtool(), "test", "rules", tmp_path / "test.yml")
