@@ -126,6 +126,7 @@ def test_a_job_hangs_only_once_all_its_tasks_stand_still_and_then_logs_its_stack
         )
 
 
+@pytest.mark.slow
 def test_a_quiet_job_is_left_alone_for_as_long_as_it_takes_three_others_to_be_found_hung(node):
     node.host.driver.change(0, **WORKING)
     tasks = {name: node.start(program, job=name) for name, program in AT_WORK.items()}
