@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from jobkit.api import Api
 from jobkit.model import SYSTEM_NAMESPACE, Json
 from jobkit.model.health import REPORTS, NodeHealth, NodeReport, Response
+from jobkit.model.quantities import seconds
 from jobkit_ops.cluster.doctor import kubernetes
 from jobkit_ops.cluster.doctor.findings import Finding, Level, Problem, findings_of
 
@@ -35,7 +36,9 @@ def problems(nodes: dict[str, Json], reported: dict[str, NodeReport], now: float
         if health.testing:
             message = "It gets no jobs, because its test is under way or was cut off."
             yield Problem(message, f"If no test is under way, run {test}.", host, Level.WARNING)
-        is_silent = abs(now - reported.get(host, NodeReport()).time) > SILENCE_SECONDS
+        # A new node has yet to pull the agent's image.
+        heard = reported[host].time if host in reported else seconds(node["metadata"]["creationTimestamp"])
+        is_silent = abs(now - heard) > SILENCE_SECONDS
         if is_silent and kubernetes.conditions(node).get("Ready") == "True":
             fix = f"Check its clock, and `kubectl -n {SYSTEM_NAMESPACE} logs -l app.kubernetes.io/name=jobkit-agent`."
             yield Problem("Its agent does not report, so hangs and faults go unseen.", fix, host, Level.WARNING)

@@ -97,6 +97,6 @@ def workload_problems(deployments: list[Json], daemon_sets: list[Json]) -> Itera
             yield Problem(
                 f"{namespace}/{name} is scaled to 0.", f"Run `kubectl -n {namespace} scale deploy/{name} --replicas=1`."
             )
-        elif ours and ready < wanted:
+        elif ours and ready < wanted and name != "jobkit-agent":  # No job needs it, and `hardware` names a silent one.
             fix = f"Mend any fault above first. Then see `kubectl -n {namespace} describe pods`."
             yield Problem(f"{namespace}/{name} has {ready} of {wanted} pods ready.", fix)

@@ -98,7 +98,11 @@ def test_a_state_of_one_card_is_a_fault_while_it_lasts(host, change, response, w
     assert (fault.card, fault.response, fault.lasting) == ("GPU-host-3", response, True)
     assert words in fault.message
     host.driver.change(3, **dict.fromkeys(change, 0))
-    host.until(lambda report: not report.cards[3].is_slowed if response == Response.SUSPECT else not report.faults)
+    host.until(
+        lambda report: (
+            [it.is_slowed for it in report.cards] == [False] * 4 if response == Response.SUSPECT else not report.faults
+        )
+    )
 
 
 def test_a_card_that_is_gone_from_the_start_is_missed(host):

@@ -104,6 +104,10 @@ class Node:
             task.process.wait()
 
 
+def supervisor_of(task):
+    return int(Path(f"/proc/{task.process.pid}/task/{task.process.pid}/children").read_text())
+
+
 @pytest.fixture
 def node(host, tmp_path):
     if run(*UNSHARE, "true", check=False).returncode:
@@ -172,7 +176,7 @@ def test_use_is_recorded_and_the_task_outlives_the_agent(node, tmp_path):
     node.until(task, lambda report: report.memory_bytes == 400 << 20)
     history = task.folder / "logs/1/worker-0.stats"
     eventually(lambda: history.exists() and history.read_text().count("gpuPercent") >= 3)
-    point = json.loads(history.read_text().splitlines()[-1])
+    point = json.loads(next(line for line in history.read_text().splitlines() if "gpuPercent" in line))
     assert (point["gpuPercent"], point["gpuMemoryBytes"], point["memoryBytes"]) == (45, 30 << 30, 400 << 20)
     node.host.stop()
     (tmp_path / "job/go").touch()
@@ -187,6 +191,8 @@ def test_a_crash_is_put_down_to_the_hardware_only_if_the_tasks_own_has_failed(no
     eventually(lambda: (file := task.folder / "logs/1/worker-0.stats").exists() and "gpuPercent" in file.read_text())
     node.host.driver.xid(card, code)
     node.host.until(lambda report: any(it.last_xid for it in report.cards))
+    reading = Path(f"/proc/{supervisor_of(task)}/root/dev/{READING_FILE}")
+    eventually(lambda: not is_blamed or "Xid" in reading.read_text())
     (tmp_path / "job/go").touch()
     assert task.exit_code() == 1
     assert (task.report.get("setback") == "GpuFault") == is_blamed
@@ -198,8 +204,7 @@ def test_links_in_a_tasks_folders_lead_the_agent_nowhere(node, tmp_path):
     links = {f"/dev/{READING_FILE}.new": precious, f"/dev/{READING_FILE}": precious, f"/dev/shm/{HANG_FILE}": precious}
     program = "".join(f"os.system('ln -sf {target} {link}')\n" for link, target in links.items())
     task = node.start(program + "print('linked', flush=True)\nwhile True: pass").once_it_says("linked")
-    supervisor = int(Path(f"/proc/{task.process.pid}/task/{task.process.pid}/children").read_text())
-    (mailbox := Mailbox(supervisor)).deliver(READING_FILE, {"takenAt": 0})
+    (mailbox := Mailbox(supervisor_of(task))).deliver(READING_FILE, {"takenAt": 0})
     assert mailbox.hang() == (False, False)
     mailbox.close()
     assert precious.read_text() == "saved"

@@ -13,7 +13,7 @@ PROGRAM = """
 import os, shutil, sqlite3, subprocess
 assert all(map(os.path.islink, ["read.bin", "written.bin", "added.bin", "copied.bin"]))
 assert not os.path.islink("train.py") and os.path.realpath("read.bin").endswith("/read.bin")
-print(len(open("read.bin", "rb").read()))
+print(len(open("read.bin", "rb").read()), flush=True)
 open("written.bin", "w").write("new")
 open("by-another-name", "ab").write(b"more")
 shutil.copy("train.py", "copied.bin")
