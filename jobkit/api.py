@@ -32,6 +32,8 @@ BUSY_PAUSES = (0.05, 0.1, 0.2, 0.5, 1, 2, 4)
 WRITE_SECONDS, OUTAGE_SECONDS = 120, 300
 # In a policy's refusal, the text after this names the cause and the fix.
 POLICY_PREAMBLE = re.compile(r"^.*?ValidatingAdmissionPolicy '.*?' denied request: ")
+# This is a file's path, or settings that are already loaded. None stands for the file that kubectl would read.
+Kubeconfig = str | Configuration | None
 Answer = TypeVar("Answer")
 _RETRYING = tenacity.Retrying(
     retry=tenacity.retry_if_exception_type(Unavailable), wait=tenacity.wait_fixed(1), reraise=True
@@ -89,17 +91,21 @@ def retry_through_outage(ask: Callable[[], Answer], deadline: float = math.inf) 
         raise
 
 
+def _load(kubeconfig: str | None) -> tuple[Configuration, Json]:
+    path, configuration = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config", Configuration()
+    try:
+        config.load_kube_config(path, client_configuration=configuration, persist_config=False)
+        return configuration, config.list_kube_config_contexts(path)[1]["context"]
+    except Exception as error:  # The loader passes on whatever a damaged file causes.
+        raise JobkitError(
+            f"There is no usable kubeconfig at {path}. Set KUBECONFIG to the file that your operator gave you, or run "
+            "`jobkit login` with the portal's address."
+        ) from error
+
+
 class Api:
-    def __init__(self, kubeconfig: str | None = None, namespace: str | None = None) -> None:
-        path = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-        self.configuration = Configuration()
-        try:
-            config.load_kube_config(path, client_configuration=self.configuration, persist_config=False)
-            context = config.list_kube_config_contexts(path)[1]["context"]
-        except Exception as error:  # The loader passes on whatever a damaged file causes.
-            raise JobkitError(
-                f"There is no usable kubeconfig at {path}. Set KUBECONFIG to the file that your operator gave you."
-            ) from error
+    def __init__(self, kubeconfig: Kubeconfig = None, namespace: str | None = None) -> None:
+        self.configuration, context = (kubeconfig, {}) if isinstance(kubeconfig, Configuration) else _load(kubeconfig)
         self.namespace: str = namespace or context.get("namespace", "default")
         self._pool = RESTClientObject(self.configuration).pool_manager
         self._pool.pool_classes_by_scheme = {"http": _Pool, "https": _TlsPool}
@@ -208,7 +214,9 @@ class Api:
 
 def _error(reply: urllib3.BaseHTTPResponse) -> JobkitError:
     if reply.status == HTTPStatus.UNAUTHORIZED:
-        return Forbidden("The cluster does not accept your kubeconfig. Ask your operator for a new one.")
+        return Forbidden(
+            "The cluster does not accept your kubeconfig. Run `jobkit login` again, or ask your operator for a new one."
+        )
     message = f"The cluster answered {reply.status} {reply.reason}."
     with suppress(ValueError, LookupError, TypeError, urllib3.exceptions.HTTPError):
         message = POLICY_PREAMBLE.sub("", json.loads(reply.read())["message"])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jobkit.errors import InvalidJob
-from jobkit.model import MODEL_PORT, SERVICE_LABEL, TOKENS, Json
+from jobkit.model import GPU, MODEL_PORT, SERVICE_LABEL, TOKENS, Json
 from jobkit.model.array import Elements, values_of
 from jobkit.model.images import TENSORFLOW, WORKBENCH
 from jobkit.model.job import Job, check_name
@@ -35,6 +35,13 @@ def _service(kind: str, settings: Json, main: Json, flags: NativeJob, pod: Json 
     metadata = submission.resource["metadata"]
     metadata.update(name=check_name(flags.name or metadata["name"]), labels={SERVICE_LABEL: kind})
     return submission
+
+
+def not_given(flags: NativeJob) -> set[str]:
+    """Return the settings that a service which exists already is to keep."""
+    sizes = {"cpu": flags.cpus, "memory": flags.memory, GPU: flags.gpus, "replicas": flags.replicas}
+    others = {"image": flags.image, "vc": flags.given("vc"), "volumes": flags.volumes, "packages": flags.requirements}
+    return {name for name, value in (sizes | others).items() if value is None}
 
 
 def _requests(cpu: str, memory: str) -> Json:

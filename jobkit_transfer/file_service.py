@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import urllib3
 
@@ -18,6 +18,12 @@ from jobkit.progress import Advance, Progress
 from jobkit_transfer import project
 
 BLOB_HEADER_BYTES = 80
+
+
+class Part(NamedTuple):
+    start: int
+    data: bytes
+    file_size: int
 
 
 def _read(path: Path, size: int, advance: Advance) -> Iterator[bytes]:
@@ -151,6 +157,30 @@ class FileService:
 
     def chunks(self, path: str) -> Iterator[bytes]:
         return self._api.chunks(self._send("GET /file", {"path": f"/{path}"}))
+
+    def open(self, path: str) -> tuple[int, Iterator[bytes]]:
+        """Return a file's size now, and that many bytes of it."""
+        reply = self._send("GET /file", {"path": f"/{path}"})
+        return int(reply.headers["Content-Length"]), self._api.chunks(reply)
+
+    def part(self, path: str, length: int, end: int | None = None) -> Part:
+        """Return the bytes before `end`, or before the file's end, however long the file is."""
+        reply = self.ask("POST /file/part", {"path": path, "length": length, "end": end})
+        return Part(reply["start"], reply["data"].encode("latin-1"), reply["size"])
+
+    def search(self, path: str, text: str, start: int = 0) -> Json:
+        """Return the `lines` that have the text, each with its `end`, and where to go on from as `next`."""
+        return dict(self.ask("POST /file/search", {"path": path, "text": text, "start": start}))
+
+    def room(self) -> Json:
+        """Return `quotaBytes`, `usedBytes` and `freeBytes` at once. Without a quota, the first two are None."""
+        return dict(self.call("GET /room"))
+
+    def store(self, path: str, chunks: Iterable[bytes], size: int) -> None:
+        self.call("PUT /file", {"path": f"/{path}"}, chunks, size)
+
+    def make_folder(self, path: str) -> None:
+        self.call("PUT /folder", {"path": f"/{path}"})
 
     def read(self, path: str) -> bytes:
         return b"".join(self.chunks(path))

@@ -34,5 +34,6 @@
     - {role: scheduler, tags: [scheduler]}
     - {role: gateway, tags: [gateway]}
     - {role: users, tags: [users]}
+    - {role: portal, tags: [portal]}
     - {role: agent, tags: [agent]}
     - {role: extra_charts, tags: [extra_charts], vars: {__extra_charts_early: false}}

@@ -14,6 +14,10 @@
       ansible.builtin.import_role: {name: users, tasks_from: check}
       tags: [always, preflight]
 
+    - name: Check the settings for signing in
+      ansible.builtin.import_role: {name: portal, tasks_from: check}
+      tags: [always, preflight]
+
     - name: Leave out a worker that does not answer
       ansible.builtin.fail:
         msg: "{{ inventory_hostname }} does not answer, so it is left as it is: {{ __preflight_host.error }}"

@@ -36,7 +36,7 @@ resource "aws_security_group" "control" {
 locals {
   # Packets between pods keep the pods' addresses, so naming the hosts' group would not let them through.
   inside     = toset([var.host_subnet, var.pod_subnet])
-  user_ports = { api = [6443, 6443], registry = [5000, 5001], gateway = [30443, 30443] }
+  user_ports = { api = [6443, 6443], registry = [5000, 5001], gateway = [30443, 30445] }
   user_rules = {
     for pair in setproduct(keys(local.user_ports), setunion(var.operator_networks, var.user_networks)) :
     join(" ", pair) => { ports = local.user_ports[pair[0]], network = pair[1] }

@@ -5,7 +5,7 @@ from pathlib import Path
 from benchmarks.speed.results import Ratio, plot
 from jobkit_ops.lab import control
 
-PARTS = ("cli", "install", "lab", "gangs", "arrays", "scale")
+PARTS = ("cli", "install", "lab", "gangs", "arrays", "scale", "portal")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description="jobkit beside stock Kubernetes.")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; lab needs one that is up")

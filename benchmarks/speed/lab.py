@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.speed import plane as bare
+from benchmarks.speed import portal
 from benchmarks.speed.results import Amount, Ratio, Result, in_turns
 from jobkit.api import Api
 from jobkit.client import Client
@@ -132,3 +133,4 @@ def measure() -> Iterator[Result]:
         yield from _lives(admin, client, Path(folder))
         yield _resubmit(Path(folder))
         yield _large_project(client, Path(folder))
+    yield from portal.on_the_lab()

@@ -9,3 +9,5 @@ port: 30443
 # A certificate for that host and its key, as PEM. Without them the chart makes its own.
 certificate: ""
 key: ""
+# The portal's nodePort and port, and appsNodePort and appsPort for notebooks. Without them there is no route to it.
+portal: {}

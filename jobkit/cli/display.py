@@ -50,13 +50,13 @@ def _borrows(job: Job) -> bool:
     return bool(job.status.allocation and job.status.allocation.borrowing and not job.status.yields)
 
 
-def _placement(job: Job) -> str | None:
+def placement(job: Job) -> str | None:
     if place := job.status.queue:
         return f"It is number {place.position} in line{_start(place, '. By the time limits, it starts in about ')}."
     return "It runs on borrowed hardware, and halts if an owner needs that." if _borrows(job) else None
 
 
-def job_row(job: Job) -> tuple[object, ...]:
+def job_row(job: Job) -> tuple[str, Phase, str, int, int, str, str]:
     status, roles = job.status, job.roles
     sizes = Counter(task.role for task in status.tasks) or {name: role.replicas for name, role in roles.items()}
     running, total = sum(task.state == TaskState.RUNNING for task in status.tasks), sum(sizes.values())
@@ -133,6 +133,10 @@ def _size(role: RoleSpec) -> str:
 
 
 def facts(job: Job) -> str:
+    return table(fact_rows(job))
+
+
+def fact_rows(job: Job) -> list[tuple[str, str]]:
     spec, status = job.spec, job.status
     rows = [("Name:", spec.display_name)] if spec.display_name else []
     if spec.element and spec.element.values:
@@ -149,7 +153,7 @@ def facts(job: Job) -> str:
         rows.append(("Mean GPU use:", percent(100 * sum(it.gpu_busy_seconds for it in status.attempts) / measured)))
     rows.append(("Files:", as_tasks_see(job.folder)))
     rows += [("Works in:", as_tasks_see(job.code_folder))] if spec.workspace else []
-    return table([*rows, *(("Image:", image) for image in sorted({each.image for each in status.images.values()}))])
+    return [*rows, *(("Image:", image) for image in sorted({each.image for each in status.images.values()}))]
 
 
 def job_status(job: Job, notices: dict[str, str], gpu_warning: str | None = None) -> str:
@@ -157,7 +161,7 @@ def job_status(job: Job, notices: dict[str, str], gpu_warning: str | None = None
     # Of an element's earlier attempts, only the time of the last checkpoint may be known.
     attempts = [attempt for attempt in job.status.attempts if attempt.started_at]
     sections = [
-        "\n".join(filter(None, [headline(job), _placement(job), checkpoint(job), *warned])),
+        "\n".join(filter(None, [headline(job), placement(job), checkpoint(job), *warned])),
         last_lines(job),
         _tasks(job.status.tasks, notices) if job.status.tasks else None,
         _attempts(attempts) if attempts else None,

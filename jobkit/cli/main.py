@@ -16,6 +16,7 @@ from jobkit.cli import (
     inspect,
     listing,
     notify,
+    portal,
     room,
     services,
     sharing,
@@ -48,6 +49,8 @@ app.command("exec")(inspect.execute)
 app.add_typer(terminals.app)
 app.add_typer(services.app)
 app.command()(notify.notify)
+app.command()(portal.portal)
+app.command()(portal.login)
 app.add_typer(sharing.app)
 app.add_typer(slurm.app, name="slurm")
 

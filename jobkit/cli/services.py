@@ -14,7 +14,6 @@ from jobkit.cli import display
 from jobkit.cli.common import Format, JobName, JobNames, Output, connect, print_data, say
 from jobkit.cli.files import SPELLING, volume_path
 from jobkit.errors import Conflict, Forbidden, InvalidJob, JobkitError, NotFound
-from jobkit.model import GPU
 from jobkit.model.array import Elements, split_name
 from jobkit.model.job import Job, to_name
 from jobkit.model.status import Phase
@@ -39,12 +38,6 @@ def _flags(**given: Any) -> "NativeJob":
     from jobkit.formats import parse_flags
 
     return parse_flags({key: value for key, value in given.items() if value not in (None, [])})
-
-
-def _not_given(flags: "NativeJob") -> set[str]:
-    sizes = {"cpu": flags.cpus, "memory": flags.memory, GPU: flags.gpus, "replicas": flags.replicas}
-    others = {"image": flags.image, "vc": flags.given("vc"), "volumes": flags.volumes, "packages": flags.requirements}
-    return {name for name, value in (sizes | others).items() if value is None}
 
 
 def _check_running(job: Job) -> None:
@@ -88,7 +81,7 @@ def notebook(
     flags = _flags(name=name, gpus=gpus, cpus=cpus, memory=memory, image=image, vc=vc, volumes=volumes, **supplies)
     (submission := services.notebook(flags, Path.cwd(), slurm)).check()
     client = connect(context)
-    _check_running(job := client.services.start(submission, _not_given(flags)))
+    _check_running(job := client.services.start(submission, services.not_given(flags)))
     _hold_open(client, job.name, local_port=local_port)
 
 
@@ -104,7 +97,7 @@ def tensorboard(
     for each in jobs:
         found += [client.elements(each)] if split_name(each) else client.pipelines.steps(each) or [client.get(each)]
     flags = _flags(name=name or to_name("-".join(["tb", *jobs])), vc=vc)
-    _check_running(job := client.services.start(services.tensorboard(found, flags), _not_given(flags)))
+    _check_running(job := client.services.start(services.tensorboard(found, flags), services.not_given(flags)))
     _hold_open(client, job.name, local_port=local_port)
 
 
@@ -148,7 +141,7 @@ def serve(
         client.volume.upload(Path(model), f"{upload}/", follow_links=True, modes=False)
     tensorflow = any(entry["name"].endswith("saved_model.pb") for entry in client.volume.listing(place, True))
     submission = services.model_server(as_tasks_see(place), flags, tensorflow, bool(public))
-    keep = _not_given(flags) - ({"image"} if tensorflow else set()) | ({"public"} if public is None else set())
+    keep = services.not_given(flags) - ({"image"} if tensorflow else set()) | ({"public"} if public is None else set())
     try:
         job = client.services.serve(submission, keep, update=name is not None, wait=wait)
     except (Conflict, Forbidden, InvalidJob, NotFound):

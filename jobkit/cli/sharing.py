@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections import Counter, defaultdict
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated
@@ -75,28 +74,15 @@ def usage(
     output: Output = Format.TEXT,
 ) -> None:
     """Show GPU-hours and how much of them the GPUs worked, those of removed jobs included."""
-    sharing, first_day = connect(context).sharing, since.date() if since else None
-    use = sharing.use(first_day)
-    users: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    teams: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for account, held in sorted(sharing.usage(first_day).items()):
-        measured, busy = use.get(account, (0, 0))
-        for total in (users[account.user, account.vc], teams[account.vc]):
-            total.update({"held": held, "borrowed": held * account.borrowed, "measured": measured, "busy": busy})
-    rows = [{"user": user, "virtualCluster": name} | _hours(total) for (user, name), total in users.items()]
-    sums = [{"virtualCluster": name} | _hours(total) for name, total in sorted(teams.items())]
+    report = connect(context).sharing.report(since.date() if since else None)
+    rows, sums = report["usage"], report["virtualClusters"]
     if output != Format.TEXT:
-        return print_data({"usage": rows, "virtualClusters": sums}, output)
+        return print_data(report, output)
     heads = "GPU-HOURS", "OF THEM BORROWED", "GPU USE"
     print(display.table([("USER", "VC", *heads), *((it["user"], it["virtualCluster"], *_cells(it)) for it in rows)]))
     if len(rows) > len(sums):
         print("\n" + display.table([("VC", *heads), *((it["virtualCluster"], *_cells(it)) for it in sums)]))
     return None
-
-
-def _hours(total: Counter[str]) -> Json:
-    use = round(100 * total["busy"] / total["measured"], 1) if total["measured"] else None
-    return {"gpuHours": total["held"], "borrowedGpuHours": total["borrowed"], "gpuUsePercent": use}
 
 
 def _cells(row: Json) -> tuple[str, str, str]:

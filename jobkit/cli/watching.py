@@ -1,6 +1,5 @@
 """The commands that show what a job's tasks are doing: stats and stacks."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
@@ -11,10 +10,11 @@ from typer import Option
 
 from jobkit.cli import display
 from jobkit.cli.common import Format, JobName, Output, connect, print_data, say
+from jobkit.cli.stacks import grouped, silent
 from jobkit.errors import JobkitError
 from jobkit.model import Json
 
-BARS, WIDTH, MOST_NAMES = "▁▂▃▄▅▆▇█", 60, 8
+BARS, WIDTH = "▁▂▃▄▅▆▇█", 60
 # Each plot has its key, how a value is shown, how tasks are combined, and the least value of a full bar.
 PLOTS: dict[str, tuple[str, Callable[[float], str], Callable[[Sequence[float]], float], float]] = {
     "GPU use": ("gpuPercent", display.percent, fmean, 100),
@@ -102,28 +102,8 @@ def stacks(
     tasks = connect(context).stacks(job, task)
     if output != Format.TEXT:
         return print_data({"tasks": tasks}, output)
-    alike: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
-    for each in tasks:
-        if "error" in each or not each["processes"]:
-            say(f"warning: {each['name']}: {each.get('error', 'It runs no Python.')}")
-        for process in each["processes"]:
-            rank = "" if process["rank"] is None else f"rank {process['rank']}, "
-            alike[_lines(process, threads)].append(f"{each['name']} ({rank}pid {process['pid']})")
+    for problem in silent(tasks):
+        say(f"warning: {problem}")
     if all("error" in each for each in tasks):
         raise JobkitError(f"No task of {job} gave its stacks.")
-    groups = []
-    for lines, whose in sorted(alike.items(), key=lambda group: len(group[1])):
-        more = f" and {len(whose) - MOST_NAMES} more" * (len(whose) > MOST_NAMES)
-        title = f"{len(whose)} process{'es' * (len(whose) > 1)}: {', '.join(whose[:MOST_NAMES])}{more}"
-        groups.append("\n  ".join([title, *lines]))
-    return print("\n\n".join(groups))
-
-
-def _lines(process: Json, all_threads: bool) -> tuple[str, ...]:
-    lines = [f"Its stack cannot be read: {process['error']}"] if "error" in process else []
-    for place, thread in enumerate(process["threads"][: None if all_threads else 1]):
-        lines += [f"Thread {thread['name']}".strip() + ":"] * bool(place) + [
-            "  " * bool(place) + it for it in thread["frames"]
-        ]
-    # A function's or a file's name must not steer the terminal.
-    return tuple(re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", line) for line in lines)
+    return print("\n\n".join("\n  ".join([title, *lines]) for title, lines in grouped(tasks, threads)))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from jobkit.api import Kubeconfig
 from jobkit.client.arrays import ArrayControl
 from jobkit.client.notifications import Notifications
 from jobkit.client.pipelines import Pipelines
@@ -31,7 +32,7 @@ class Client(ArrayControl):
     """A user's way into the cluster. Every method raises a `jobkit.errors.JobkitError` on failure."""
 
     def __init__(
-        self, kubeconfig: str | None = None, namespace: str | None = None, progress: Progress | None = None
+        self, kubeconfig: Kubeconfig = None, namespace: str | None = None, progress: Progress | None = None
     ) -> None:
         super().__init__(kubeconfig, namespace, progress)
         self.pipelines, self.services, self.notifications = Pipelines(self), Services(self), Notifications(self)

@@ -59,7 +59,7 @@ class Pipelines:
 
     def steps(self, name: str) -> list[Job]:
         """Return each step after those that it follows. The list is empty if there is no such pipeline."""
-        jobs = {job.name: job for job in self._client.jobs() if job.labels.get(PIPELINE_LABEL) == name}
+        jobs = {job.name: job for job in self._client.labelled(PIPELINE_LABEL, name)}
         graph = {key: sorted(jobs.keys() & set(jobs[key].spec.after)) for key in sorted(jobs)}
         return [jobs[key] for key in TopologicalSorter(graph).static_order()]
 

@@ -47,7 +47,7 @@ class Services:
             return None
         return job
 
-    def start(self, submission: Submission, keep: Collection[str] = ()) -> Job:
+    def start(self, submission: Submission, keep: Collection[str] = (), wait: bool = True) -> Job:
         """Submit or resume a service, and return once it runs. The settings in `keep` stay as they were."""
         wanted = submission.new_job()
         job = self.existing(wanted.name, wanted.labels[SERVICE_LABEL])
@@ -59,7 +59,7 @@ class Services:
             job = None
         submission = replace(submission, resource=wanted.resource)
         job = self._client.resume(job.name) if job else self._client.submit(submission)
-        return self._client.wait(job.name, Phase.RUNNING)
+        return self._client.wait(job.name, Phase.RUNNING) if wait else job
 
     def _differences(self, job: Job, wanted: Job, keep: Collection[str]) -> list[str]:
         """Copy the settings in `keep` from the job to `wanted`, and return the names of those that still differ."""

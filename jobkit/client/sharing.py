@@ -1,6 +1,7 @@
 """Reads the reports in which the scheduler publishes how the cluster is shared."""
 
 import time
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import fields
 from datetime import date
@@ -20,6 +21,11 @@ def machines_in(overview: Json) -> list[Machine]:
 
 def shapes_in(overview: Json) -> Shapes:
     return Shapes(Layout.from_json(overview["layout"]), machines_in(overview))
+
+
+def _hours(total: Counter[str]) -> Json:
+    use = round(100 * total["busy"] / total["measured"], 1) if total["measured"] else None
+    return {"gpuHours": total["held"], "borrowedGpuHours": total["borrowed"], "gpuUsePercent": use}
 
 
 class Sharing:
@@ -48,9 +54,27 @@ class Sharing:
 
     def usage(self, since: date | None = None) -> dict[Account, float]:
         """Return the GPU-hours of each account, from the start of the day `since` (UTC) until now."""
+        totals = self.ledger().totals(since.isoformat() if since else "")
+        return {account: used / 3600 for account, used in totals.items()}
+
+    def ledger(self) -> Ledger:
         ledger = Ledger.from_json(self._report(USAGE))
         ledger.advance(time.time())
-        return {account: used / 3600 for account, used in ledger.totals(since.isoformat() if since else "").items()}
+        return ledger
+
+    def report(self, since: date | None = None) -> Json:
+        """Return the `usage` of each user in each virtual cluster, and the sums of the `virtualClusters`."""
+        use = self.use(since)
+        users: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        teams: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for account, held in sorted(self.usage(since).items()):
+            measured, busy = use.get(account, (0, 0))
+            for total in (users[account.user, account.vc], teams[account.vc]):
+                total.update({"held": held, "borrowed": held * account.borrowed, "measured": measured, "busy": busy})
+        return {
+            "usage": [{"user": user, "virtualCluster": name} | _hours(total) for (user, name), total in users.items()],
+            "virtualClusters": [{"virtualCluster": name} | _hours(total) for name, total in sorted(teams.items())],
+        }
 
     def use(self, since: date | None = None) -> dict[Account, tuple[float, float]]:
         """Return each account's GPU-hours that were measured, and those of them in which the GPUs were at work."""

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -10,7 +11,7 @@ from functools import partial
 from packaging.version import Version
 
 from jobkit import __version__
-from jobkit.api import Api, retry_through_outage
+from jobkit.api import Api, Kubeconfig, retry_through_outage
 from jobkit.client.sharing import Sharing
 from jobkit.errors import Conflict, InvalidJob, NotFound, TimedOut
 from jobkit.model import ARRAY_LABEL, CLUSTER_INFO, PIPELINE_LABEL, Json, elastic, jobs_path
@@ -27,7 +28,7 @@ SILENT_SCHEDULER_SECONDS = 15
 
 
 class JobStore:
-    def __init__(self, kubeconfig: str | None, namespace: str | None, progress: Progress | None) -> None:
+    def __init__(self, kubeconfig: Kubeconfig, namespace: str | None, progress: Progress | None) -> None:
         self.api, self.progress = Api(kubeconfig, namespace), progress or Progress()
         self.volume, self.sharing = Volume(self.api, self.progress, self.jobs), Sharing(self.api)
         self._jobs, self._elastic_jobs = jobs_path(self.api.namespace), elastic.jobs_path(self.api.namespace)
@@ -89,6 +90,12 @@ class JobStore:
             return job
         close = closest(name, [job.name for job in self.jobs()])
         raise NotFound(f"There is no job {name!r}. " + (f"Did you mean {close}?" if close else "See `jobkit ls`."))
+
+    def labelled(self, label: str, value: str) -> list[Job]:
+        if not re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", value):
+            return []
+        selector = f"{label}={value},!{ARRAY_LABEL}"
+        return [Job(item) for item in self.api.call("GET", self._jobs, labelSelector=selector)["items"]]
 
     def has_pipeline(self, name: str) -> bool:
         return bool(self.api.call("GET", self._jobs, labelSelector=f"{PIPELINE_LABEL}={name}", limit="1")["items"])

@@ -107,7 +107,7 @@ def _gather(choices: Choices) -> Parts:
         if choices.source == "packages":
             packages_source.tools()
         packages_source.python_layer("platform")
-        others = background.map(packages_source.packages_layer, ("adaptdl", "adaptdl-sched", "workbench"))
+        others = background.map(packages_source.packages_layer, ("adaptdl", "adaptdl-sched", "workbench", "portal"))
         packages_source.python_layer("pytorch")
         list(others)
         gathered = {name: future.result() for name, future in gathering.items()}

@@ -9,7 +9,7 @@ from typing import Any
 
 from jobkit import __version__
 from jobkit_ops import PROJECT
-from jobkit_ops.bundle import conda, debian, layers, manifest, oci
+from jobkit_ops.bundle import conda, debian, layers, manifest, oci, portal_layers
 from jobkit_ops.bundle.cache import built
 from jobkit_ops.bundle.parts import Parts
 from jobkit_ops.bundle.pins import PINS, locked_files
@@ -94,7 +94,8 @@ def platform(tensorflow: bool = False) -> Parts:
                 for name, contents in ({"workbench": workbench} | more).items()
             },
             "traefik": image(_conda_version("gateway", "traefik"), base, traefik),
-            "jobkit": image(__version__, base, python, runtime, code),
+            "jobkit": image(__version__, base, python, runtime, code, client),
+            "portal": image(__version__, base, python, *_portal_layers(), code, client),
             "pytorch": image(_conda_version("pytorch", "pytorch"), base, pytorch),
             "adaptdl": image(elastic, base, pytorch, packages_layer("adaptdl")),
             "adaptdl-sched": image(
@@ -107,6 +108,16 @@ def platform(tensorflow: bool = False) -> Parts:
             ),
         },
     )
+
+
+def _portal_layers() -> list[oci.Layer]:
+    recipe, gathered = inspect.getsource(portal_layers), debian.gathered()
+    return [
+        _program_layer("helm", programs("helm", ("helm",)) / "helm"),
+        packages_layer("portal"),
+        _layer("xterm", manifest.read(gathered)["files"], lambda root: portal_layers.xterm(root, gathered), recipe),
+        _layer("users", _checksums(portal_layers.sources()), portal_layers.users, recipe),
+    ]
 
 
 def _cni_plugins() -> Path:

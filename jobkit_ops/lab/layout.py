@@ -47,6 +47,8 @@ FORWARDS = {
     "registry": (CONTROL.address, 5000),
     "registry_token": (CONTROL.address, 5001),
     "gateway": (CONTROL.address, 30443),
+    "portal": (CONTROL.address, 30444),
+    "apps": (CONTROL.address, 30445),
     **{host.name: (host.address, 22) for host in ALL_HOSTS.values()},
 }
 

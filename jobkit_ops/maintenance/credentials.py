@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ from .host import Host, new_file
 
 RECORD = "valid-credentials.json"
 REGISTRY_ADMINISTRATOR = "_admin"
+# No record says which of the portal's sessions and logins were revoked after a backup, so none comes back.
+SIGN_IN = re.compile(r"/registry/secrets/(jobkit-portal/(?!refresh-)|user-[^/]+/jobkit-(login|link)-)")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Record:
     def revoke_others(self, database: Database) -> str:
         """Delete the accounts that are not on record. A token is void without the account that it names."""
         renewed, former = [], []
+        for key in filter(SIGN_IN.match, database.keys("/registry/secrets/")):
+            database.delete(key)
         for key, namespace in sorted(database.read("/registry/namespaces/user-").items()):
             name = key.removeprefix("/registry/namespaces/user-")
             place, user = f"user-{name}/jobkit-user", self.users.get(name, {})

@@ -1,16 +1,17 @@
 """Turns the inventory's users, groups and volumes into the values of charts/users."""
 
 import posixpath
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
 from jobkit.model import Json
 from jobkit_ops.users import grouplist, quotas
+from jobkit_ops.users.accounts import Account, Origin
+from jobkit_ops.users.roster import DEFAULT, Roster
 from jobkit_ops.users.settings import Findings, Group, SharedVolume, User, did_you_mean, parse
 
-DEFAULT = "default"
-EVERY_CLUSTER = "*"
 Named = TypeVar("Named", User, Group, SharedVolume)
 
 
@@ -37,15 +38,27 @@ def plan(inventory: Mapping[str, Any]) -> Json:
     folder = inventory["volumes_dir"]
     findings.problems += [text for where, volume in listed_volumes for text in _misplaced(where, volume, folder)]
     own_folders = {_own_folder(v, folder): v for v in volumes.values() if not (v.path or v.source)}
-    limits = quotas.plan(users.values(), own_folders, inventory, findings)
-
-    def groups_of(user: User) -> list[Group]:
-        return [groups[name] for name in (*user.groups, default_group, DEFAULT) if name in groups]
-
+    roster = Roster(
+        users={name: user.groups for name, user in users.items()},
+        groups=groups,
+        common_groups=list(filter(None, (default_group, DEFAULT))),
+        volumes={name: volume.read_only for name, volume in volumes.items()},
+    )
+    findings.problems += [
+        f"Everyone is in the group {name}, so it cannot have portal_admin. Declare a group for the administrators."
+        for name in roster.common_groups
+        if groups[name].portal_admin
+    ]
+    _disagreements(roster, accounts := _accounts(inventory), findings)
+    everyone = {name: roster.grants(name, accounts.get(name), time.time()) for name in (*users, *accounts)}
+    granted = {name: grants for name, grants in everyone.items() if grants}
+    limits = quotas.plan([users.get(name) or User(name=name) for name in granted], own_folders, inventory, findings)
     return {
         "problems": findings.problems,
         "warnings": findings.warnings,
-        "users": {name: _grants(groups_of(user), volumes) for name, user in users.items()},
+        "users": granted,
+        "roster": roster.model_dump(),
+        "accounts": list(accounts),
         "volumes": {name: _source(volume, folder) for name, volume in volumes.items()},
         "folders_to_make": list(own_folders),
         "folders_to_find": [volume.path for volume in volumes.values() if volume.path],
@@ -128,19 +141,29 @@ def _source(volume: SharedVolume, folder: str) -> Json:
     return volume.source or {"hostPath": {"path": path, "type": "Directory"}}
 
 
-def _grants(groups: list[Group], volumes: Mapping[str, SharedVolume]) -> Json:
-    """Return the union of the groups' rights."""
+def _accounts(inventory: Mapping[str, Any]) -> dict[str, Account]:
+    """Return the accounts as they will be once `jobkit cluster reuse-name` has had its way.
 
-    def declared(names: Iterable[str]) -> list[str]:
-        return sorted(volumes.keys() & set(names))
+    A new user counts only once they have been set up, since until then their name may turn out to be someone else's.
+    """
+    stored = map(Account.from_json, inventory.get("accounts", []))
+    accounts = {it.name: it for it in stored if it.status.namespace or it.spec.origin == Origin.INVENTORY}
+    for name in accounts.keys() & set(inventory.get("same_person", [])):
+        accounts[name].spec.origin, accounts[name].spec.removed_by = Origin.INVENTORY, ""
+    return {name: account for name, account in accounts.items() if name not in inventory.get("new_person", [])}
 
-    granted = declared(name for group in groups for name in (*group.volumes, *group.read_only_volumes))
-    writable = {name for group in groups for name in declared(group.volumes) if not volumes[name].read_only}
-    clusters = sorted({DEFAULT, *(name for group in groups for name in group.virtual_clusters)})
-    return {
-        "virtualClusters": [EVERY_CLUSTER] if any(group.admin for group in groups) else clusters,
-        "elastic": any(group.admin or group.elastic for group in groups),
-        "volumes": granted,
-        "readOnlyVolumes": [name for name in granted if name not in writable],
-        "defaultVolumes": declared(name for group in groups for name in (group.volumes + group.read_only_volumes)[:1]),
-    }
+
+def _disagreements(roster: Roster, accounts: Mapping[str, Account], findings: Findings) -> None:
+    for account in (accounts[name] for name in roster.users if name in accounts):
+        name, identity = account.name, account.spec.identity
+        if account.spec.origin != Origin.INVENTORY:
+            how = f"signed in as {identity.login}" if identity else "was added in the portal"
+            findings.problems.append(
+                f"cluster_users has {name}, which is also the name of someone who {how}. If that is the same person, "
+                f"run `jobkit cluster reuse-name {name} --same-person`. Otherwise choose another name."
+            )
+        elif why := roster.why_removed(account):
+            findings.warnings.append(
+                f"{name} is in cluster_users, and has no access. {why} Take the name out of the inventory, or give "
+                "the access back on the portal's page Users."
+            )

@@ -64,18 +64,20 @@ def read(path: Path, findings: Findings) -> tuple[list[tuple[str, Group]], str |
         acls = entry.extension.acls
         group = Group(
             name=entry.groupname,
+            external_names=list(filter(None, [entry.external_name.strip()])),
             admin=acls.admin or entry is manager.admin_group,
             virtual_clusters=acls.virtual_clusters,
             volumes=acls.storage_configs,
         )
         groups.append((f"{path}:{document.line(top + location)}", group))
-        if entry.external_name:
-            message = (
-                f"Azure AD groups are not supported yet, so externalName {entry.external_name} is ignored. "
-                f"Give the members `groups: [{entry.groupname}]` in cluster_users."
-            )
-            findings.warnings.append(document.problem((*top, *location, "externalName"), message))
     return groups, manager.default_group.groupname if manager.default_group else None
+
+
+def azure_settings(path: Path) -> object:
+    """Return the section `AAD` of a services-configuration.yaml that signs people in with it, or else None."""
+    document, top, _ = _group_manager(path)
+    section = document.content["authentication"] if top == PLACES[0] else document.content
+    return section.get("AAD") or {} if str(section.get("OIDC")).lower() == "true" else None
 
 
 def _group_manager(path: Path) -> tuple[Document, Location, object]:

@@ -25,7 +25,7 @@ def plan(
             "Quotas work only where a host in the group `storage` serves the files. "
             "Take them out of the inventory, and set them on your own file server."
         )
-    return {"users": by_user, "folders": by_folder}
+    return {"users": by_user, "folders": by_folder, "default": default}
 
 
 def by_folder(persistent_volumes: list[Json], quotas: Json, volumes_dir: str) -> dict[str, int]:

@@ -6,6 +6,7 @@ from jobkit.model import KIND, Json, elastic
 from jobkit.model.elastic import ElasticJob, as_job
 from jobkit.model.job import Job
 from jobkit.model.status import PLACED
+from jobkit_ops.users import accounts
 
 USER_LABEL = "jobkit.dev/user"
 VOLUME_LABEL = "jobkit.dev/shared-volume"
@@ -14,13 +15,16 @@ VOLUME_LABEL = "jobkit.dev/shared-volume"
 def revoked(items: list[Json], plan: Mapping[str, Json], longest_grace: int) -> list[Json]:
     """Return each such job that has not stopped: its kind, namespace and name, the reason, and any patch that halts it.
 
-    `items` are the cluster's namespaces, claims and jobs. `plan` comes from `grants.plan`.
+    `items` are the cluster's namespaces, claims, accounts and jobs. `plan` comes from `grants.plan`.
     """
     owners = {_name(item): _label(item, USER_LABEL) for item in items if item["kind"] == "Namespace"}
     # A volume that has left the inventory is known only by the claims that it leaves behind.
     shared = set(plan["volumes"])
     claims = [item for item in items if item["kind"] == "PersistentVolumeClaim" and _label(item, VOLUME_LABEL)]
     shared |= set(map(_name, claims))
+    # An account that is newer than the plan is left to the program that has set it up.
+    newer = {_name(item) for item in items if item["kind"] == accounts.KIND} - set(plan.get("accounts", []))
+    owners = {namespace: owner for namespace, owner in owners.items() if owner not in newer}
     found = []
     for job in (as_job(item) for item in items if item["kind"] in (KIND, elastic.KIND)):
         stopping = job.spec.suspend or job.spec.kill

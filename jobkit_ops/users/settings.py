@@ -29,7 +29,7 @@ def did_you_mean(word: str, known: Collection[str]) -> str:
     return f" Did you mean {close}?" if (close := closest(word, known, 0.75)) else ""
 
 
-def _name(pattern: str, rule: str) -> AfterValidator:
+def matching(pattern: str, rule: str) -> AfterValidator:
     def check(name: str) -> str:
         if not re.fullmatch(pattern, name):
             raise ValueError(f"{name!r} cannot be {rule}.")
@@ -39,17 +39,17 @@ def _name(pattern: str, rule: str) -> AfterValidator:
 
 
 _LABEL = "lower-case letters, digits and hyphens"
-UserName = Annotated[str, _name(USER_NAME.pattern, f"a user's name. Use up to 40 {_LABEL}, starting with a letter")]
-GroupName = Annotated[str, _name(r"\S(.*\S)?", "a group's name. Write one with no spaces around it")]
+UserName = Annotated[str, matching(USER_NAME.pattern, f"a user's name. Use up to 40 {_LABEL}, starting with a letter")]
+GroupName = Annotated[str, matching(r"\S(.*\S)?", "a group's name. Write one with no spaces around it")]
 VolumeName = Annotated[
     str,
-    _name(
+    matching(
         "(?!jobkit-)[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?",
         f"a volume's name. Use up to 63 {_LABEL}, not starting with jobkit-",
     ),
 ]
 ClusterName = Annotated[
-    str, _name(r"[^\s,*]{1,63}", "a virtual cluster's name. List each by itself; `admin: true` grants them all")
+    str, matching(r"[^\s,*]{1,63}", "a virtual cluster's name. List each by itself; `admin: true` grants them all")
 ]
 
 
@@ -95,7 +95,9 @@ class User(Settings):
 class Group(Settings):
     name: GroupName
     description: str = ""
+    external_names: Several[Annotated[str, matching(r"\S(.*\S)?", "a group's name in the directory")]] = []
     admin: bool = False
+    portal_admin: bool = False
     elastic: bool = False
     virtual_clusters: Several[ClusterName] = []
     volumes: Several[str] = []
@@ -105,7 +107,7 @@ class Group(Settings):
 class SharedVolume(Settings):
     name: VolumeName
     description: str = ""
-    path: Annotated[str, _name("/.*", "a volume's path. Start it with /")] | None = None
+    path: Annotated[str, matching("/.*", "a volume's path. Start it with /")] | None = None
     source: dict[str, dict[str, Any]] | None = None
     read_only: bool = False
     quota: Quota = 0

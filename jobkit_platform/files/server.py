@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 from jobkit.model import TOKEN_HEADER
 from jobkit_platform.common.portable import nfs, room
 from jobkit_platform.common.portable.storage import FULL
-from jobkit_platform.files import metrics, scrub, trees, usage
+from jobkit_platform.files import excerpts, metrics, scrub, submitting, trees, usage
 from jobkit_platform.files.logs import read_logs
 from jobkit_platform.files.trees import CHUNK_BYTES
 from jobkit_platform.files.volume import ServedVolume
@@ -51,7 +51,7 @@ class Handler(BaseHTTPRequestHandler):
         try:
             return self._route(f"{self.command} {url.path}")
         except FileNotFoundError:
-            status, message = HTTPStatus.NOT_FOUND, f"{self._query.get('path')} does not exist on your volume"
+            status, message = HTTPStatus.NOT_FOUND, f"{self._query.get('path', 'that')} does not exist on your volume"
         except OSError as error:
             status = HTTPStatus.FORBIDDEN if isinstance(error, PermissionError) else HTTPStatus.CONFLICT
             message, root = error.strerror or str(error), self.server.volume.root
@@ -105,6 +105,15 @@ class Handler(BaseHTTPRequestHandler):
                 result = volume.listing(query["path"], "recursive" in query)
             case "GET /file":
                 return self._send_file(query["path"])
+            case "POST /file/part":
+                result = excerpts.part(volume, **self._read_json())
+            case "POST /file/search":
+                result = excerpts.search(volume, **self._read_json())
+            case "GET /room":
+                result = usage.room_left(volume)
+            case "POST /submit":
+                order = json.loads(self._read_all(int(self._read_all(SIZE_DIGITS), 16)))
+                result = submitting.submit(volume, order, self._read)
             case "PUT /file":
                 volume.store(query["path"], self._read(self._unread), "executable" in query)
             case "PUT /folder":
@@ -145,7 +154,7 @@ class Handler(BaseHTTPRequestHandler):
         return json.loads(self._read_all(self._unread))
 
     def _send_file(self, name: str) -> None:
-        with self.server.volume.look_up(name).open("rb") as file:
+        with self.server.volume.open(name) as file:
             size = os.fstat(file.fileno()).st_size
             self._begin(HTTPStatus.OK, "application/octet-stream", size)
             # Send exactly the promised bytes, though a running job may be adding to the file or cutting it short.

@@ -82,6 +82,12 @@ def survey(volume: ServedVolume, listings: dict[str, list[str]]) -> Iterator[Par
     yield {"quotaBytes": room.quota(root), "freeBytes": room.free(root)}
 
 
+def room_left(volume: ServedVolume) -> Part:
+    quota = room.quota(volume.root)
+    used = quota - room.measure(volume.root).free if quota else None
+    return {"quotaBytes": quota, "usedBytes": used, "freeBytes": room.free(volume.root)}
+
+
 def clean(volume: ServedVolume, seconds: float, listings: list[str], dry_run: bool) -> Iterator[Part]:
     meter = Meter()
     for kind, path in uploads.unneeded(volume.root, seconds, listings):

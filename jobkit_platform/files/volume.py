@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from jobkit.model.volume import ARCHIVES, INTERNAL, MEMOS, RUNTIME, RUNTIMES, TRASH
 from jobkit_platform.common.portable import nfs
@@ -67,6 +67,12 @@ class ServedVolume:
         nfs.refresh(self.root / name.lstrip("/"))
         nfs.refresh(path := self.path(name))
         return path
+
+    def open(self, name: str) -> IO[bytes]:
+        """Open a plain file to read. A named pipe would never answer."""
+        if (path := self.look_up(name)).exists() and not path.is_file():
+            raise ValueError(f"{name} is not a file")
+        return path.open("rb")
 
     def now_ns(self) -> int:
         """Return the time by the file server's clock, which stamps the files and may differ from this host's."""
@@ -186,6 +192,7 @@ class ServedVolume:
                             "name": str(path.relative_to(top)),
                             "folder": target.is_dir(),
                             "size": stat.st_size,
+                            "modified": int(stat.st_mtime),
                             "executable": bool(stat.st_mode & 0o100),
                         }
                     )

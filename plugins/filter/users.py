@@ -1,4 +1,4 @@
-"""Makes jobkit_ops.users available to role users.
+"""Makes jobkit_ops.users available to the roles users and portal.
 
 It is imported late: Ansible loads every filter plugin in every task's process, and pydantic is slow to load.
 """
@@ -32,6 +32,12 @@ def folder_limits(listing: str, plan: dict[str, Any], volumes_dir: str) -> dict[
     return quotas.by_folder(json.loads(listing)["items"], plan["quotas"], volumes_dir)
 
 
+def directories_plan(inventory: str) -> dict[str, Any]:
+    from jobkit_ops.users import directories
+
+    return directories.plan(json.loads(inventory))
+
+
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., Any]]:
-        return {"users_plan": users_plan, "revoked_jobs": revoked_jobs, "folder_limits": folder_limits}
+        return {each.__name__: each for each in (users_plan, revoked_jobs, folder_limits, directories_plan)}

@@ -25,6 +25,7 @@ options:
   names: {description: The inventory's users., type: list, elements: str, required: true}
   same_person: {description: Those who get their things back., type: list, elements: str, default: []}
   new_person: {description: Those who start with nothing., type: list, elements: str, default: []}
+  with_account: {description: The names that have an Account., type: list, elements: str, default: []}
   repositories: {description: The registry's folder of repositories. It may be absent., type: path}
   volumes: {description: The `folder` of volumes and a new claim's `storage_class` and `size`., type: dict}
   accounts: {description: The folder of registry passwords., type: path, required: true}
@@ -72,6 +73,22 @@ class Names:
         if self.lost_folders(name) and not self._recorded_folder(name):
             return True
         return bool(self._images(name)) and not self._never_left(name)
+
+    def reserved(self) -> set[str]:
+        """Return the names that have files or images and no namespace, which the portal must give to nobody."""
+        root, images = (self._module.params["volumes"] or {}).get("folder"), self._module.params["repositories"]
+        folders = [path.name for path in Path(root).glob(f"user-*-{CLAIM}-*")] if root else []
+        names = {folder.removeprefix("user-").rpartition(f"-{CLAIM}-")[0] for folder in folders}
+        names |= {path.name for path in Path(images).glob("users/*")} if images else set()
+        return {name for name in names if f"user-{name}" not in self._namespaces}
+
+    def amend_account(self, name: str, is_same_person: bool) -> None:
+        """Hand the portal's account of this name over to the inventory, or delete that of a former person."""
+        if is_same_person:
+            patch = json.dumps({"spec": {"origin": "inventory", "removedBy": None}})
+            self._kubectl("patch", "accounts.jobkit.dev", name, "--type=merge", f"--patch={patch}")
+        else:
+            self._kubectl("delete", "accounts.jobkit.dev", name, "--ignore-not-found")
 
     def _never_left(self, name: str) -> bool:
         """Say whether this is still a user, who has only lost their namespace in a reset or a restore."""
@@ -216,6 +233,7 @@ def main() -> None:
             "names": {"type": "list", "elements": "str", "required": True},
             "same_person": {"type": "list", "elements": "str", "default": []},
             "new_person": {"type": "list", "elements": "str", "default": []},
+            "with_account": {"type": "list", "elements": "str", "default": []},
             "repositories": {"type": "path"},
             "volumes": {"type": "dict"},
             "accounts": {"type": "path", "required": True},
@@ -240,11 +258,15 @@ def main() -> None:
     leaving = sorted(name for name in new if name in former or names.lost_folders(name))
     folders = {name: names.folder_to_give_back(name, name in same) for name in sorted(listed - undecided - new)}
     returning = {name: folder for name, folder in folders.items() if folder}
+    amended = sorted((same | new) & set(module.params["with_account"]))
     notes = []
     if not module.check_mode:
         notes += [names.set_aside(name) for name in leaving]
         notes += [names.give_back(name, folder) for name, folder in returning.items()]
-    module.exit_json(changed=bool(leaving or returning), undecided=sorted(undecided), notes=notes)
+        for name in amended:
+            names.amend_account(name, name in same)
+    changed, reserved = bool(leaving or returning or amended), sorted(names.reserved() - listed)
+    module.exit_json(changed=changed, undecided=sorted(undecided), reserved=reserved, notes=notes)
 
 
 if __name__ == "__main__":

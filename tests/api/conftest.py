@@ -39,6 +39,16 @@ def plane(control_plane):
     assert "Traceback" not in (control_plane.folder / "scheduler.log").read_text()
 
 
+@pytest.fixture(scope="module")
+def site(control_plane, tmp_path_factory):
+    """The portal, with no directory."""
+    from tests.api.portal import Site
+
+    (site := Site(control_plane, tmp_path_factory.mktemp("portal"))).start_portal()
+    yield site
+    site.close()
+
+
 @pytest.fixture
 def client(plane):
     return Client(plane.user_kubeconfig)

@@ -130,7 +130,7 @@ class ControlPlane:
         place = ["--install", "--namespace=jobkit-system", "--create-namespace", "--values=-"]
         return self.tool("helm", "upgrade", chart, f"charts/{chart}", *place, stdin=json.dumps(values), **options)
 
-    def set_users(self, check=True, **inventory):
+    def set_users(self, check=True, password=lambda _: "x" * 20, **inventory):
         """Install the users' chart from USERS, with the parts given here replaced."""
         plan = grants.plan(USERS | inventory)
         assert not plan["problems"]
@@ -138,7 +138,8 @@ class ControlPlane:
         values |= {
             "users": plan["users"],
             "volumes": plan["volumes"],
-            "secrets": dict.fromkeys(plan["users"], "x" * 20),
+            "roster": plan["roster"],
+            "secrets": {name: password(name) for name in plan["users"]},
         }
         return self.install("users", values, check=check)
 

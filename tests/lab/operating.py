@@ -2,10 +2,17 @@
 
 import json
 
+from jobkit_ops.lab.layout import RUNC
 from tests.support import PROJECT, run
 
 PAUSE = "registry.jobkit.internal:5000/platform/pause:3.10.1"
 DEMO_IMAGES = "registry.jobkit.internal:5000/users/demo"
+
+
+def in_network_of(host):
+    """The words that run a program of this machine's at a lab host's address."""
+    pid = next(line.split()[1] for line in run(*RUNC, "list").stdout.splitlines() if host.name in line.split()[0])
+    return ["nsenter", f"--target={pid}", "--net"]
 
 
 def cluster(*words, inventory=PROJECT / "inventories/lab", **options):

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from jobkit_ops.lab.layout import ALL_HOSTS, RUNC
+from jobkit_ops.lab.layout import ALL_HOSTS
 from tests import receivers
-from tests.support import eventually, run
+from tests.lab.operating import in_network_of
+from tests.support import eventually
 
 pytestmark = pytest.mark.slow
 HOST, MAIL_PORT, WEB_PORT = ALL_HOSTS["worker2"], 2525, 8025
@@ -18,9 +19,8 @@ NOTIFIER = ("--namespace=jobkit-system", "--selector=app.kubernetes.io/name=jobk
 
 @contextmanager
 def receiving(folder):
-    pid = next(line.split()[1] for line in run(*RUNC, "list").stdout.splitlines() if HOST.name in line.split()[0])
     program = [sys.executable, receivers.__file__, HOST.address, str(MAIL_PORT), str(WEB_PORT), folder]
-    with subprocess.Popen(["nsenter", f"--target={pid}", "--net", *program], stdout=subprocess.PIPE) as server:
+    with subprocess.Popen([*in_network_of(HOST), *program], stdout=subprocess.PIPE) as server:
         try:
             assert server.stdout.readline()
             yield

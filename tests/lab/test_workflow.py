@@ -2,19 +2,17 @@
 
 import json
 import os
-import re
-import shutil
 import threading
 from collections import Counter
 
 import pytest
 import requests
 
+from tests.lab.browser import chromium, new_page, photograph
 from tests.lab.shell import Lab, link
 from tests.support import eventually, refusal
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 EXPORT = """
 import os, torch
 class Scale(torch.nn.Module):
@@ -33,19 +31,8 @@ tf.saved_model.save(module, os.environ["JOBKIT_OUTPUT_DIR"] + "/1", module.run)
 
 @pytest.fixture(scope="module")
 def page():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        page = browser.new_page(viewport={"width": 1100, "height": 620})
-        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-        page.set_default_timeout(120_000)
-        yield page
-
-
-def photograph(page, name):
-    if folder := os.environ.get("SCREENSHOTS"):
-        page.screenshot(path=f"{folder}/{name}.png")
+    with chromium() as browser:
+        yield new_page(browser)
 
 
 def answer_to_a_guests_pod(lab, job, port, path="/"):

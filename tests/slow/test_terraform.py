@@ -175,7 +175,7 @@ def test_plan_apply_inventory_and_destroy(cloud):
     }
     ssh = {(OPERATOR, 22, 22)}
     services = {
-        (network, *ports) for network in (OPERATOR, USERS) for ports in ((6443, 6443), (5000, 5001), (30443, 30443))
+        (network, *ports) for network in (OPERATOR, USERS) for ports in ((6443, 6443), (5000, 5001), (30443, 30445))
     }
     assert reachable == {"head": ssh | services, "nas": ssh, "gpu-1": ssh, "gpu-2": ssh}
 

@@ -32,7 +32,12 @@ metadata:
   namespace: {{ .Release.Namespace }}
 data:
   url: https://{{ .Values.host }}:{{ .Values.port }}
+  {{- with .Values.portal }}
+  portalUrl: https://{{ $.Values.host }}:{{ .port }}
+  appsUrl: https://{{ $.Values.host }}:{{ .appsPort }}
+  {{- end }}
   ca.crt: {{ get $tls "ca.crt" | b64dec | quote }}
+  tls.crt: {{ regexFind "(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----" (get $tls "tls.crt" | b64dec) | quote }}
   traefik.yaml: |
     tls:
       stores:
@@ -44,6 +49,19 @@ data:
         route: {stripPrefixRegex: {regex: ["^/[^/]+/[^/]+"]}}
         # Only when a replica could not be reached at all.
         retry: {retry: {attempts: 3}}
+        # A browser sends a host's cookies to all of its ports. A model gets none, sets none, and runs no script.
+        apart:
+          headers:
+            customRequestHeaders: {Cookie: ""}
+            customResponseHeaders: {Set-Cookie: "", Clear-Site-Data: "", Content-Security-Policy: sandbox}
+      {{- if .Values.portal }}
+      routers:
+        portal: {entryPoints: [portal], rule: "PathPrefix(`/`)", service: portal}
+        apps: {entryPoints: [apps], rule: "PathPrefix(`/`)", service: apps}
+      services:
+        portal: {loadBalancer: {servers: [{url: "http://jobkit-portal.{{ .Release.Namespace }}:8080"}]}}
+        apps: {loadBalancer: {servers: [{url: "http://jobkit-portal.{{ .Release.Namespace }}:8081"}]}}
+      {{- end }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: IngressClass
@@ -61,7 +79,11 @@ spec:
   type: NodePort
   selector: {app.kubernetes.io/name: jobkit-gateway}
   ports:
-    - {port: 8443, nodePort: {{ .Values.nodePort }}}
+    - {name: models, port: 8443, nodePort: {{ .Values.nodePort }}}
+    {{- with .Values.portal }}
+    - {name: portal, port: 8444, nodePort: {{ .nodePort }}}
+    - {name: apps, port: 8445, nodePort: {{ .appsNodePort }}}
+    {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -104,7 +126,15 @@ spec:
             - --entryPoints.models.address=:8443
             - --entryPoints.models.asDefault=true
             - --entryPoints.models.http.tls=true
-            - --entryPoints.models.http.middlewares=route@file,retry@file
+            - --entryPoints.models.http.middlewares=apart@file,route@file,retry@file
+            {{- if .Values.portal }}
+            {{- range $name, $port := dict "portal" 8444 "apps" 8445 }}
+            - --entryPoints.{{ $name }}.address=:{{ $port }}
+            - --entryPoints.{{ $name }}.http.tls=true
+            # By default an upload would be cut off after a minute.
+            - --entryPoints.{{ $name }}.transport.respondingTimeouts.readTimeout=24h
+            {{- end }}
+            {{- end }}
             - --entryPoints.traefik.address=:8080
             - --ping=true
             - --providers.file.directory=/settings

@@ -1,4 +1,4 @@
-{{- range $name, $_ := .Values.users }}
+{{- range $name, $grants := .Values.users }}
 {{- $secret := required "every user needs an entry in secrets" (get $.Values.secrets $name) }}
 ---
 apiVersion: v1
@@ -35,8 +35,12 @@ metadata:
   name: jobkit-user
   namespace: user-{{ $name }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: jobkit-user}
+{{- if $grants.locked }}
+subjects: []
+{{- else }}
 subjects:
   - {kind: ServiceAccount, name: jobkit-user, namespace: user-{{ $name }}}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

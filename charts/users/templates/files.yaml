@@ -71,6 +71,9 @@ spec:
             capabilities: {drop: [ALL], add: [DAC_OVERRIDE, FOWNER]}
           volumeMounts:
             - {name: volume, mountPath: /jobkit}
+            - {name: scratch, mountPath: /tmp}
       volumes:
+        # It holds a project that is submitted through the portal, whose secret files must stay off the volume.
+        - {name: scratch, emptyDir: {sizeLimit: 1Gi}}
         - {name: volume, persistentVolumeClaim: {claimName: jobkit-volume}}
 {{- end }}

@@ -12,12 +12,15 @@ cluster_public_api_port: "{{ lab_ports.api }}"
 cluster_public_registry_port: "{{ lab_ports.registry }}"
 cluster_public_registry_token_port: "{{ lab_ports.registry_token }}"
 gateway_public_port: "{{ lab_ports.gateway }}"
+gateway_portal_public_port: "{{ lab_ports.portal }}"
+gateway_apps_public_port: "{{ lab_ports.apps }}"
 cluster_users:
-  - {name: demo, groups: [vision]}
+  - {name: demo, groups: [vision, staff]}
   - {name: guest, groups: [nlp]}
 users_groups:
   - {name: vision, elastic: true, virtual_clusters: [vision], volumes: [datasets]}
   - {name: nlp, virtual_clusters: [nlp], read_only_volumes: [datasets]}
+  - {name: staff, portal_admin: true}
 users_volumes:
   - name: datasets
 

@@ -71,7 +71,7 @@ def test_the_charts_are_deployed_helm_releases():
         return {release.name: (await release.current_revision()).status.value for release in releases}
 
     assert asyncio.run(statuses()) == {
-        f"jobkit-{name}": "deployed" for name in ("agent", "gateway", "scheduler", "storage", "users")
+        f"jobkit-{name}": "deployed" for name in ("agent", "gateway", "portal", "scheduler", "storage", "users")
     }
 
 

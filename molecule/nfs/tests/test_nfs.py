@@ -61,7 +61,7 @@ def test_firewalld_stays_on_and_admits_the_cluster_and_users_only(nas, node):
     assert node.run("python3 -c %s", connect.format("10.214.0.3")).succeeded
     assert "No route to host" in node.run("python3 -c %s", connect.format("10.214.0.99")).stderr
     assert set(node.check_output("firewall-cmd --list-ports").split()) == {
-        f"{n}/tcp" for n in (5000, 5001, 6443, 30443)
+        f"{n}/tcp" for n in (5000, 5001, 6443, 30443, 30444, 30445)
     }
     assert nas.check_output("firewall-cmd --list-ports") == ""
 

@@ -56,3 +56,5 @@ cluster_network: builtin
 cluster_gpu_count: auto
 # How long the playbooks wait for a node, a service or a chart's pods to become ready.
 cluster_wait_seconds: 1200
+# Install the web portal.
+cluster_portal: true

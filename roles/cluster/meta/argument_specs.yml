@@ -91,3 +91,6 @@ argument_specs:
       cluster_wait_seconds:
         description: How long the playbooks wait for a node, a service or a chart's pods to become ready.
         type: int
+      cluster_portal:
+        description: Install the web portal.
+        type: bool

@@ -18,6 +18,7 @@ __cluster_public_api_url: >-
 __cluster_public_api_trust: "{{ {} if __cluster_is_ours else __existing_cluster_trust }}"
 __cluster_images:
   jobkit: "{{ __cluster_platform_prefix }}/jobkit@{{ __cluster_bundle.images.jobkit.digest }}"
+  portal: "{{ __cluster_platform_prefix }}/portal@{{ __cluster_bundle.images.portal.digest }}"
   pytorch: "{{ __cluster_platform_prefix }}/pytorch@{{ __cluster_bundle.images.pytorch.digest }}"
   pytorch_cuda: "{{ __cluster_platform_prefix }}/pytorch-cuda@{{ __cluster_bundle.images['pytorch-cuda'].digest | default('') }}"
   workbench_cuda: "{{ __cluster_platform_prefix }}/workbench-cuda@{{ __cluster_bundle.images['workbench-cuda'].digest | default('') }}"

@@ -15,3 +15,15 @@ argument_specs:
       gateway_key_file:
         description: That certificate's key.
         type: str
+      gateway_portal_node_port:
+        description: The port on every node at which the portal is reached.
+        type: int
+      gateway_portal_public_port:
+        description: The portal's port at cluster_public_address.
+        type: int
+      gateway_apps_node_port:
+        description: The port on every node at which the portal shows notebooks and TensorBoard.
+        type: int
+      gateway_apps_public_port:
+        description: The notebooks' port at cluster_public_address.
+        type: int

@@ -24,5 +24,11 @@
     permanent: true
     immediate: true
     state: enabled
-  loop: [6443, "{{ cluster_registry_port }}", "{{ cluster_registry_token_port }}", "{{ gateway_node_port | default(30443) }}"]
+  loop:
+    - 6443
+    - "{{ cluster_registry_port }}"
+    - "{{ cluster_registry_token_port }}"
+    - "{{ gateway_node_port | default(30443) }}"
+    - "{{ gateway_portal_node_port | default(30444) }}"
+    - "{{ gateway_apps_node_port | default(30445) }}"
   when: inventory_hostname == __cluster_control_host

@@ -4,6 +4,7 @@ __reset_units: >-
   jobkit-backup.timer jobkit-backup.service jobkit-clean-registry.timer jobkit-clean-registry.service
   jobkit-renew-certificates.timer jobkit-renew-certificates.service
   jobkit-copy-backups.timer jobkit-copy-backups.service jobkit-backup-copy.socket jobkit-backup-copy@.service
+  jobkit-default-quota.path jobkit-default-quota.service
 __reset_paths:
   - /etc/kubernetes
   - /etc/jobkit
@@ -17,4 +18,5 @@ __reset_paths:
   - /usr/local/bin/kubeadm
   - /usr/local/sbin/jobkit-maintenance
   - /usr/local/lib/jobkit/maintenance
+  - /usr/local/lib/jobkit-default-quota.sh
   - "{{ __cluster_package_repository }}"

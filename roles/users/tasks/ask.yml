@@ -3,9 +3,9 @@
 - name: Ask who has a former user's name
   ansible.builtin.fail:
     msg: "{{ __users_question }}"
-  when: __users_former.undecided | length > 0 and not __users_undecided_may_wait | default(false)
+  when: __users_unanswered | length > 0 and not __users_undecided_may_wait | default(false)
 
 - name: Say who must wait for an answer
   ansible.builtin.debug:
     msg: "Warning: {{ __users_question }}"
-  when: __users_former.undecided | length > 0
+  when: __users_unanswered | length > 0

@@ -10,6 +10,7 @@
     names: "{{ __users_names }}"
     same_person: "{{ users_same_person }}"
     new_person: "{{ users_new_person }}"
+    with_account: "{{ __users_inventory.accounts | map(attribute='metadata.name') }}"
     repositories: "{{ registry_data_dir ~ '/docker/registry/v2/repositories' if __cluster_is_ours else omit }}"
     volumes:
       folder: "{{ __users_inventory.volumes_dir }}"

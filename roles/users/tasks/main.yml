@@ -1,4 +1,11 @@
 ---
+- name: Read what the portal and the directory have decided
+  ansible.builtin.command: "{{ __cluster_kubectl }} get accounts.jobkit.dev --output json"
+  register: __users_portal_accounts
+  failed_when: __users_portal_accounts.rc != 0 and 'have a resource type' not in __users_portal_accounts.stderr
+  changed_when: false
+  check_mode: false
+
 - name: Check the users, groups and volumes
   ansible.builtin.import_tasks: check.yml
 
@@ -50,6 +57,8 @@
           registryHost: "{{ __cluster_registry }}"
           users: "{{ __users_plan.users }}"
           volumes: "{{ __users_plan.volumes }}"
+          roster: "{{ __users_plan.roster | combine({'reserved': __users_former.reserved}) }}"
+          haltGraceSeconds: "{{ users_halt_grace_seconds | int }}"
           networkPolicies: "{{ users_network_policies | bool }}"
           closedPorts: "{{ __users_closed_ports | map('int') | unique | sort }}"
         secret_values:

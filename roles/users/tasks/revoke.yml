@@ -18,3 +18,8 @@
     {{ __cluster_kubectl }} delete serviceaccount/jobkit-user secret/jobkit-user --namespace user-{{ item }} --ignore-not-found
   loop: "{{ __users_to_renew }}"
   changed_when: true
+
+# Until then, whoever holds an old token could read the new one.
+- name: Wait until the API server has forgotten those tokens
+  ansible.builtin.wait_for:
+    timeout: 11
