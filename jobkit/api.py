@@ -141,7 +141,7 @@ class Api:
         try:
             return self._pool.request(
                 method,
-                f"{self.configuration.host}{path}?{urlencode(query or {})}",
+                f"{self.configuration.host}{path}?{urlencode(query or {}, errors='surrogateescape')}",
                 body=body,
                 headers={**self.authorization(), **(headers or {})},
                 preload_content=False,

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import urllib3
 
 from jobkit.api import Api
-from jobkit.errors import InvalidJob, JobkitError, NotFound, Unavailable
+from jobkit.errors import Forbidden, InvalidJob, JobkitError, NotFound, Unavailable
 from jobkit.model import FILE_SERVICE, TOKEN_HEADER, Json
 from jobkit.progress import Advance, Progress
 from jobkit_transfer import project
@@ -60,6 +60,11 @@ class FileService:
         headers = {TOKEN_HEADER: self._token, "Content-Length": str(size)}
         try:
             return self._api.send(method, url, query, body, headers)
+        except Forbidden:
+            # The token changes with the user's registry password, which a client that runs for long can outlast.
+            if vars(self).pop("_token", None) != self._token and isinstance(body, bytes | None):
+                return self._send(route, query, body, size)
+            raise
         except Unavailable as error:
             if error.__cause__:
                 raise

@@ -28,6 +28,8 @@ class Ldap(Settings):
 
     @model_validator(mode="after")
     def _whole_login(self) -> "Ldap":
+        if not (self.url and self.login_attributes):
+            raise ValueError("url and login_attributes cannot be empty.")
         if bool(self.bind_dn) != bool(self.bind_password):
             raise ValueError("give both bind_dn and bind_password, or neither for an anonymous search.")
         return self
@@ -58,7 +60,9 @@ class Azure(Settings):
     def as_oidc(self) -> Oidc:
         issuer = self.well_known_url.replace("{tenant}", self.tenant_id).removesuffix(DISCOVERY)
         login = {"client_id": self.client_id, "client_secret": self.client_secret}
-        return Oidc.model_validate({"issuer": issuer, "title": "Microsoft", "groups_from": "graph", **login})
+        # OpenPAI's application has consent for just these.
+        groups = {"groups_from": "graph", "scopes": ["profile", "offline_access", "User.Read", "Directory.Read.All"]}
+        return Oidc.model_validate({"issuer": issuer, "title": "Microsoft", **groups, **login})
 
 
 def plan(inventory: Mapping[str, Any]) -> Json:

@@ -161,6 +161,10 @@ def _disagreements(roster: Roster, accounts: Mapping[str, Account], findings: Fi
             findings.problems.append(
                 f"cluster_users has {name}, which is also the name of someone who {how}. If that is the same person, "
                 f"run `jobkit cluster reuse-name {name} --same-person`. Otherwise choose another name."
+                + (
+                    f" Their groups in the portal are {', '.join(account.spec.groups)}: list those."
+                    * bool(account.spec.groups)
+                )
             )
         elif why := roster.why_removed(account):
             findings.warnings.append(

@@ -60,7 +60,8 @@ class Roster(BaseModel):
     def groups_of(self, name: str, account: Account | None) -> list[str]:
         names = list(self.users.get(name, []))
         if account:
-            names += (group for group in account.spec.groups if group in self.assignable())
+            given = account.spec.groups if account.spec.origin == Origin.PORTAL else []
+            names += (group for group in given if group in self.assignable())
             names += self.mapped(account.spec.identity.groups if account.spec.identity else [])
         return [group for group in dict.fromkeys([*names, *self.common_groups]) if group in self.groups]
 

@@ -94,7 +94,8 @@ class Controller:
         published = (await self._api.call("GET", f"{CONFIG_MAPS}/{CONFIG_MAP}"))["data"]
         roster = Roster.model_validate_json(published["roster.json"])
         if status.namespace and status.namespace != (namespace and namespace["metadata"]["uid"]):
-            await self._api.call("DELETE", path, {"preconditions": {"uid": account.metadata.uid}})
+            if namespace or not account.spec.removed_by:  # A removal outlasts the deletion of its user's things.
+                await self._api.call("DELETE", path, {"preconditions": {"uid": account.metadata.uid}})
             return True
         if _is_someone_elses(account, namespace, roster):
             await self._report(account, AccountStatus(Access.REMOVED, "This name has been someone else's."))

@@ -42,7 +42,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def _handle(self) -> None:
         url = urlsplit(self.path)
-        self._query = dict(parse_qsl(url.query))
+        self._query = dict(parse_qsl(url.query, errors="surrogateescape"))
         self._unread = int(self.headers.get("Content-Length", 0))
         # RBAC guards the proxy, but other users' pods can reach this port directly.
         if not hmac.compare_digest(self.headers.get(TOKEN_HEADER, "").encode(), self.server.token.encode()):

@@ -3,6 +3,7 @@
 A job file can name any path and any variable. Here it finds only its own user's, which would not be so in the portal.
 """
 
+import base64
 import json
 import os
 import resource
@@ -23,7 +24,7 @@ _one_at_a_time = threading.Lock()
 def submit(volume: ServedVolume, order: dict[str, Any], read: Callable[[int], Iterable[bytes]]) -> dict[str, Any]:
     """Return the command's `code`, `output` and `errors`.
 
-    The order has the command's `words`, a `kubeconfig`, and the names and sizes of the `files` that follow it. Those
+    The order has the command's `words`, a `login`, and the names and sizes of the `files` that follow it. Those
     make up the `project`. The command runs in that, or else in `folder` on the volume. A word that is
     {"file": NAME} stands for the path of one of the files.
     """
@@ -42,7 +43,7 @@ def submit(volume: ServedVolume, order: dict[str, Any], read: Callable[[int], It
                     writer.writelines(read(size))
                 with file.open("rb") as reader:  # A browser does not say which files are programs.
                     file.chmod(0o755 if reader.read(2) == b"#!" else 0o644)
-            Path(top, "kubeconfig").write_text(json.dumps(order["kubeconfig"]))
+            Path(top, "kubeconfig").write_text(json.dumps(_kubeconfig(**order["login"])))
             folder = volume.look_up(order["folder"]) if order["folder"] else project
             if not folder.is_dir():
                 raise ValueError(f"your volume has no folder {order['folder']}")
@@ -53,6 +54,17 @@ def submit(volume: ServedVolume, order: dict[str, Any], read: Callable[[int], It
         _one_at_a_time.release()
 
 
+def _kubeconfig(server: str, authority: str, token: str, namespace: str) -> dict[str, Any]:
+    """A whole kubeconfig could name a program to run, and users may run none here."""
+    cluster = {"server": str(server), "certificate-authority-data": base64.b64encode(str(authority).encode()).decode()}
+    return {
+        "current-context": "own",
+        "contexts": [{"name": "own", "context": {"cluster": "own", "user": "own", "namespace": str(namespace)}}],
+        "clusters": [{"name": "own", "cluster": cluster}],
+        "users": [{"name": "own", "user": {"token": str(token)}}],
+    }
+
+
 def _inside(folder: Path, name: str) -> Path:
     if folder.resolve() not in (folder / name).resolve().parents:
         raise ValueError(f"{name!r} is no name for a file of the project")
@@ -61,7 +73,7 @@ def _inside(folder: Path, name: str) -> Path:
 
 def _run(words: list[str], folder: Path, home: Path) -> dict[str, Any]:
     # With -I, Python imports nothing from the project.
-    command = [sys.executable, "-I", "-m", "jobkit", "submit", *words]
+    command = [sys.executable, "-I", "-m", "jobkit", "submit", *map(str, words)]
     variables = {"HOME": str(home), "TMPDIR": str(home), "KUBECONFIG": str(home / "kubeconfig"), "LANG": "C.UTF-8"}
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": errors}

@@ -14,7 +14,7 @@ from jobkit_platform.portal.tickets import NAMESPACE
 
 NAME, KEY = "jobkit-audit", "audit.jsonl"
 PATH = f"{NAMESPACE}/configmaps/{NAME}"
-MAX_BYTES, MAX_TEXT = 500_000, 2000
+MAX_BYTES, MAX_TEXT = 500_000, 300
 _writing = threading.Lock()
 
 

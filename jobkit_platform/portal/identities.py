@@ -1,6 +1,5 @@
 """Gives the portal a client with one user's token, so that the API server decides what each visitor may do."""
 
-import base64
 import os
 import threading
 import time
@@ -91,13 +90,7 @@ class Identities:
         configuration.refresh_api_key_hook = renew  # type: ignore[assignment]
         return configuration
 
-    def kubeconfig(self, user: str) -> Json:
-        """Return one for a program in the cluster, which lasts for half an hour."""
-        authority = base64.b64encode(self.authority.encode()).decode()
-        cluster = {"server": self._api.configuration.host, "certificate-authority-data": authority}
-        return {
-            "current-context": "own",
-            "contexts": [{"name": "own", "context": {"cluster": "own", "user": "own", "namespace": f"user-{user}"}}],
-            "clusters": [{"name": "own", "cluster": cluster}],
-            "users": [{"name": "own", "user": {"token": self.token(user)["token"]}}],
-        }
+    def login(self, user: str) -> Json:
+        """Return what a program in the cluster needs to act as the user, for half an hour."""
+        cluster = {"server": self._api.configuration.host, "authority": self.authority}
+        return {"token": self.token(user)["token"], "namespace": f"user-{user}", **cluster}

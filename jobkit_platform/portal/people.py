@@ -6,6 +6,7 @@ import time
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import count
 
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 DIRECTORY, REFRESH, REFRESH_SECONDS = "the directory", "refresh", 90 * 86400
 # If at least this many vanish at once, and most of all, a wrong setting is likelier than that they have all left.
 SUSPICIOUS_LOSS = 3
+LONG_AGO = 1
 # One person who signs in twice at once must still get one account.
 _admitting = threading.Lock()
 
@@ -127,19 +129,22 @@ def keep_refresh_token(portal: Portal, user: str, person: Identity, token: str) 
 
 def recheck(portal: Portal) -> None:
     """Ask the directories about everyone. Someone of whom there is no answer is locked when their time runs out."""
-    answers, linked = [], [it for it in accounts(portal.api) if it.spec.identity and not it.spec.removed_by]
-    for account in linked:
+    roster, present, losses = portal.roster, 0, []
+    for account in accounts(portal.api):
+        if not (known := account.spec.identity) or account.spec.removed_by:
+            continue
+        present += not roster.why_removed(account)
         with suppress(JobkitError):
-            if not (person := _look_up(portal, account)).gone:
+            person = _look_up(portal, account)
+            is_loss = person.gone or (roster.mapped(known.groups) and not roster.mapped(person.groups))
+            if is_loss and not roster.why_removed(account):
+                losses.append((account, known, person))
+            elif person != known:
                 _update(portal, account, person)
-            elif account.spec.identity and not account.spec.identity.gone:
-                answers.append((account, person))
-    present = sum(not (it.spec.identity and it.spec.identity.gone) for it in linked)
-    if len(answers) >= SUSPICIOUS_LOSS and 2 * len(answers) > present:
-        log.warning("Most users have gone from the directory at once. They are locked, and their jobs run on.")
-        answers = [(account, replace(person, gone=False, valid_until=1)) for account, person in answers]
-    for account, person in answers:
-        _update(portal, account, person)
+    if is_suspicious := len(losses) >= SUSPICIOUS_LOSS and 2 * len(losses) > present:
+        log.warning("Most users, or their groups, have gone from the directory at once. They are only locked.")
+    for account, known, person in losses:
+        _update(portal, account, replace(known, valid_until=LONG_AGO) if is_suspicious else person)
 
 
 def _look_up(portal: Portal, account: Account) -> Identity:
@@ -151,15 +156,14 @@ def _look_up(portal: Portal, account: Account) -> Identity:
     if known.source != ldap.SOURCE and portal.oidc and known.source == portal.oidc.source:
         if ticket := portal.tickets.read(REFRESH, f"{known.source} {known.id}"):
             try:
-                person, token = portal.oidc.look_up(known, ticket.content["token"])
+                keep = partial(keep_refresh_token, portal, account.name, known)
+                return _vouched(portal, portal.oidc.look_up(known, ticket.content["token"], keep))
             except Forbidden:
                 audit.record(portal.api, DIRECTORY, "locked", account.name, "the provider no longer vouches for them")
-                _update(portal, account, replace(known, valid_until=1))
+                _update(portal, account, replace(known, valid_until=LONG_AGO))
                 portal.tickets.revoke(ticket)
                 raise
-            keep_refresh_token(portal, account.name, person, token)
-            return _vouched(portal, person)
-    elif account.spec.origin != Origin.DIRECTORY:
+    elif account.spec.origin != Origin.DIRECTORY and not known.gone and time.time() < known.valid_until:
         audit.record(portal.api, DIRECTORY, "unlinked", account.name, "that directory is no longer in use")
         amend(portal.api, account.name, {"identity": None})
     raise Unavailable("Nobody can be asked about this user.")

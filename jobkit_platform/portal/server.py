@@ -21,7 +21,7 @@ from jobkit_platform.portal.throttle import TooManyTries
 from jobkit_platform.portal.visit import Audience, Route, Visit
 
 log = logging.getLogger(__name__)
-THREADS, THREADS_FOR_EACH = 128, 12
+THREADS, THREADS_FOR_EACH, THREADS_FOR_STRANGERS = 160, 12, 64
 STATUSES = {
     errors.InvalidJob: 400,
     errors.Forbidden: 403,
@@ -37,6 +37,8 @@ class Dispatcher:
     def __init__(self, portal: Portal) -> None:
         self._portal = portal
         self._turns: defaultdict[str, asyncio.Semaphore] = defaultdict(partial(asyncio.Semaphore, THREADS_FOR_EACH))
+        # A whole class may sign in for the first time at once, and each then waits to be set up.
+        self._turns[""] = asyncio.Semaphore(THREADS_FOR_STRANGERS)
 
     def handler(self, route: Route) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
         async def handle(request: web.Request) -> web.StreamResponse:

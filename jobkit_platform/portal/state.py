@@ -7,7 +7,7 @@ import time
 from jobkit.errors import Unavailable
 from jobkit.model import GATEWAY, Json
 from jobkit.model.reports import CONFIG_MAPS
-from jobkit_ops.users.accounts import ACCOUNTS, Access, Account
+from jobkit_ops.users.accounts import ACCOUNTS, Access, Account, Origin
 from jobkit_ops.users.roster import CONFIG_MAP, Roster
 from jobkit_platform.common.informer import Informer
 from jobkit_platform.common.kube import AsyncApi
@@ -59,7 +59,9 @@ class Portal:
         return Account.from_json(item) if (item := self._accounts.items.get(f"/{name}")) else None
 
     def has_access(self, name: str) -> bool:
-        account = self.account(name)
-        is_set_up = not account or account.status.access == Access.ACTIVE or name in self.roster.users
-        is_granted = self.roster.access(name, account, time.time()) == Access.ACTIVE
-        return is_granted and is_set_up and bool(self.identities.account(name))
+        """A new user has none until they are set up, and nobody has while their credentials are being replaced."""
+        if account := self.account(name):
+            is_set_up = account.status.access == Access.ACTIVE or account.spec.origin == Origin.INVENTORY
+            if not is_set_up or account.spec.renewal > account.status.renewal:
+                return False
+        return self.roster.access(name, account, time.time()) == Access.ACTIVE and bool(self.identities.account(name))

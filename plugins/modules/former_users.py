@@ -83,9 +83,9 @@ class Names:
         return {name for name in names if f"user-{name}" not in self._namespaces}
 
     def amend_account(self, name: str, is_same_person: bool) -> None:
-        """Hand the portal's account of this name over to the inventory, or delete that of a former person."""
+        """Lift a removal that was made in the portal, or delete the account of a former person."""
         if is_same_person:
-            patch = json.dumps({"spec": {"origin": "inventory", "removedBy": None}})
+            patch = json.dumps({"spec": {"removedBy": None}})
             self._kubectl("patch", "accounts.jobkit.dev", name, "--type=merge", f"--patch={patch}")
         else:
             self._kubectl("delete", "accounts.jobkit.dev", name, "--ignore-not-found")

@@ -215,6 +215,13 @@ def test_revoking_all_voids_every_credential_and_leaves_jobs_alone(site, add, pl
     assert not Client(plane.sign_in("user-rosa")).get("train").spec.suspend
 
 
+def test_a_second_invitation_cannot_be_used_unnoticed(site, boss, add):
+    visitor, client = add("ruth")
+    assert "/invitation/" in boss.post("/admin/users/ruth", action="invite", confirmed=1).words
+    eventually(lambda: not works(client))
+    assert visitor.user is None
+
+
 def test_a_user_whom_a_restore_has_locked_out_is_not_let_back_in(site, add, plane):
     add("sven")
     site.reaches("sven", "Active")

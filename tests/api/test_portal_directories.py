@@ -11,7 +11,7 @@ from jobkit.model.submission import Submission
 from jobkit_ops.users.accounts import ACCOUNTS
 from tests.api.control_plane import free_ports
 from tests.api.portal import INVENTORY, works
-from tests.directories import GROUPS, PASSWORD, OpenLdap, Provider, certificate, running
+from tests.directories import GROUPS, PASSWORD, PEOPLE, OpenLdap, Provider, certificate, running
 from tests.support import eventually, training_job
 
 
@@ -134,6 +134,12 @@ def test_an_existing_user_is_theirs_only_by_linking(site, ldap, provider, by_pas
     assert "You can now sign in as emil" in own.post("/sign-in/ldap", login="emil", password=PASSWORD, link=1).words
     assert by_password("emil").user == "emil"
     eventually(lambda: site.grants("emil") == "default,nlp,vision")
+    own.post("/profile/revoke-all", confirmed=1)
+    eventually(
+        lambda: site.grants("emil") == "default,nlp" and "a user emil already" in by_password("emil").reply.words,
+        pause=1,
+    )
+    site.visitor("emil").post("/sign-in/ldap", login="emil", password=PASSWORD, link=1)
     site.run_playbook()
     assert (
         "The inventory no longer lists this user"
@@ -191,11 +197,12 @@ def test_a_directory_that_cannot_be_asked_costs_nobody_their_jobs(site, ldap, by
         ldap.add_person(name, "images")
         by_password(name)
     client = with_a_job(site, "jo")
-    restart({"user_base": GROUPS})
-    for name in names:
-        site.reaches(name, "Locked")
-    restart(trustSeconds=5)
-    site.reaches("jo", "Active")
+    for mistake in ({"user_base": GROUPS}, {"group_base": PEOPLE}):
+        restart(mistake)
+        for name in names:
+            site.reaches(name, "Locked")
+        restart(trustSeconds=5)
+        site.reaches("jo", "Active")
     restart({"ca_file": str(certificate(tmp_path, "127.0.0.1"))})
     assert "cannot be asked just now" in by_password("jo").reply.words
     site.reaches("jo", "Locked")

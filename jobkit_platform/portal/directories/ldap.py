@@ -3,6 +3,7 @@
 import logging
 import re
 import ssl
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -19,7 +20,9 @@ log = logging.getLogger(__name__)
 SOURCE, SECONDS, MAX_NESTING = "ldap", 10, 10
 # One of these names an entry for good, whatever it is renamed to.
 ID_ATTRIBUTES = ("entryUUID", "objectGUID", "nsUniqueId")
-DISABLED = "(|(userAccountControl:1.2.840.113556.1.4.803:=2)(nsAccountLock=true)(pwdAccountLockedTime=000001010000Z))"
+DISABLED = "(userAccountControl:1.2.840.113556.1.4.803:=2)(nsAccountLock=true)(pwdAccountLockedTime=000001010000Z)"
+# Active Directory counts tenths of microseconds, from so many seconds before 1970.
+WINDOWS_EPOCH = 11_644_473_600
 Entry = dict[str, Any]
 
 
@@ -100,12 +103,11 @@ class Ldap:
         """A login that fits two people is nobody's."""
         base, wanted = self._settings.user_base, f"(&{self._settings.user_filter}(|{any_of}))"
         found = self._search(connection, base, wanted, [*ID_ATTRIBUTES, "uid", *self._settings.login_attributes])
+        if len(found) != 1:
+            return None
+        expired = f"(&(accountExpires>=1)(accountExpires<={int(time.time() + WINDOWS_EPOCH) * 10**7}))"
         # This is a search of its own, because the opposite of a test that a server does not know is never true.
-        return (
-            found[0]
-            if len(found) == 1 and not self._search(connection, base, f"(&{wanted}{DISABLED})", ["1.1"])
-            else None
-        )
+        return None if self._search(connection, base, f"(&{wanted}(|{DISABLED}{expired}))", ["1.1"]) else found[0]
 
     @staticmethod
     def _id(entry: Entry) -> str:

@@ -1,9 +1,10 @@
 """Signs people in with an OpenID Connect provider, by the authorisation code flow with PKCE."""
 
 import logging
+import re
 import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -22,7 +23,8 @@ from jobkit_platform.portal.settings import OidcSettings
 log = logging.getLogger(__name__)
 SECONDS, CLOCK_SLACK_SECONDS = 15, 120
 ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"]
-GOOGLE = "https://accounts.google.com"
+GOOGLE, MICROSOFT = "https://accounts.google.com", "https://login.microsoftonline."
+OBJECT_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 
 
 class Vouched(NamedTuple):
@@ -77,7 +79,8 @@ class Oidc:
         kept = {name: secrets.token_urlsafe(36) for name in ("state", "nonce", "code_verifier")}
         with _translating():
             offered = {"offline_access", "groups"} & set(self._provider.get("scopes_supported", []))
-            graph = ["User.Read", "GroupMember.Read.All"] if self._settings.groups_from == "graph" else []
+            graph = ["User.Read"] if self.source.startswith(MICROSOFT) else []
+            graph += ["GroupMember.Read.All"] if self._settings.groups_from == "graph" else []
             scopes = self._settings.scopes or ["profile", "email", *sorted(offered), *graph]
             # Google has its own way of asking for a refresh token.
             more = {"access_type": "offline", "prompt": "consent"} if self.source == GOOGLE else {}
@@ -91,14 +94,18 @@ class Oidc:
             claims = self._claims(token["id_token"], nonce={"essential": True, "value": kept["nonce"]})
             return self._vouched(claims, token)
 
-    def look_up(self, identity: Identity, refresh_token: str) -> Vouched:
-        """Raise Forbidden if the provider will no longer vouch for the person. It does not say why."""
+    def look_up(self, identity: Identity, refresh_token: str, keep: Callable[[str], None]) -> Identity:
+        """Raise Forbidden if the provider will no longer vouch for the person. It does not say why.
+
+        `keep` gets the next refresh token at once, because the old one may be void even if all else fails.
+        """
         with _translating(), self._session() as session:
             token = session.refresh_token(self._provider["token_endpoint"], refresh_token, verify=self._verify)
+            keep(token.get("refresh_token", refresh_token))
             claims = self._claims(token["id_token"]) if "id_token" in token else {"sub": identity.id}
             if claims["sub"] != identity.id:
                 raise ValueError("a refreshed token is for another subject")
-            return self._vouched(claims, {"refresh_token": refresh_token} | token)
+            return self._vouched(claims, token).identity
 
     def _claims(self, id_token: str, **more: Json) -> Json:
         keys = KeySet.import_key_set({"keys": self._get(self._provider["jwks_uri"])["keys"]})
@@ -136,6 +143,11 @@ class Oidc:
         names, url = [], f"{site}/v1.0/me/transitiveMemberOf?$select=id,mailNickname&$top=999"
         while url.startswith(f"{site}/"):
             page = self._get(url, token)
-            names += [group[key] for group in page["value"] for key in ("id", "mailNickname") if group.get(key)]
+            # Any member may be allowed to make a group, and must not name it as another's id.
+            nicknames = filter(None, (group.get("mailNickname") for group in page["value"]))
+            names += [
+                *(group["id"] for group in page["value"]),
+                *(it for it in nicknames if not OBJECT_ID.fullmatch(it)),
+            ]
             url = page.get("@odata.nextLink", "")
         return names

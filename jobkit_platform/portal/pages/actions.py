@@ -25,6 +25,10 @@ def _act(visit: Visit, client: Client, name: str) -> str:
     try:
         is_pipeline = not split_name(name) and not client.find(name) and client.pipelines.steps(name)
         target = client.pipelines if is_pipeline else client
+        if visit.request.path.startswith("/admin/"):
+            detail = f"to {visit.number('priority') or 0}" if visit.text("action") == "priority" else ""
+            found = name if is_pipeline else client.get(name).title
+            visit.log(LOGGED[visit.text("action")], f"{client.api.namespace.removeprefix('user-')}/{found}", detail)
         match visit.text("action"):
             case "halt":
                 target.halt(name, wait=False)
@@ -62,8 +66,6 @@ def _carry_out(visit: Visit, back: str, as_administrator: bool) -> web.Response:
         return question
     if as_administrator:
         work = [(visit.as_administrator(user or "?"), name) for user, _, name in (it.partition("/") for it in chosen)]
-        for each in chosen:
-            visit.log(LOGGED[action], each, f"to {visit.number('priority') or 0}" if action == "priority" else "")
     else:
         work = [(visit.client, name) for name in chosen]
     with ThreadPoolExecutor(AT_ONCE) as pool:

@@ -24,8 +24,22 @@ QUESTIONS = {
         "administrator can give their access back.",
         "Remove",
     ),
-    "revoke": ("Revoke all credentials of {}?", "They must sign in anew everywhere. Their jobs run on.", "Revoke all"),
-    "unlink": ("Unlink {} from the directory?", "They lose the groups that the directory gave them.", "Unlink"),
+    "revoke": (
+        "Revoke all credentials of {}?",
+        "They must sign in anew everywhere, and a directory account that they have linked is unlinked.",
+        "Revoke all",
+    ),
+    "invite": (
+        "Invite {} again?",
+        "The link lets its holder in as this user. So all their present credentials are revoked, and they will notice.",
+        "Revoke all, and invite",
+    ),
+    "unlink": (
+        "Unlink {} from the directory?",
+        "They lose the groups that the directory gave them. A user who came from there is removed for good, "
+        "and that person's next sign-in makes a new one.",
+        "Unlink",
+    ),
 }
 
 
@@ -128,14 +142,15 @@ def change(visit: Visit) -> web.Response:
         case "groups" if user["origin"] == Origin.PORTAL:
             visit.log("changed the groups of", name, ", ".join(_groups(visit)) or "none")
             people.amend(api, name, {"groups": _groups(visit)})
-        case "revoke":
+        case "revoke" if user["access"] != Access.REMOVED:
             visit.log("replaced the credentials of", name)
             replace_credentials(visit.portal, api, name)
-        case "unlink" if user["identity"]:
+        case "unlink" if user["identity"] and user["access"] != Access.REMOVED:
             visit.log("unlinked", name, f"from {user['identity'].login}")
             people.amend(api, name, {"identity": None})
         case "invite" if _may_be_invited(user, visit.portal.roster):
-            visit.log("made an invitation for", name)
+            visit.log("made a new invitation for", name)
+            replace_credentials(visit.portal, api, name)
             return _invite(visit, user["account"])
         case _:
             raise InvalidJob(f"That cannot be done for {name}.")

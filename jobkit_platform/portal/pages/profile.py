@@ -14,6 +14,7 @@ from jobkit.model import Json
 from jobkit.model.portal import APPROVAL_PATH, CODE_LETTERS, LOGIN_PATH, login_code
 from jobkit.model.quantities import seconds
 from jobkit.model.spec import EVENTS
+from jobkit_ops.users.accounts import Origin
 from jobkit_platform.portal import people
 from jobkit_platform.portal.pages.sign_in import INVITATION
 from jobkit_platform.portal.sessions import SESSION
@@ -85,22 +86,29 @@ def revoke(visit: Visit) -> web.Response:
     return visit.redirect("/profile", "Revoked.")
 
 
-def replace_credentials(portal: Portal, api: Api, user: str) -> None:
+def replace_credentials(portal: Portal, api: Api, user: str, keep_link: bool = False) -> None:
+    """Whoever had the old credentials could have linked a directory account of their own, so that link goes too."""
     for kind in (SESSION, APPROVAL, INVITATION):
         portal.tickets.revoke_all(kind, user)
-    people.amend(api, user, {"renewal": time.time_ns() // 10**6})
+    account = portal.account(user)
+    unlinks = account and account.spec.origin != Origin.DIRECTORY and not keep_link
+    people.amend(api, user, {"renewal": time.time_ns() // 10**6} | ({"identity": None} if unlinks else {}))
 
 
 @route("POST /profile/revoke-all")
 def revoke_all(visit: Visit) -> web.Response:
     consequence = (
         "Every kubeconfig, login and session of yours stops working, this one too, and so does your registry password. "
-        "Your jobs run on. To come back, sign in with the directory, or ask your operator for a new kubeconfig."
+        "Your jobs run on. "
     )
+    if came_by_directory := bool(visit.session and visit.session.content["how"] == people.DIRECTORY):
+        consequence += "To come back, sign in with the directory."
+    else:
+        consequence += "A linked directory account is unlinked. To come back, ask your operator or an administrator."
     if question := visit.confirm("Revoke all your credentials?", consequence, "Revoke all", "/profile"):
         return question
     visit.log("replaced the credentials of", visit.user)
-    replace_credentials(visit.portal, visit.portal.api, visit.user)
+    replace_credentials(visit.portal, visit.portal.api, visit.user, keep_link=came_by_directory)
     return visit.redirect("/sign-in", "All your credentials are revoked.")
 
 

@@ -3,7 +3,6 @@
 import json
 import secrets
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import quote, unquote
 
@@ -24,13 +23,6 @@ from jobkit_platform.portal.visit import Audience, Visit, checked_user, route
 INVITATION, NEWCOMER, FLOW = "invitation", "newcomer", "flow"
 RETURN_PATH, FLOW_SECONDS, SET_UP_SECONDS = "/sign-in/oidc/return", 900, 60
 SPENT_LINK = "This link has been used, or is too old. Run `jobkit portal` for a new one."
-
-
-def spend_a_try(visit: Visit) -> Callable[[], None]:
-    """Count a guess against the visitor's address, and return what takes that back."""
-    address = visit.request.headers.get("X-Forwarded-For", visit.request.remote or "").rpartition(",")[2][:60]
-    visit.portal.guesses_by_address.spend(address)
-    return lambda: visit.portal.guesses_by_address.refund(address)
 
 
 def _wait_until_set_up(visit: Visit, user: str) -> None:
@@ -65,7 +57,7 @@ def _welcome(
         ticket = portal.tickets.issue(NEWCOMER, clash.wanted, FLOW_SECONDS, content)
         return visit.page("name_in_use.html", login=person.login, wanted=clash.wanted, free=clash.free, ticket=ticket)
     people.keep_refresh_token(portal, user, person, refresh_token)
-    return _begin(visit, user, "the directory", page)
+    return _begin(visit, user, people.DIRECTORY, page)
 
 
 def _link(visit: Visit, person: Identity, refresh_token: str = "") -> web.Response:
@@ -86,13 +78,14 @@ def by_password(visit: Visit) -> web.Response:
     if not (directory := visit.portal.ldap):
         raise NotFound("This cluster has no LDAP directory.")
     throttle = visit.portal.guesses_by_person
+    address = visit.request.headers.get("X-Forwarded-For", visit.request.remote or "").rpartition(",")[2][:60]
     try:
-        refund = spend_a_try(visit)
+        visit.portal.guesses_by_address.spend(address)
         if not (
             person := directory.sign_in(visit.text("login")[:256], visit.given.get("password", ""), throttle.spend)
         ):
             raise Forbidden("That name or password is wrong.")
-        refund()
+        visit.portal.guesses_by_address.refund(address)
         throttle.refund(person.id)
         return _link(visit, person) if visit.text("link") else _welcome(visit, person, "", visit.way_back("/"))
     except JobkitError as error:
@@ -125,9 +118,7 @@ def from_the_provider(visit: Visit) -> web.Response:
         raise Forbidden("This sign-in was not begun in this browser, or it took too long. Sign in again.")
     if refusal := visit.text("error_description") or visit.text("error"):
         raise Forbidden(f"The provider has refused: {refusal[:300]}")
-    refund = spend_a_try(visit)
     person, token = provider.finish(visit.portal.gateway["portalUrl"] + RETURN_PATH, visit.text("code"), kept)
-    refund()
     visit.given["next"] = kept["page"]
     is_linking = kept["link"] and kept["link"] == visit.user
     response = _link(visit, person, token) if is_linking else _welcome(visit, person, token, visit.way_back("/"))
@@ -150,7 +141,6 @@ def by_link(visit: Visit) -> web.Response:
     # Another site must not sign a visitor in as someone else, whose volume would then get their uploads.
     if visit.request.method == "GET" and guards.comes_from_elsewhere(visit.request):
         return visit.page("enter.html", user=user, is_invitation=False)
-    refund = spend_a_try(visit)
     if not portal.has_access(user) or not (account := portal.identities.account(user)):
         raise Forbidden(SPENT_LINK)
     api = portal.identities.client(user).api
@@ -162,7 +152,6 @@ def by_link(visit: Visit) -> web.Response:
         raise Forbidden(SPENT_LINK) from error
     if time.time() > seconds(made) + LINK_SECONDS or made < account["creationTimestamp"]:
         raise Forbidden(SPENT_LINK)
-    refund()
     return _begin(visit, user, "`jobkit portal`", "/")
 
 
@@ -170,11 +159,10 @@ def by_link(visit: Visit) -> web.Response:
 @route("POST /invitation/{secret}", Audience.ANYONE)
 def by_invitation(visit: Visit) -> web.Response:
     """A chat program that looks at the link does not use it up."""
-    refund, tickets = spend_a_try(visit), visit.portal.tickets
+    tickets = visit.portal.tickets
     ticket = tickets.read(INVITATION, visit.request.match_info["secret"])
     account = visit.portal.account(ticket.user) if ticket else None
     if ticket and account and account.metadata.uid == ticket.content["account"] and not account.spec.removed_by:
-        refund()
         if visit.request.method == "GET":
             return visit.page("enter.html", user=ticket.user, is_invitation=True)
         _wait_until_set_up(visit, ticket.user)

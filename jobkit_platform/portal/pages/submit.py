@@ -1,7 +1,9 @@
 """The page for a new job. It hands the form to `jobkit submit`, which the user's own file service runs."""
 
+import asyncio
 import json
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -24,7 +26,9 @@ FLAGS = ("name", "gpus", "cpus", "memory", "replicas", "image", "vc", "priority"
 # Each of these has one value on each line.
 LISTS = ("env", "sweep", "volume")
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-PASTED = "job-file"
+PASTED, UPLOAD_SECONDS = "job-file", 1200
+# Each upload takes room on the control host's disk.
+_one_at_a_time: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
 
 class Project:
@@ -70,11 +74,11 @@ async def _read(visit: Visit, project: Project) -> None:
         if part.filename:
             await project.receive(part)
             continue
-        data = b""
-        while chunk := await part.read_chunk(1 << 16):
+        data, text_bytes = b"", text_bytes + len(part.name or "") + 100
+        while text_bytes <= MAX_FIELD_BYTES and (chunk := await part.read_chunk(1 << 16)):
             data, text_bytes = data + chunk, text_bytes + len(chunk)
-            if text_bytes > MAX_FIELD_BYTES:
-                raise InvalidJob(f"The form's text can have at most {MAX_FIELD_BYTES >> 20} MiB.")
+        if text_bytes > MAX_FIELD_BYTES:
+            raise InvalidJob(f"The form's text can have at most {MAX_FIELD_BYTES >> 20} MiB.")
         visit.given.add(part.name or "", data.decode())
     return None
 
@@ -114,7 +118,7 @@ def _run(visit: Visit, project: Project) -> Json:
     order: Json = {"words": _words(visit, project), "files": project.files, "project": project.name}
     order |= {
         "folder": visit.text("from-folder").lstrip(":"),
-        "kubeconfig": visit.portal.identities.kubeconfig(visit.user),
+        "login": visit.portal.identities.login(visit.user),
     }
     head = b"%016x%b" % (len(text := json.dumps(order).encode()), text)
     size = len(head) + sum(size for _, size in project.files)
@@ -169,9 +173,11 @@ def form(visit: Visit) -> web.Response:
 
 @route("POST /submit")
 async def check_or_submit(visit: Visit) -> web.Response:
-    with tempfile.TemporaryFile() as spool:
-        try:
-            await _read(visit, project := Project(spool))
-            return await visit.run(_outcome, visit, project)
-        except (JobkitError, ValueError) as error:
-            return await visit.run(_form, visit, 400, [("error", str(error))])
+    try:
+        async with _one_at_a_time[visit.user]:
+            with tempfile.TemporaryFile() as spool:
+                async with asyncio.timeout(UPLOAD_SECONDS):
+                    await _read(visit, project := Project(spool))
+                return await visit.run(_outcome, visit, project)
+    except (JobkitError, ValueError, TimeoutError) as error:
+        return await visit.run(_form, visit, 400, [("error", str(error) or "The upload took too long. Try again.")])

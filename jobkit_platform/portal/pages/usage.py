@@ -47,7 +47,7 @@ def usage(visit: Visit) -> web.Response:
     )
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     """A spreadsheet would take some beginnings for a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")) else cell
 
@@ -60,6 +60,6 @@ def table(visit: Visit) -> web.Response:
     for day in sorted(day for day in ledger.days if day >= first):
         for account in sorted(ledger.days[day]):
             hours = (f"{days[day][account] / 3600:.4f}" for days in (ledger.days, ledger.measured, ledger.busy))
-            writer.writerow([day, _as_text(account.user), _as_text(account.vc), str(account.borrowed).lower(), *hours])
+            writer.writerow([day, as_text(account.user), as_text(account.vc), str(account.borrowed).lower(), *hours])
     headers = {"Content-Disposition": "attachment; filename=usage.csv"}
     return web.Response(text=text.getvalue(), content_type="text/csv", headers=headers)

@@ -2,6 +2,17 @@
 - name: Check the settings for signing in
   ansible.builtin.import_tasks: check.yml
 
+- name: Warn of users who depend on a portal that is turned off
+  ansible.builtin.debug:
+    msg: >-
+      Warning: cluster_portal is false, so nothing asks the directory about {{ __portal_linked | join(', ') }}.
+      They are locked out within {{ portal_trust_hours }} hours. Turn the portal on, and unlink them on its page Users.
+  when: not cluster_portal | bool and __portal_linked | length > 0
+  vars:
+    __portal_linked: >-
+      {{ (__users_portal_accounts.stdout | default('{}', true) | from_json).get('items', [])
+         | selectattr('spec.identity', 'defined') | map(attribute='metadata.name') }}
+
 - name: Install the portal's chart
   chart_release:
     name: jobkit-portal

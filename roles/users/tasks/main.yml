@@ -57,7 +57,7 @@
           registryHost: "{{ __cluster_registry }}"
           users: "{{ __users_plan.users }}"
           volumes: "{{ __users_plan.volumes }}"
-          roster: "{{ __users_plan.roster | combine({'reserved': __users_former.reserved}) }}"
+          roster: "{{ __users_roster }}"
           haltGraceSeconds: "{{ users_halt_grace_seconds | int }}"
           networkPolicies: "{{ users_network_policies | bool }}"
           closedPorts: "{{ __users_closed_ports | map('int') | unique | sort }}"
@@ -74,6 +74,13 @@
 
     - name: Wait for those jobs
       ansible.builtin.import_tasks: await_halts.yml
+
+# Before the roster lists them, this would remove them.
+- name: Hand the portal's accounts over to the inventory
+  ansible.builtin.command: >-
+    {{ __cluster_kubectl }} patch accounts.jobkit.dev {{ item }} --type merge --patch '{"spec": {"origin": "inventory"} }'
+  loop: "{{ __users_inventory.accounts | map(attribute='metadata.name') | select('in', __users_inventory.same_person) }}"
+  changed_when: true
 
 - name: Apply the quotas
   ansible.builtin.include_tasks: quotas.yml

@@ -19,6 +19,15 @@
   loop: "{{ __users_to_renew }}"
   changed_when: true
 
+# Whoever had the old ones could have linked a directory account of their own.
+- name: Unlink them from the directory
+  ansible.builtin.command: >-
+    {{ __cluster_kubectl }} patch accounts.jobkit.dev {{ item }} --type merge --patch '{"spec": {"identity": null} }'
+  loop: >-
+    {{ __users_inventory.accounts | selectattr('spec.identity', 'defined') | rejectattr('spec.origin', '==', 'directory')
+       | map(attribute='metadata.name') | select('in', __users_to_renew) }}
+  changed_when: true
+
 # Until then, whoever holds an old token could read the new one.
 - name: Wait until the API server has forgotten those tokens
   ansible.builtin.wait_for:

@@ -32,6 +32,11 @@ __users_passwords_dir: "{{ __cluster_accounts_dir if __cluster_is_ours else __us
 __users_record: /var/lib/jobkit/valid-credentials.json
 __users_to_renew: >-
   {{ (users_new_credentials.split(',') if users_new_credentials is string else users_new_credentials) | map('trim') | select }}
+# The portal must not admit a name for which the operator has yet to answer.
+__users_roster: >-
+  {{ __users_plan.roster | combine({
+       'users': __users_plan.roster.users | dict2items | rejectattr('key', 'in', __users_former.undecided) | items2dict,
+       'reserved': __users_former.reserved + __users_unanswered}) }}
 # For a user whom the inventory does not list, an administrator decides in the portal.
 __users_unanswered: "{{ __users_former.undecided | select('in', __users_plan.roster.users) }}"
 __users_question: >-

@@ -1,5 +1,6 @@
 """New people use the portal in Chromium, from their first sign-in to their result."""
 
+import json
 import secrets
 from contextlib import ExitStack
 
@@ -81,7 +82,7 @@ def sign_in(lab, browser, directories, how):
 def train(page, tmp_path):
     (tmp_path / "train.py").write_text(TRAIN)
     follow(page, "New job")
-    page.get_by_label("Command").fill("python train.py")
+    page.locator("[name=command]").fill("python train.py")
     page.get_by_label("Or some files").set_input_files(tmp_path / "train.py")
     page.get_by_role("textbox", name="Name By default").fill("first")
     page.get_by_label("GPUs for each task").fill("1")
@@ -156,6 +157,7 @@ def test_a_new_user_trains_and_opens_each_app(lab, browser, directories, tmp_pat
     shows(page, "#connection", "has ended")
 
 
+@pytest.mark.slow
 def test_an_administrator_adds_a_user_and_drains_a_node(lab, guest, browser, directories):
     page, name = page_for(lab, browser), f"added-{secrets.token_hex(3)}"
     follow(page, "Users")
@@ -179,6 +181,35 @@ def test_an_administrator_adds_a_user_and_drains_a_node(lab, guest, browser, dir
         shows(page, "tbody", f"undrained {node}")
     finally:
         assert "already uncordoned" in lab.admin("uncordon", node)
+
+
+@pytest.mark.slow
+def test_a_name_passes_between_the_portal_and_the_inventory_only_as_the_operator_says(lab, browser, directories):
+    name = (page := sign_in(lab, browser, directories, "ldap")).locator(".name").text_content().split()[-1]
+    settings, words = directories[2], ("--tags", "users", "--limit", "control")
+    listed = {
+        "cluster_users": [
+            {"name": "demo", "groups": ["vision", "staff"]},
+            {"name": "guest", "groups": "nlp"},
+            {"name": name},
+        ]
+    }
+    assert f"reuse-name {name} --same-person" in " ".join(
+        lab.site(*words, check=False, **settings | listed).stdout.split()
+    )
+    lab.site(*words, users_same_person=name, **settings | listed)
+    log = lab.admin("logs", "-njobkit-system", "deployment/jobkit-accounts")
+    assert (f'{name}: {{"access": "Removed"' in log, page.goto("/jobs").url.endswith("/jobs")) == (False, True)
+    lab.site(*words, **settings)
+    assert "was given no access" in " ".join(lab.site(*words, check=False, **settings | listed).stdout.split())
+    assert (
+        name
+        not in json.loads(
+            json.loads(lab.admin("get", "-njobkit-system", "cm/jobkit-roster", "-ojson"))["data"]["roster.json"]
+        )["users"]
+    )
+    assert lab.admin("get", "serviceaccount/jobkit-user", f"-nuser-{name}", "--ignore-not-found") == ""
+    lab.site(*words, **settings)
 
 
 @pytest.mark.slow

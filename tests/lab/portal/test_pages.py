@@ -155,7 +155,7 @@ def test_a_list_keeps_its_ticks_as_it_changes_and_acts_on_many(lab, tmp_path):
         press(page, "Resume with these changes")
         shows(page, "h1", "Running")
         follow(page, "Clone")
-        page.get_by_label("Command").fill("echo cloned")
+        page.locator("[name=command]").fill("echo cloned")
         press(page, "Submit the clone")
         shows(page, "h1", "Succeeded")
         shows(page, "dl", "0.2 GiB")

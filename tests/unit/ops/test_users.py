@@ -139,8 +139,8 @@ def test_openpais_groups_are_read_as_people_save_them(with_file, text, encoding)
 
 
 def test_what_cannot_be_honoured_in_a_grouplist_is_named(with_file):
-    azure, storage = with_file(GROUPLIST)["warnings"]
-    assert "groups.yaml:9: Azure AD groups are not supported yet, so externalName cv-team is ignored" in azure
+    (storage,) = with_file(GROUPLIST)["warnings"]
+    assert with_file(GROUPLIST)["roster"]["groups"]["视觉"]["external_names"] == ["cv-team"]
     assert "groups.yaml:8: 视觉 is granted the volume azure-share, which does not exist. Declare it" in storage
 
 
