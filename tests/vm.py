@@ -85,7 +85,9 @@ def _build_disk(folder):
 
 
 class Pair:
-    def __init__(self, name, *machines):
+    def __init__(self, name, *machines, counts_instructions=False):
+        """With `counts_instructions`, a busy machine's clock goes by its work, so it misses no deadline."""
+        self._counts_instructions = counts_instructions
         self.folder = PROJECT / ".lab-vms" / name
         self.machines = {machine.name: machine for machine in machines}
         self.ssh_config = self.folder / "ssh_config"
@@ -134,7 +136,7 @@ class Pair:
         for name in names:
             self._boot(self.machines[name])
         for name in names:
-            eventually(lambda name=name: self.boot_id(name), f"{name} to boot; see {self.folder}", 900, pause=2)
+            eventually(lambda name=name: self.boot_id(name), f"{name} to boot; see {self.folder}", 1800, pause=2)
 
     def ports(self):
         """The port on 127.0.0.1 for each NAME:PORT."""
@@ -183,7 +185,9 @@ class Pair:
         cable = f"local.type=unix,local.path={name}.cable,remote.type=unix,remote.path={other}.cable"
         forwards = ",".join(f"hostfwd=tcp:127.0.0.1:{ports[f'{name}:{port}']}-:{port}" for port in machine.forwarded)
         options = {
-            "-accel": ["tcg,thread=multi,tb-size=1024"],  # KVM is missing or broken on many CI machines.
+            # KVM is missing or broken on many CI machines.
+            "-accel": [f"tcg,thread={'single' if self._counts_instructions else 'multi'},tb-size=1024"],
+            "-icount": ["shift=1,sleep=on"] * self._counts_instructions,
             "-cpu": ["Nehalem"],  # Emulated AVX is slower than none.
             "-smp": [str(machine.cpus)],
             "-m": [str(machine.memory_mib)],
@@ -213,6 +217,7 @@ CLUSTER = Pair(
     "cluster",
     Machine("head", 2, memory_mib=5120, cpus=2, disk_gib=40, forwarded=(22, 6443)),
     Machine("gpu1", 3, memory_mib=3072, cpus=2, disk_gib=30),
+    counts_instructions=True,
 )
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 """Reads a part of a file, and searches one, so that a long log need not travel."""
 
 import os
+import re
 from typing import Any
 
 from jobkit_platform.files.volume import ServedVolume
 
 MAX_PART_BYTES, BLOCK_BYTES, SEARCHED_BYTES = 1 << 20, 1 << 20, 1 << 30
 MAX_MATCHES, CONTEXT_BYTES = 200, 300
+REDRAWN = re.compile(rb"\r[\r ]*[^\r\n ]")
 
 
 def part(volume: ServedVolume, path: str, length: int, end: int | None) -> dict[str, Any]:
@@ -19,7 +21,7 @@ def part(volume: ServedVolume, path: str, length: int, end: int | None) -> dict[
 
 
 def search(volume: ServedVolume, path: str, text: str, start: int) -> dict[str, Any]:
-    """Find plain text, in any case of the letters A to Z. A progress bar's redraw counts as a line."""
+    """Find plain text, in any case of the letters A to Z. Of a progress bar, only its last state counts."""
     wanted, lines, place = text.encode().lower(), list[dict[str, Any]](), max(0, start)
     with volume.open(path) as file:
         while wanted and len(lines) < MAX_MATCHES and place < start + SEARCHED_BYTES:
@@ -33,6 +35,7 @@ def search(volume: ServedVolume, path: str, text: str, start: int) -> dict[str, 
                 left = block[max(0, found - CONTEXT_BYTES) : found].replace(b"\r", b"\n").rpartition(b"\n")[2]
                 right = block[found : found + len(wanted) + CONTEXT_BYTES].replace(b"\r", b"\n").partition(b"\n")[0]
                 position = found + max(1, len(right))
-                lines.append({"text": (left + right).decode(errors="replace"), "end": before + position})
+                if not REDRAWN.match(block, position):
+                    lines.append({"text": (left + right).decode(errors="replace"), "end": before + position})
             place = before + (position if len(lines) == MAX_MATCHES else max(position, limit))
     return {"lines": lines, "next": place if wanted else None}

@@ -1,7 +1,9 @@
 """Fills in the templates. Every value is escaped."""
 
 import hashlib
+import re
 import time
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -31,6 +33,13 @@ def relative(when: str | float) -> str:
     return f"in {display.span(-ago)}" if ago < -5 else f"{display.span(ago)} ago" if ago >= 120 else "just now"
 
 
+@lru_cache(4096)
+def in_words(reason: str) -> str:
+    """Turn a reason such as `NoRoom (#1)` into `No room (#1)`."""
+    words = re.sub(r"(?<=[a-z])[A-Z]", lambda letter: f" {letter[0].lower()}", reason).replace("gpu", "GPU")
+    return (words[1:-1] if words.startswith("(") else words).replace("Gpu", "GPU")
+
+
 def size(count: float) -> str:
     text = display.size(int(count))
     return f"{text[:-2]} {text[-2:]}B" if text.endswith("i") else f"{text} B"
@@ -45,7 +54,7 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.filters |= {"relative": relative, "size": size, "span": display.span, "percent": display.percent}
-_templates.filters |= {"stamp": lambda when: timestamp(_moment(when)), "thousands": "{:,}".format}
+_templates.filters |= {"in_words": in_words, "stamp": lambda when: timestamp(_moment(when)), "thousands": "{:,}".format}
 _templates.globals |= {"url": url, "version": __version__}
 # A browser keeps the static files, so their address changes with them.
 _templates.globals["edition"] = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(STATIC.iterdir())))).hexdigest()[

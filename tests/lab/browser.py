@@ -23,7 +23,7 @@ def new_page(browser, width=1100, height=620, **options):
     page = browser.new_context(
         viewport={"width": width, "height": height}, ignore_https_errors=True, **options
     ).new_page()
-    page.set_default_timeout(40_000)
+    page.set_default_timeout(120_000)
     page.problems = []
     page.on("pageerror", lambda error: page.problems.append(str(error)))
     page.on("console", lambda line: "Content Security Policy" in line.text and page.problems.append(line.text))

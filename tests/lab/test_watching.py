@@ -14,6 +14,7 @@ import yaml
 from jobkit.model.health import NodeHealth
 from jobkit_ops.lab.layout import LAB, SSH_CONFIG
 from tests.api.control_plane import free_ports
+from tests.lab.portal.visiting import visitor_for
 from tests.prometheus import server
 from tests.simulated_driver import WORKING
 from tests.simulated_driver.on_lab import report_of, restart_agents, simulated_drivers
@@ -136,6 +137,7 @@ def test_a_card_fails_under_a_gang_which_finishes_elsewhere_and_nobody_gets_the_
     doctor = lab.run("jobkit", "cluster", "doctor", "--no-gang", check=False)
     assert doctor.returncode == 1
     assert re.search(rf"FAULT +hardware +{host}: GPU {index} .*Xid 48.*other cards stay in use", doctor.stdout)
+    assert re.search(rf"{host} Ready .*Xid 48.*other cards stay in use", visitor_for(lab).get("/admin/nodes").words)
     assert "Jobs hold GPUs" in lab.run("jobkit", "cluster", "test-node", host, check=False).stderr
     lab.jobkit("kill", later)
 
@@ -230,5 +232,9 @@ def test_prometheus_scrapes_the_lab_and_every_panel_of_the_dashboard_has_data(la
             eventually(lambda panel=panel: query(panel["targets"][0]["expr"]), panel["title"], pause=1)
     assert re.search(rf"{job} .* 90%", lab.jobkit("top").stdout)
     assert re.search(r"90% +30.0Gi/80.0Gi +330W", lab.jobkit("stats", job).stdout)
+    visitor = visitor_for(lab)
+    assert "90% busy" in visitor.get("/").words
+    assert "90% busy, 30.0 GiB" in visitor.get(f"/jobs/{job}/use").words
+    eventually(lambda: re.search(r"GPU use mean \d+%, peak 90%", visitor.get(f"/jobs/{job}/use").words), pause=2)
     lab.jobkit("kill", job)
     assert re.search(r"Mean GPU use: +\d\d%", lab.jobkit("status", job).stdout)

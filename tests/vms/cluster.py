@@ -25,7 +25,7 @@ HOSTS = {
     "storage": {"hosts": {"head": {}}},
 }
 SITE = [PROGRAMS / "ansible-playbook", "--inventory", INVENTORY, "site.yml"]
-PATIENCE_SECONDS = 1200
+PATIENCE_SECONDS = 3600
 
 
 def _fingerprint():

@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from tests.support import eventually
@@ -27,7 +25,8 @@ def first_attempts_end(training):
 
 def test_an_outage_of_nfs_that_is_shorter_than_the_lease_costs_nothing(training):
     CLUSTER.ssh("head", "systemctl stop nfs-server")
-    time.sleep(SHORT_OUTAGE_SECONDS)  # The outage's length is the input here.
+    # The outage's length is the input here. It is by the client's clock, as the lease is.
+    CLUSTER.ssh("gpu1", f"sleep {SHORT_OUTAGE_SECONDS}")
     CLUSTER.ssh("head", "systemctl start nfs-server")
     assert training.steps_on() == 1
     for steps in training.numbers("step", 1):

@@ -15,6 +15,7 @@ from jobkit.model.advice import advice, blamed_task
 from jobkit.model.array import Elements, split_name
 from jobkit.model.job import Job, to_name
 from jobkit.model.status import Phase
+from jobkit.model.volume import VOLUME
 from jobkit_formats import services
 from jobkit_platform.portal import apps_proxy
 from jobkit_platform.portal.index import listed
@@ -60,6 +61,8 @@ def start(visit: Visit) -> web.Response:
             submission = services.tensorboard(_curves(client, jobs), flags)
         else:
             submission = services.notebook(flags) if kind == "notebook" else services.shell(flags, None)
+        if kind == "shell":  # It has no code to start in.
+            submission.resource["spec"]["roles"][0]["template"]["spec"]["containers"][0]["workingDir"] = VOLUME
         with suppress(TimedOut):  # The next page shows what it waits for.
             client.services.start(submission, services.not_given(flags), wait=False)
     except JobkitError as error:

@@ -1,5 +1,6 @@
 """The pages of one job: what it does and why, its curves, its stacks, and changed or copied versions of it."""
 
+import shlex
 import time
 from contextlib import suppress
 from typing import Any
@@ -56,7 +57,7 @@ def _command(job: Job) -> str:
     main = job.spec.roles[0].main
     words = [*(main.get("command") or []), *(main.get("args") or [])]
     text = as_text(words) if words else ""
-    return text if isinstance(text, str) else " ".join(text)
+    return text if isinstance(text, str) else shlex.join(text)
 
 
 @route("GET /jobs/{name}")
@@ -125,7 +126,9 @@ def _form_context(visit: Visit) -> Json:
 
 @route("GET /jobs/{name}/{verb:resume|clone}")
 def change_form(visit: Visit) -> web.Response:
-    return visit.page("job_change.html", **_form_context(visit))
+    context = _form_context(visit)
+    visit.given["command"] = context["command"] if len(context["job"].spec.roles) == 1 else ""
+    return visit.page("job_change.html", **context)
 
 
 @route("POST /jobs/{name}/{verb:resume|clone}")
@@ -133,7 +136,10 @@ def change(visit: Visit) -> web.Response:
     client, name = visit.client, visit.name
     try:
         if visit.request.match_info["verb"] == "clone":
-            copy = client.submit_copy(formats.like(client.narrowed(name), **_changes(visit, COPY_CHANGES)))
+            original, changes = client.narrowed(name), _changes(visit, COPY_CHANGES)
+            if changes.get("command") == _command(original).strip():
+                del changes["command"]
+            copy = client.submit_copy(formats.like(original, **changes))
             return visit.redirect(url(f"/jobs/{copy.name}"), f"Submitted {copy.name}, as a copy of {name}.")
         changes = _changes(visit, CHANGES)
         client.resume(name, formats.changed(client.get(name.partition(".")[0]), **changes) if changes else None)

@@ -9,6 +9,7 @@ from jobkit.errors import NotFound
 from jobkit.model import jobs_path
 from jobkit.model.status import Phase
 from jobkit_platform.portal.index import KINDS, Row, listed
+from jobkit_platform.portal.rendering import in_words
 from jobkit_platform.portal.visit import Audience, Visit, route
 
 PAGE_SIZE = 50
@@ -36,7 +37,7 @@ def _list(visit: Visit, rows: list[Row], is_everyones: bool) -> web.Response:
     kind, phase, user = visit.text("kind"), visit.text("phase"), visit.text("user")
     found = [row for row in every if kind in ("", row.kind) and user in ("", row.user)]
     for word in words[:8]:
-        found = [row for row in found if word in f"{row.name} {row.title} {row.vc} {row.detail}".casefold()]
+        found = [row for row in found if word in f"{row.name} {row.title} {row.vc} {in_words(row.detail)}".casefold()]
     counts = Counter(row.phase for row in found)
     found = [row for row in found if phase in ("", row.phase)]
     shown, pages = paged(visit, len(found))

@@ -8,9 +8,9 @@ import pytest
 
 from jobkit_ops.lab.layout import ALL_HOSTS
 from tests.directories import PASSWORD, OpenLdap, Provider, running
-from tests.lab.browser import chromium, new_page, photograph
+from tests.lab.browser import chromium, new_page
 from tests.lab.operating import in_network_of
-from tests.lab.portal.visiting import follow, forget_accounts, gateway, page_for, press, shows
+from tests.lab.portal.visiting import check_both_sizes, follow, forget_accounts, gateway, page_for, press, shows
 from tests.support import eventually
 
 pytestmark = pytest.mark.timeout(900)
@@ -63,7 +63,6 @@ def sign_in(lab, browser, directories, how):
     ldap, provider, _ = directories
     name, page = f"new-{secrets.token_hex(3)}", new_page(browser, base_url=gateway(lab)["portalUrl"])
     eventually(lambda: page.goto("/jobs").ok and page.get_by_label("Password").count(), "the new portal", pause=1)
-    photograph(page, "sign-in")
     if how == "ldap":
         ldap.add_person(name, "images")
         page.get_by_label("Login name").fill(name)
@@ -85,7 +84,7 @@ def train(page, tmp_path):
     page.locator("[name=command]").fill("python train.py")
     page.get_by_label("Or some files").set_input_files(tmp_path / "train.py")
     page.get_by_role("textbox", name="Name By default").fill("first")
-    page.get_by_label("GPUs for each task").fill("1")
+    page.get_by_label("GPUs per task").fill("1")
 
     def is_ready():
         """A new user's file service takes some seconds to start."""
@@ -165,6 +164,8 @@ def test_an_administrator_adds_a_user_and_drains_a_node(lab, guest, browser, dir
     page.get_by_role("checkbox", name="nlp").check()
     press(page, "Add user")
     (newcomer := new_page(browser)).goto(page.locator("pre").inner_text())
+    check_both_sizes(page, "invitation")
+    check_both_sizes(newcomer, "invited")
     press(newcomer, f"Sign in as {name}")
     shows(newcomer, "main", "Your groups: nlp")
     job = guest.submit("--no-code", "--cpus", "0.1", "--", "sleep", "1000")
@@ -181,6 +182,18 @@ def test_an_administrator_adds_a_user_and_drains_a_node(lab, guest, browser, dir
         shows(page, "tbody", f"undrained {node}")
     finally:
         assert "already uncordoned" in lab.admin("uncordon", node)
+
+
+@pytest.mark.slow
+def test_a_namesake_of_a_user_is_asked_first(lab, browser, directories):
+    directories[0].add_person("guest", "images")
+    (page := new_page(browser, base_url=gateway(lab)["portalUrl"])).goto("/")
+    check_both_sizes(page, "sign-in")
+    page.get_by_label("Login name").fill("guest")
+    page.get_by_label("Password").fill(PASSWORD)
+    press(page, "Sign in")
+    page.get_by_role("button", name="Go on as the new user guest-2").wait_for()
+    check_both_sizes(page, "namesake")
 
 
 @pytest.mark.slow
@@ -218,4 +231,4 @@ def test_the_playbook_keeps_those_whom_the_portal_added(lab, browser, directorie
     lab.site("--tags", "users,portal", **directories[2])
     assert set(lab.site("--tags", "users,portal", **directories[2]).changed.values()) == {0}
     page.goto("/files")
-    shows(page, "main", "Your jobs see it as")
+    shows(page, "main", "What takes the room?")

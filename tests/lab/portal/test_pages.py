@@ -3,16 +3,16 @@
 import shutil
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 
 from tests.job_files import FILES
-from tests.lab.browser import chromium, photograph
-from tests.lab.portal.visiting import follow, page_for, press, shows
+from tests.lab.browser import chromium
+from tests.lab.portal.visiting import flaws, follow, page_for, press, shows
 from tests.support import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 BUSY = """
-import time
+import os, time
+metrics = open(os.environ["JOBKIT_OUTPUT_DIR"] + "/metrics.csv", "a")
 kept = []
 def train_step(step):
     kept.append(bytearray(b"x" * 300_000) if step < 300 else None)
@@ -68,7 +68,7 @@ PAGES = {
 def busy(lab, guest, visitor, tmp_path):
     (tmp_path / "train.py").write_text(BUSY)
     small = ("--cpus", "0.1", "--memory", "300Mi")
-    lab.submit(tmp_path, "--name", "resnet", "--replicas", "2", "--gpus", "4", *small, "--", "python", "train.py")
+    lab.submit(tmp_path, "--name", "resnet", "--replicas", "2", "--gpus", "2", *small, "--", "python", "train.py")
     lab.once_it_says("resnet", "epoch 1")
     lab.jobkit("halt", "resnet")
     lab.jobkit("resume", "resnet")
@@ -93,24 +93,12 @@ def busy(lab, guest, visitor, tmp_path):
     visitor.post("/apps/shell", cpus="0.1")
     for name, phase in (("tokenise", None), ("lr-search", None), ("speech-train", "Running"), ("terminal", "Running")):
         lab.client.wait(name, phase)
-    lab.submit("--no-code", "--name", "llama-finetune", "--gpus", "8", *small, "--", "sleep", "1")
-    visitor.post("/apps/notebook", gpus=8)
+    lab.submit("--no-code", "--name", "llama-finetune", "--replicas", "2", "--gpus", "4", *small, "--", "sleep", "1")
+    visitor.post("/apps/notebook", gpus=4)
     lab.client.volume.upload(tmp_path / "train.py", "portal-test/")
     eventually(lambda: sum(len(it["points"]) for it in lab.client.stats("resnet")["history"]) > 5, seconds=400, pause=5)
     yield
     lab.client.volume.delete("portal-test", force=True)
-
-
-def flaws(page, name):
-    photograph(page, name, full_page=True)
-    found = [
-        f"{name}: {flaw['id']} at {[node['target'] for node in flaw['nodes'][:3]]}"
-        for flaw in Axe().run(page).response["violations"]
-        if flaw["impact"] in ("serious", "critical")
-    ]
-    return found + [f"{name} is wider than the screen"] * page.evaluate(
-        "document.documentElement.scrollWidth > innerWidth"
-    )
 
 
 def test_every_page_is_accessible_and_fits(lab, busy):
@@ -123,6 +111,9 @@ def test_every_page_is_accessible_and_fits(lab, busy):
                 if name == "terminal":
                     shows(page, "#connection", "Connected")
                 found += flaws(page, f"{look}-{name}")
+            page.goto(f"/files/download?path={lab.client.get('resnet').output_folder}")
+            shows(page, "main", "resnet is writing")
+            found += flaws(page, f"{look}-being-written")
             page.goto("/submit")
             page.get_by_text("Use a job file").click()
             page.get_by_label("Paste it").fill("command: python train.py\nreplicas: 2\ngpus: 16")
@@ -148,10 +139,10 @@ def test_a_list_keeps_its_ticks_as_it_changes_and_acts_on_many(lab, tmp_path):
         assert [lab.client.get(f"many-{number}").spec.suspend for number in (1, 2, 3)] == [True, False, True]
         follow(page, "many-1")
         follow(page, "Resume with changes")
-        page.get_by_label("Memory for each task").fill("lots")
+        page.get_by_label("Memory per task").fill("lots")
         press(page, "Resume with these changes")
         shows(page, "[role=alert]", "memory")
-        page.get_by_label("Memory for each task").fill("200Mi")
+        page.get_by_label("Memory per task").fill("200Mi")
         press(page, "Resume with these changes")
         shows(page, "h1", "Running")
         follow(page, "Clone")

@@ -132,7 +132,7 @@ def test_a_job_file_can_read_nothing_of_the_portals(lab, visitor):
     for file in ("/var/run/secrets/kubernetes.io/serviceaccount/token", "/settings/settings.json"):
         reply = visitor.post("/submit", pasted=f"command: cat stolen\nfiles: {{stolen: {file}}}", do="submit")
         assert f"{file} does not exist" in reply.words
-    reply = visitor.post("/submit", pasted="command: env\nsecrets: {JOBKIT_FILES_TOKEN: null}", do="submit")
+    reply = visitor.post("/submit", pasted="command: env\nsecrets: {KUBERNETES_SERVICE_HOST: null}", do="submit")
     assert "has no value" in reply.words
     reply = visitor.request("POST", "/submit", data={"command": "true"}, files={"code": ("../../escaped", b"x")})
     assert "is no name for a file of the project" in reply.words

@@ -2,10 +2,12 @@
 
 import json
 
+from axe_playwright_python.sync_playwright import Axe
+
 from jobkit.model import GATEWAY
 from jobkit.model.reports import CONFIG_MAPS
 from jobkit_ops.lab.layout import LAB
-from tests.lab.browser import new_page
+from tests.lab.browser import new_page, photograph
 from tests.visitor import Visitor
 
 
@@ -46,3 +48,21 @@ def forget_accounts(lab):
     lab.admin("delete", "accounts.jobkit.dev", "--all")
     if added := [f"user-{name}" for name in names if name not in ("demo", "guest")]:
         lab.admin("delete", "namespace", *added)
+
+
+def flaws(page, name):
+    photograph(page, name, full_page=True)
+    found = [
+        f"{name}: {flaw['id']} at {[node['target'] for node in flaw['nodes'][:3]]}"
+        for flaw in Axe().run(page).response["violations"]
+        if flaw["impact"] in ("serious", "critical")
+    ]
+    return found + [f"{name} is wider than the screen"] * page.evaluate(
+        "document.documentElement.scrollWidth > innerWidth"
+    )
+
+
+def check_both_sizes(page, name):
+    for look, width in (("narrow", 375), ("wide", 1100)):
+        page.set_viewport_size({"width": width, "height": 620})
+        assert flaws(page, f"{look}-{name}") == []

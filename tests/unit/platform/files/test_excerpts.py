@@ -10,7 +10,7 @@ from jobkit_platform.files.volume import ServedVolume
 def test_a_search_finds_each_line_once_wherever_the_blocks_end(tmp_path, monkeypatch, block):
     monkeypatch.setattr(excerpts, "BLOCK_BYTES", block)
     lines = [f"step {number}" + " Loss größer loss" * (number % 3 == 0) for number in range(1000)]
-    (tmp_path / "log").write_text("\n".join(lines))
+    (tmp_path / "log").write_text("loss 9\r" + "\r\n".join(lines))
     found, start = [], 0
     while start is not None:
         reply = excerpts.search(ServedVolume(tmp_path), "log", "LOSS", start)
