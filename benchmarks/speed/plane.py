@@ -51,6 +51,7 @@ def start_stock_controllers(plane: ControlPlane) -> None:
         "accessModes": ["ReadWriteMany"],
         "capacity": {"storage": "1Ti"},
         "storageClassName": "none",
+        "claimRef": {"namespace": NAMESPACE, "name": VOLUME_CLAIM},
         "hostPath": {"path": "/mnt/shared", "type": "Directory"},
     }
     plane.api.call("POST", "/api/v1/persistentvolumes", {"metadata": {"name": "shared"}, "spec": volume})

@@ -13,6 +13,9 @@ from jobkit.model.packing import pack
 from jobkit.model.quantities import Size, container_requests
 from jobkit.model.spec import RoleSpec
 
+# What a task without GPUs reserves by default. A larger request was the user's own choice, and is kept.
+LEAST = {"cpu": 1, "memory": 1 << 30}
+
 
 def pod_requests(pod_spec: Json) -> dict[str, Decimal]:
     """As Kubernetes adds them up: sidecars run beside the containers, other init containers before them."""
@@ -74,7 +77,9 @@ class Shapes:
         gangs: defaultdict[tuple[str, frozenset[tuple[Slot, int]]], list[int]] = defaultdict(list)
         for name, role in job.roles.items():
             asked = pod_requests(role.pod)
-            task = Size(*(float(asked.get(resource, 0)) for resource in (GPU, "cpu", "memory")))
+            # A task that gets its GPUs' share of a resource fits wherever those GPUs do, unless it asks for much more.
+            shared = {it for it in role.share if asked.get(GPU) and asked.get(it, 0) <= LEAST.get(it, 0)}
+            task = Size(*(0 if it in shared else float(asked.get(it, 0)) for it in (GPU, "cpu", "memory")))
             if asked.get(AMD_GPU):
                 return f"{name} asks for {AMD_GPU}, but AMD GPUs are not supported yet. Ask for {GPU}."
             if problem := self._unknown_name(vc, borrows, role):

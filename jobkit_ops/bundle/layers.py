@@ -121,7 +121,7 @@ def portable_python(root: Path, gathered: Path) -> None:
         usr = Path(folder, "usr")
         debian.unpack(gathered, "supervisor", Path(folder))
         _copy(usr / "bin/busybox", runtime / "bin/busybox")
-        for name in ("sbin/dropbear", "bin/dbclient", "bin/dropbearkey", "bin/dropbearconvert", "bin/rsync"):
+        for name in ("sbin/dropbear", "bin/dbclient", "bin/dropbearkey", "bin/dropbearconvert", "bin/rsync", "bin/env"):
             _copy(usr / name, runtime / "bin" / Path(name).name)
         _copy(usr / "bin/python3.13", runtime / "bin/python")
         libraries = usr / "lib/x86_64-linux-gnu"

@@ -36,7 +36,7 @@ class Record:
     def revoke_others(self, database: Database) -> str:
         """Delete the accounts that are not on record. A token is void without the account that it names."""
         renewed, former = [], []
-        for key in filter(SIGN_IN.match, database.keys("/registry/secrets/")):
+        for key in filter(SIGN_IN.match, database.names("/registry/secrets/")):
             database.delete(key)
         for key, namespace in sorted(database.read("/registry/namespaces/user-").items()):
             name = key.removeprefix("/registry/namespaces/user-")

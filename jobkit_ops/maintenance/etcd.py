@@ -31,7 +31,7 @@ class Database:
         found = json.loads(run(*self.etcdctl, "get", "--prefix", prefix, "--write-out=json")).get("kvs", [])
         return {base64.b64decode(entry["key"]).decode(): base64.b64decode(entry["value"]) for entry in found}
 
-    def keys(self, prefix: str) -> list[str]:
+    def names(self, prefix: str) -> list[str]:
         return run(*self.etcdctl, "get", "--prefix", prefix, "--keys-only").split()
 
     def delete(self, key: str) -> None:

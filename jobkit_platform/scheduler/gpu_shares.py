@@ -7,15 +7,13 @@ from jobkit.model import GPU
 from jobkit.model.job import Job
 from jobkit.model.layout import Layout
 from jobkit.model.quantities import container_requests
-from jobkit.model.shapes import pod_requests
+from jobkit.model.shapes import LEAST, pod_requests
 from jobkit_platform.scheduler.placement.needs import UNIT
 from jobkit_platform.scheduler.placement.pool import Host
 
 RESOURCES = ("cpu", "memory")
 # The part of a node that is left to the system's pods and to tasks without GPUs, at least and at most.
 LEAST_KEPT, MOST_KEPT = 0.1, 0.5
-# What a task without GPUs reserves by default. A larger request was the user's own choice, and is kept.
-LEAST = {"cpu": 1, "memory": 1 << 30}
 # SKU -> resource -> the amount for each GPU.
 Rates = dict[str, dict[str, float]]
 

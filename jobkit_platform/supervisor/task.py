@@ -81,6 +81,7 @@ class Task:
         signal.signal(REQUEUE_SIGNAL, self._on_requeue)
         try:
             signal.signal(signal.SIGTERM, self._on_sigterm)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
             self._prepare()
             # A command that prepares its task says by itself when that is ready for others' commands.
             if self._settings.remote_commands and not re.search(r"start\.sh (idle|ready)", " ".join(command)):

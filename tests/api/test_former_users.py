@@ -42,6 +42,9 @@ def test_a_restored_database_admits_only_what_the_record_still_has_and_hands_not
     record.users["leaked"]["account"] = "a later one"
     record.users["namesake"] = {"account": "a later one", "namespaces": ["another"]}
     del record.users["left"]
+    secrets = "/api/v1/namespaces/user-kept/secrets"
+    for name in ("jobkit-login-1", "own"):
+        plane.api.call("POST", secrets, {"metadata": {"name": name}})
 
     report = record.revoke_others(Database((str(plane.folder / "usr/bin/etcdctl"), f"--endpoints={plane.etcd}")))
     assert "New credentials: leaked." in report and "locked out: left, namesake." in report
@@ -50,6 +53,9 @@ def test_a_restored_database_admits_only_what_the_record_still_has_and_hands_not
         for name, file in tokens.items()
     }
     assert answers == {"kept": 0, "leaked": 1, "left": 1, "namesake": 1}
+    assert {it["metadata"]["name"] for it in plane.api.call("GET", secrets)["items"]} & {"jobkit-login-1", "own"} == {
+        "own"
+    }
 
     assert module("former_users", names=NAMES)["undecided"] == ["left", "namesake"]
     assert module("former_users", names=NAMES, same_person="left")["undecided"] == ["namesake"]

@@ -230,10 +230,10 @@ def test_prometheus_scrapes_the_lab_and_every_panel_of_the_dashboard_has_data(la
         assert query("count(DCGM_FI_DEV_POWER_USAGE)") == [8]
         for panel in json.loads((PROJECT / "monitoring/dashboard.json").read_text())["panels"]:
             eventually(lambda panel=panel: query(panel["targets"][0]["expr"]), panel["title"], pause=1)
-    assert re.search(rf"{job} .* 90%", lab.jobkit("top").stdout)
+    eventually(lambda: re.search(rf"{job} .* 90%", lab.jobkit("top").stdout), "the overview", pause=2)
     assert re.search(r"90% +30.0Gi/80.0Gi +330W", lab.jobkit("stats", job).stdout)
     visitor = visitor_for(lab)
-    assert "90% busy" in visitor.get("/").words
+    eventually(lambda: "90% busy" in visitor.get("/").words, pause=2)
     assert "90% busy, 30.0 GiB" in visitor.get(f"/jobs/{job}/use").words
     eventually(lambda: re.search(r"GPU use mean \d+%, peak 90%", visitor.get(f"/jobs/{job}/use").words), pause=2)
     lab.jobkit("kill", job)

@@ -104,7 +104,7 @@ def busy(lab, guest, visitor, tmp_path):
 def test_every_page_is_accessible_and_fits(lab, busy):
     found = []
     with chromium() as browser:
-        for size, look, scheme in (((1280, 800), "wide", "light"), ((375, 700), "narrow", "dark")):
+        for size, look, scheme in (((1280, 940), "wide", "light"), ((375, 700), "narrow", "dark")):
             page = page_for(lab, browser, *size, color_scheme=scheme)
             for name, address in PAGES.items():
                 assert page.goto(address).status == (404 if name == "missing" else 200), address

@@ -67,3 +67,10 @@ def test_the_ledger_splits_use_by_day_and_keeps_old_totals_by_month():
     ledger.advance(400 * DAY)
     stored = Ledger.from_json(ledger.to_json())
     assert (stored.totals(), list(stored.days)) == ({ann: 3 * DAY}, ["1970-02-01"])
+
+
+def test_tasks_that_get_their_gpus_share_fit_a_node_with_fewer_cores_than_gpus():
+    small = [Machine("a", 4, "A100", 2, 1 << 34)]
+    shapes = Shapes(cells.check_short_form({"default": "a"}, small).layout, small)
+    assert shapes.why_never(Job(training_job("job", role(replicas=4, gpus=1, cpus="1", share=["cpu"])))) is None
+    assert "At most 2" in shapes.why_never(Job(training_job("job", role(replicas=4, gpus=1, cpus="1"))))

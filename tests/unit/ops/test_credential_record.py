@@ -12,6 +12,9 @@ class Snapshot(dict):
     def read(self, prefix):
         return {key: value for key, value in self.items() if key.startswith(prefix)}
 
+    def names(self, prefix):
+        return [key for key in self if key.startswith(prefix)]
+
     def delete(self, key):
         self.pop(key, None)
 

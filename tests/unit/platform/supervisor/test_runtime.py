@@ -4,18 +4,20 @@ import hashlib
 import io
 import json
 import os
+import re
 import socket
 import sys
 import time
 import venv
 import zipfile
+from pathlib import Path
 
 import pytest
 import urllib3
 
 from jobkit_platform.files.volume import ServedVolume
 from jobkit_platform.supervisor.python_hooks import FIRST_CHECK_SECONDS
-from tests.support import run
+from tests.support import eventually, run
 
 
 def upload_archive(volume, name, files, links=None):
@@ -40,6 +42,24 @@ def test_a_task_gets_its_code_and_jobkit_task_and_saves_in_a_halt(start, runtime
     task.exit_code()
     assert "saved" in task.log
     assert task.report["checkpoint"] == "checkpoints/state"
+
+
+def test_a_halt_that_comes_while_the_supervisor_starts_is_not_lost(start, runtime):
+    task = start("sleep", "600", runtime=runtime)
+
+    def python_is_starting():
+        children = Path(f"/proc/{task.process.pid}/task/{task.process.pid}/children").read_text().split()
+        return children and re.match(
+            rb"[^\0]*\0--library-path\0[^\0]*\0[^\0]*/python\0", Path(f"/proc/{children[0]}/cmdline").read_bytes()
+        )
+
+    eventually(python_is_starting, pause=0)
+    assert task.signal().exit_code() == 143
+    assert task.report["stopped"]
+
+
+def test_a_program_starts_with_no_signal_blocked(start, runtime):
+    start("grep", "SigBlk", "/proc/self/status", runtime=runtime).once_it_says("0" * 16)
 
 
 def test_the_kubelets_probe_is_answered(start, runtime):
