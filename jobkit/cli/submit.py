@@ -112,8 +112,10 @@ def _setting_flag(name: str, declaration: Declaration) -> Any:
         kind, metavar = str, "TIME|off" if mark.can_be_off else "TIME"
     elif get_origin(kind) is list:
         kind, meaning = list[str], f"{meaning} Repeatable."
+    elif kind is bool and default in ("", "false"):
+        default = ""
     elif kind is bool:
-        spelt, default = (f"{spelt}/--no-{spelt[2:]}", spelt[2:]) if default == "true" else (spelt, "")
+        spelt, default = f"{spelt}/--no-{spelt[2:]}", spelt[2:] if default == "true" else default
     meaning += f" [default: {default}]" if default else ""
     return Annotated[kind | None, Option(spelt, metavar=metavar or None, help=meaning)]
 

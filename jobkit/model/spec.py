@@ -305,7 +305,7 @@ class JobSpec(ApiStruct):
     ] = None
     restart_hung: Annotated[
         bool | None,
-        Schema("Whether a hung job is restarted. Give true if your program resumes from its own checkpoints."),
+        Schema("Whether a hung job is restarted. Turn it on if your program resumes from its own checkpoints."),
         Setting(flag=True, unset="if its work is known to be saved"),
     ] = None
     linger_seconds: Annotated[
@@ -336,7 +336,7 @@ class JobSpec(ApiStruct):
     share_files: Annotated[
         bool | None,
         Schema(
-            "False gives the job its own copy of each of a large project's files. See docs/files.md#large-projects."
+            "Whether the job gets links to a large project's files, and no copies. See docs/files.md#large-projects."
         ),
         Setting(flag=True, unset="true"),
     ] = None

@@ -13,6 +13,7 @@ from pathlib import Path
 from jobkit.model.volume import BLOBS, ELEMENTS, JOB_FOLDER_PATTERN, JOBS, LEASES, LOGS, MEMOS, PARTIAL, TRASH
 from jobkit_platform.common.portable import nfs
 from jobkit_platform.files import uploads
+from jobkit_platform.files.links import resolved
 
 # This file marks the folder of a job that no longer exists. Its time is when the job was first missed.
 REMOVED = ".removed"
@@ -35,7 +36,7 @@ def sweep(root: Path, keep: dict[str, float], ages: dict[str, float], code: list
             age = _age(folder, ages.get(f"{JOBS}/{folder.name}"))
             logs = (folder / LOGS, *folder.glob(f"{ELEMENTS}/*/{LOGS}")) if age > keep.get("logs", math.inf) else ()
             for what, doomed in (("files", folder), *(("logs", each) for each in logs)):
-                due = age > keep.get(what, math.inf) and doomed.is_dir() and doomed.resolve() == doomed
+                due = age > keep.get(what, math.inf) and doomed.is_dir() and resolved(doomed) == doomed
                 # It is moved now and deleted later, so that a job which is resumed never finds half of its folder.
                 if due and time.monotonic() < outdated:
                     doomed.rename(trash / uuid.uuid4().hex)
@@ -72,7 +73,7 @@ def _job_folders(root: Path) -> Iterator[Path]:
     """Yield the folders of jobs. Links, and what the user has put beside those folders, are left out."""
     for folder in sorted(root.glob(f"{JOBS}/*")):
         is_ours = re.fullmatch(JOB_FOLDER_PATTERN, f"{JOBS}/{folder.name}")
-        if is_ours and folder.resolve() == folder and any((folder / it).is_dir() for it in (LEASES, ELEMENTS)):
+        if is_ours and resolved(folder) == folder and any((folder / it).is_dir() for it in (LEASES, ELEMENTS)):
             yield folder
 
 

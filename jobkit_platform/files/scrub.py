@@ -12,6 +12,7 @@ from jobkit.model import Json
 from jobkit.model.volume import BLOBS, CODE, ELEMENTS, JOBS, MEMOS, SHARED_FILES
 from jobkit_platform.common.portable import nfs
 from jobkit_platform.common.portable.storage import blob_path, remove, replacing, unpacked_archive
+from jobkit_platform.files.links import resolved
 from jobkit_platform.files.volume import ServedVolume
 
 HEAD_BYTES = 1 << 14
@@ -69,7 +70,7 @@ def scrub(volume: ServedVolume, secrets: list[Json], spared_listings: list[str],
             places = [] if secret["blob"] in in_use else [unpacked_archive(root, secret["blob"])]
         for folder, file in ((folder, file) for folder in places for file in secret["files"]):
             path = folder / file["name"]
-            if nfs.exists(path) and path.is_file() and path.resolve() == path and path.is_relative_to(root):
+            if nfs.exists(path) and path.is_file() and resolved(path) == path and path.is_relative_to(root):
                 if _checksum(path) != file["sha256"]:
                     edited.append(path)
                     continue

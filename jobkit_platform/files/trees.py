@@ -12,6 +12,7 @@ from jobkit.model import Json
 from jobkit.model.volume import INTERNAL, PARTIAL_COPY, VOLUME
 from jobkit_platform.common.portable import nfs
 from jobkit_platform.common.portable.storage import replacing, scratch_beside
+from jobkit_platform.files.links import resolved
 from jobkit_platform.files.volume import ServedVolume
 
 CHUNK_BYTES = 1 << 20
@@ -63,7 +64,7 @@ def _behind(volume: ServedVolume, link: Path) -> Path | None:
         target = link.parent / os.readlink(link)
         if target.is_relative_to(VOLUME):
             target = volume.root / target.relative_to(VOLUME)
-        real = volume.look_up(os.path.relpath(target.resolve(), volume.root))
+        real = volume.look_up(os.path.relpath(resolved(target), volume.root))
         return real if real.exists() else None
     return None
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from jobkit.model.volume import ARCHIVES, BLOBS, CODE, ENVIRONMENTS, INTERNAL, MEMOS, SHARED_FILES, SHARED_LINKS
 from jobkit_platform.common.portable.storage import blob_path, unpacked_archive
+from jobkit_platform.files.links import resolved
 
 ENVIRONMENT_NAME = re.compile(r"\.?([0-9a-f]{64})(?:\.lock|\.partial)?")
 _SHARED = re.compile(rf"/{SHARED_FILES}/(?P<file>\w{{64}})/|/{ARCHIVES}/(?P<archive>\w{{32}})(?P<inside>/.)?")
@@ -67,7 +68,7 @@ def unneeded(root: Path, seconds: float, listings: Collection[str]) -> Iterator[
             yield Unneeded(BUILT, path)
     starts = {checksum[:32] for checksum in kept}
     for path in root.glob(f"{ARCHIVES}/*"):
-        is_ours = re.fullmatch("[0-9a-f]{32}", path.name) and path.resolve() == path
+        is_ours = re.fullmatch("[0-9a-f]{32}", path.name) and resolved(path) == path
         if is_ours and path.name not in starts and _is_old(path, seconds) and _is_as_unpacked(path):
             yield Unneeded(UNPACKED, path)
 

@@ -20,6 +20,7 @@ from jobkit.model.volume import ARCHIVES, INTERNAL, MEMOS, RUNTIME, RUNTIMES, TR
 from jobkit_platform.common.portable import nfs
 from jobkit_platform.common.portable.storage import FULL, blob_path, replacing
 from jobkit_platform.files import retention
+from jobkit_platform.files.links import resolved
 
 INSTALL_RETRY_SECONDS = 10
 
@@ -55,7 +56,7 @@ class ServedVolume:
         self.root = root.resolve()
 
     def path(self, name: str) -> Path:
-        path = (self.root / name.lstrip("/")).resolve()
+        path = resolved(self.root / name.lstrip("/"))
         if not path.is_relative_to(self.root):
             raise PermissionError(f"{name} leads out of your volume")
         if path.is_relative_to(self.root / INTERNAL):
@@ -153,7 +154,7 @@ class ServedVolume:
         self.look_up(name)
         # The last part is not resolved: deleting a link must not delete what it points to.
         path = self.path(str(Path(name).parent)) / Path(name).name
-        if path.resolve() == self.root or path.name == "..":
+        if resolved(path) == self.root or path.name == "..":
             raise PermissionError("name a file or a folder, not the whole volume")
         if path.is_dir() and not path.is_symlink():
             self._delete_folder(path)
@@ -183,7 +184,7 @@ class ServedVolume:
         below = (Path(place, it) for place, folders, files in levels for it in (*folders, *files))
         for path in [top, *sorted(it for it in below if not nfs.SILLY_NAME.fullmatch(it.name))]:
             with nfs.unless_vanished():
-                target = path.resolve()
+                target = resolved(path)
                 inside = target.is_relative_to(self.root) and not target.is_relative_to(self.root / INTERNAL)
                 if inside and (target.is_file() or target.is_dir()):
                     stat = nfs.fresh_stat(target)

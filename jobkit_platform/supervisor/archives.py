@@ -30,7 +30,7 @@ class _Target:
     def folder(self, path: Path) -> None:
         if path not in self._folders:
             if not path.resolve().is_relative_to(self._root):
-                raise OSError(f"{path.relative_to(self._root)} lies outside its archive's folder")
+                raise OSError(f"{os.path.relpath(path, self._root)} lies outside its archive's folder")
             path.mkdir(parents=True, exist_ok=True)
             self._folders.add(path)
 
@@ -77,7 +77,7 @@ def extract(file: Path, folder: Path) -> None:
         is_zip = opened.read(2) == b"PK"
     try:
         (_unzip if is_zip else _untar)(file, target)
-    except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, KeyError, RuntimeError) as error:
+    except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, KeyError, RuntimeError, ValueError) as error:
         raise OSError(f"an archive is damaged ({error}); make it again") from error
     for path, destination in target.links.items():
         target.folder(path.parent)

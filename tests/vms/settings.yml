@@ -14,8 +14,9 @@ scheduler_leader_seconds: 90
 mitogen_ssh_compression: false
 
 # The tests need two users, and quotas.
+users_default_quota: 300Mi
 cluster_users:
-  - name: trainer
+  - {name: trainer, quota: 0}
   - {name: hoarder, quota: 400Mi}
 users_volumes:
   - {name: datasets, quota: 100Mi}

@@ -1,8 +1,12 @@
 import json
+import secrets
 
 import pytest
 
+from jobkit_ops.users.accounts import Account, AccountSpec, Metadata, Origin
+from tests.support import eventually
 from tests.vm import CLUSTER
+from tests.vms.cluster import PATIENCE_SECONDS
 from tests.vms.training import Training
 
 EXPORT, IMAGES = "/srv/jobkit", "/var/lib/docker-registry"
@@ -72,6 +76,18 @@ def test_a_user_who_fills_their_quota_stops_nobody_else(no_ballast, hoarder, use
     hoarder.jobkit("rm", ":ballast")
     training.goes_on(1, saved)
     training.finish()
+
+
+def test_a_user_who_is_added_between_runs_gets_the_default_quota(user):
+    name = f"added-{secrets.token_hex(3)}"
+    user.admin("create", "--filename=-", stdin=json.dumps(Account(Metadata(name), AccountSpec(Origin.PORTAL)).resource))
+    size = f"df --block-size=1M --output=size {EXPORT}/jobkit-volumes/user-{name}-*"
+    try:
+        eventually(
+            lambda: "300" in CLUSTER.ssh("head", size, check=False).split(), "the quota", PATIENCE_SECONDS, pause=5
+        )
+    finally:
+        user.admin("delete", f"accounts.jobkit.dev/{name}", f"namespace/user-{name}")
 
 
 def test_a_shared_volume_has_its_own_quota(no_ballast, user, tmp_path):

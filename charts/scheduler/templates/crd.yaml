@@ -308,7 +308,7 @@ spec:
                 minimum: 0
                 maximum: 315360000
               restartHung:
-                description: Whether a hung job is restarted. Give true if your program resumes from its own checkpoints.
+                description: Whether a hung job is restarted. Turn it on if your program resumes from its own checkpoints.
                 type: boolean
               lingerSeconds:
                 description: Once the job has succeeded, the time that its other awaited tasks have to end.
@@ -335,7 +335,7 @@ spec:
                 minimum: 0
                 maximum: 315360000
               shareFiles:
-                description: False gives the job its own copy of each of a large project's files. See docs/files.md#large-projects.
+                description: Whether the job gets links to a large project's files, and no copies. See docs/files.md#large-projects.
                 type: boolean
               notify:
                 description: When to tell you of this job, in place of your usual choice. See docs/notifications.md.

@@ -7,7 +7,9 @@ import math
 import re
 from typing import Any
 
-_EACH = re.compile(r"\{\{ *(each|lines) ([a-z0-9-]+) *\}\}(.*?)\{\{ *end *\}\}", re.DOTALL)
+_OPENING = re.compile(r"\{\{ *(each|lines) ([a-z0-9-]+) *\}\}")
+_END = re.compile(r"\{\{ *end *\}\}")
+_EACH = re.compile(f"{_OPENING.pattern}(.*?){_END.pattern}", re.DOTALL)
 _PLACEHOLDER = re.compile(r"\{\{([a-z0-9 .+*-]{1,2000})\}\}")
 _ADDRESS = re.compile(r"(?:([a-z0-9-]+)\.)?(host|ip)")
 
@@ -25,7 +27,9 @@ class Placeholders:
 
     def fill(self, text: str, task: str | None = None) -> str:
         """Fill in the text as `task` would see it, by default our own task. Anything else in braces stays as it is."""
-        text = _EACH.sub(self._repeated, text)
+        # Each opening that has no end would otherwise be tried against all the rest of the text.
+        closed = max((found.end() for found in _END.finditer(text)), default=0)
+        text = _EACH.sub(self._repeated, text[:closed]) + text[closed:]
         return _PLACEHOLDER.sub(lambda found: self._value(found[1], task or self._task) or found[0], text)
 
     def _repeated(self, found: re.Match[str]) -> str:
@@ -55,6 +59,13 @@ class Placeholders:
             return str(sum(map(math.prod, terms)))
         except ValueError:
             return None
+
+
+def filled_length(variable: dict[str, Any], sizes: dict[str, int]) -> int:
+    """Return about how long a variable can get, without the work of filling it in."""
+    text = variable["name"] + variable["value"]
+    repeats = max((sizes.get(found[2], 0) for found in _OPENING.finditer(text)), default=1)
+    return len(text) * max(repeats, 1) * sizes.get(variable.get("forEach", ""), 1)
 
 
 def needs_addresses(text: str) -> bool:

@@ -25,7 +25,7 @@ MAX_BYTES, MAX_FILES, MAX_FIELD_BYTES = 256 << 20, 5000, 1 << 20
 FLAGS = ("name", "gpus", "cpus", "memory", "replicas", "image", "vc", "priority", "time-limit", "array")
 # Each of these has one value on each line.
 LISTS = ("env", "sweep", "volume")
-ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
 PASTED, UPLOAD_SECONDS = "job-file", 1200
 # Each upload takes room on the control host's disk.
 _one_at_a_time: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)

@@ -35,3 +35,17 @@ def test_a_part_is_of_a_plain_file_on_the_volume(tmp_path):
         excerpts.part(served, "pipe", 4, None)
     with pytest.raises(PermissionError):
         excerpts.part(served, "out/other", 4, None)
+
+
+def test_a_link_that_leads_to_itself_hides_nothing_leads_nowhere_and_can_be_deleted(tmp_path):
+    (volume := tmp_path / "volume").mkdir()
+    (tmp_path / "private").touch()
+    for name, target in (("circle", "circle"), ("out", tmp_path)):
+        (volume / name).symlink_to(target)
+    (volume / "plain").touch()
+    served = ServedVolume(volume)
+    assert [entry["name"] for entry in served.listing("", False)] == [".", "plain"]
+    with pytest.raises(PermissionError):
+        served.path("circle/../out/private")
+    served.delete("circle")
+    assert not (volume / "circle").is_symlink()
