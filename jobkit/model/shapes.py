@@ -78,8 +78,8 @@ class Shapes:
         for name, role in job.roles.items():
             asked = pod_requests(role.pod)
             # A task that gets its GPUs' share of a resource fits wherever those GPUs do, unless it asks for much more.
-            shared = {it for it in role.share if asked.get(GPU) and asked.get(it, 0) <= LEAST.get(it, 0)}
-            task = Size(*(0 if it in shared else float(asked.get(it, 0)) for it in (GPU, "cpu", "memory")))
+            given = {it for it in role.share if asked.get(GPU) and asked.get(it, 0) <= LEAST.get(it, 0)}
+            task = Size(*(0 if it in given else float(asked.get(it, 0)) for it in (GPU, "cpu", "memory")))
             if asked.get(AMD_GPU):
                 return f"{name} asks for {AMD_GPU}, but AMD GPUs are not supported yet. Ask for {GPU}."
             if problem := self._unknown_name(vc, borrows, role):

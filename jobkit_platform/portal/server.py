@@ -62,12 +62,14 @@ class Dispatcher:
             return visit.redirect(url("/sign-in", next=visit.request.raw_path if route.method == "GET" else None))
         if route.audience == Audience.ADMINISTRATORS:
             visit.as_administrator()
+        response: web.StreamResponse
         if inspect.iscoroutinefunction(route.handler):
-            response: web.StreamResponse = await route.handler(visit)
-            return response
-        if route.method == "POST":
-            await visit.read_form()
-        return await visit.run(route.handler, visit)
+            response = await route.handler(visit)
+        else:
+            if route.method == "POST":
+                await visit.read_form()
+            response = await visit.run(route.handler, visit)
+        return response
 
 
 def _failure(visit: Visit, route: Route, status: int, message: str) -> web.Response:
