@@ -67,12 +67,15 @@ class Azure(Settings):
 
 def plan(inventory: Mapping[str, Any]) -> Json:
     """Return `ldap` and `oidc` for __portal_inventory of roles/portal. They mean nothing unless `problems` is empty."""
-    folder, problems = Path(inventory["inventory_dir"]), list[str]()
+    folder, problems, warnings = Path(inventory["inventory_dir"]), list[str](), list[str]()
     found: dict[Literal["ldap", "oidc"], Json] = {}
 
     def checked(model: type[Ldap | Oidc | Azure], where: str, given: object) -> None:
         settings, faults = parse(model, given)
-        problems.extend(f"{where}: {text}" for _, text in faults)
+        if model is Azure:  # The file may be here only for its groups, with its secrets taken out.
+            warnings.extend(f"{where}: {text} Until then nobody can sign in with it." for _, text in faults)
+        else:
+            problems.extend(f"{where}: {text}" for _, text in faults)
         if settings:
             values = (settings.as_oidc() if isinstance(settings, Azure) else settings).model_dump()
             file = values.pop("ca_file")
@@ -92,4 +95,4 @@ def plan(inventory: Mapping[str, Any]) -> Json:
                 checked(Azure, f"{file}, under AAD", azure)
     except JobkitError as error:
         problems.append(str(error))
-    return {"problems": problems, "directories": found}
+    return {"problems": problems, "warnings": warnings, "directories": found}

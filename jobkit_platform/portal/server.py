@@ -62,13 +62,13 @@ class Dispatcher:
             return visit.redirect(url("/sign-in", next=visit.request.raw_path if route.method == "GET" else None))
         if route.audience == Audience.ADMINISTRATORS:
             visit.as_administrator()
-        response: web.StreamResponse
         if inspect.iscoroutinefunction(route.handler):
             response = await route.handler(visit)
         else:
             if route.method == "POST":
                 await visit.read_form()
             response = await visit.run(route.handler, visit)
+        assert isinstance(response, web.StreamResponse)
         return response
 
 

@@ -10,13 +10,16 @@ from typing import Any
 from ansible.utils.display import Display
 
 
-def users_plan(inventory: str) -> dict[str, Any]:
-    from jobkit_ops.users import grants
-
-    plan = grants.plan(json.loads(inventory))
+def _with_warnings_shown(plan: dict[str, Any]) -> dict[str, Any]:
     for warning in plan["warnings"]:
         Display().warning(warning)
     return plan
+
+
+def users_plan(inventory: str) -> dict[str, Any]:
+    from jobkit_ops.users import grants
+
+    return _with_warnings_shown(grants.plan(json.loads(inventory)))
 
 
 def revoked_jobs(listings: list[str], plan: dict[str, Any], longest_grace: int) -> list[dict[str, Any]]:
@@ -35,7 +38,7 @@ def folder_limits(listing: str, plan: dict[str, Any], volumes_dir: str) -> dict[
 def directories_plan(inventory: str) -> dict[str, Any]:
     from jobkit_ops.users import directories
 
-    return directories.plan(json.loads(inventory))
+    return _with_warnings_shown(directories.plan(json.loads(inventory)))
 
 
 class FilterModule:

@@ -32,7 +32,14 @@ def test_openpais_settings_sign_people_in_with_graph(tmp_path, encoding):
     wanted = {"issuer": "https://login.test/our-tenant/v2.0", "client_id": "12345", "groups_from": "graph"}
     assert wanted.items() <= found.items()
     (tmp_path / "pai.yaml").write_text(OPENPAI.replace("OIDC: true", "OIDC: false"))
-    assert plan(tmp_path, grouplist_file="pai.yaml") == {"problems": [], "directories": {}}
+    assert plan(tmp_path, grouplist_file="pai.yaml") == {"problems": [], "warnings": [], "directories": {}}
+
+
+def test_openpais_file_without_its_secret_still_gives_its_groups(tmp_path):
+    (tmp_path / "pai.yaml").write_text(OPENPAI.replace("hush", ""))
+    found = plan(tmp_path, grouplist_file="pai.yaml")
+    assert (found["problems"], found["directories"]) == ([], {})
+    assert "clientSecret is missing" in found["warnings"][0]
 
 
 @pytest.mark.parametrize(
