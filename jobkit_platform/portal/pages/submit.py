@@ -27,6 +27,11 @@ FLAGS = ("name", "gpus", "cpus", "memory", "replicas", "image", "vc", "priority"
 LISTS = ("env", "sweep", "volume")
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
 PASTED, UPLOAD_SECONDS = "job-file", 1200
+# A dry run plans these, which only the user's own machine can do.
+IMPOSSIBLE = {
+    "Would build the image": "The portal cannot build a Dockerfile. Name an image, or use `jobkit submit`.",
+    "Would send the model": "The portal cannot fetch a Hugging Face model. Use `jobkit submit` for this job.",
+}
 # Each upload takes room on the control host's disk.
 _one_at_a_time: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -125,7 +130,7 @@ def _run(visit: Visit, project: Project) -> Json:
     return dict(visit.client.volume.call("POST /submit", None, chain([head], project.chunks()), size))
 
 
-def _remarks(errors: str) -> list[tuple[str, str]]:
+def remarks_in(errors: str) -> list[tuple[str, str]]:
     """Return each with its kind. An error goes on to the end of the output."""
     said, _, error = f"\n{errors}".replace("\nError: ", "\nerror: ").partition("\nerror: ")
     remarks = []
@@ -133,6 +138,8 @@ def _remarks(errors: str) -> list[tuple[str, str]]:
         kind, _, text = line.partition(": ")
         if kind in ("warning", "note", "missing"):
             remarks.append((kind, text))
+        elif fix := next((fix for start, fix in IMPOSSIBLE.items() if line.startswith(start)), None):
+            remarks.append(("error", fix))
         elif line.startswith("Would ") and not line.startswith("Would upload"):
             remarks.append(("note", line))
     return remarks + ([("error", error.strip())] if error else [])
@@ -140,7 +147,7 @@ def _remarks(errors: str) -> list[tuple[str, str]]:
 
 def _outcome(visit: Visit, project: Project) -> web.Response:
     result = _run(visit, project)
-    remarks = _remarks(result["errors"])
+    remarks = remarks_in(result["errors"])
     if result["code"]:
         known = any(kind == "error" for kind, _ in remarks)
         last = (result["errors"].strip().splitlines() or [f"The command ended with code {result['code']}."])[-1]

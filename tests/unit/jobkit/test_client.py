@@ -95,9 +95,9 @@ def test_an_unknown_pipeline_is_not_found(client, action):
 
 def test_a_wait_for_a_pipeline_rides_out_an_outage_until_its_timeout(client, no_pauses):
     pipelines = Pipelines(client)
-    client.jobs.side_effect = [[job(Phase.RUNNING)], DOWN, DOWN, [job(Phase.SUCCEEDED)]]
+    client.labelled.side_effect = [[job(Phase.RUNNING)], DOWN, DOWN, [job(Phase.SUCCEEDED)]]
     assert pipelines.wait("p")[0].phase == Phase.SUCCEEDED
-    client.jobs.side_effect = lambda: client.jobs.configure_mock(side_effect=DOWN) or [job(Phase.RUNNING)]
+    client.labelled.side_effect = lambda *_: client.labelled.configure_mock(side_effect=DOWN) or [job(Phase.RUNNING)]
     with pytest.raises(TimedOut):
         pipelines.wait("p", timeout=0.05)
 

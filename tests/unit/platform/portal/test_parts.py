@@ -1,10 +1,12 @@
 import pytest
 
 from jobkit_ops.users import USER_NAME
+from jobkit_platform.portal.pages.submit import remarks_in
 from jobkit_platform.portal.pages.usage import as_text
 from jobkit_platform.portal.people import names_for
 from jobkit_platform.portal.screen import lines_of
 from jobkit_platform.portal.throttle import Throttle, TooManyTries
+from tests.support import PROGRAMS, run
 
 
 @pytest.mark.parametrize(
@@ -57,3 +59,13 @@ def test_tries_are_earned_back_slowly_and_right_ones_are_free():
 
 def test_no_cell_is_a_formula():
     assert [as_text(cell) for cell in ("=1+1", " @SUM(A1)", "-2", "vision")] == ["'=1+1", "' @SUM(A1)", "'-2", "vision"]
+
+
+def test_a_dry_run_says_what_the_portal_cannot_do(tmp_path):
+    (tmp_path / "Dockerfile").write_text("FROM scratch")
+    (tmp_path / "job.yaml").write_text("command: train\nhf: [org/model]")
+    remarks = remarks_in(run(PROGRAMS / "jobkit", "submit", tmp_path, "--dry-run").stderr)
+    assert [(kind, text.split(".")[0]) for kind, text in remarks] == [
+        ("error", "The portal cannot build a Dockerfile"),
+        ("error", "The portal cannot fetch a Hugging Face model"),
+    ]
