@@ -4,6 +4,7 @@ No address or token may appear in that reason, which is stored outside the user'
 """
 
 import json
+import signal
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -74,5 +75,7 @@ def send(order: Json, scratch: Path) -> str:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        print(problem := send(json.load(sys.stdin), Path(folder)))
+        problem = send(json.load(sys.stdin), Path(folder))
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # A notifier that has stopped reads no answer, which is no error.
+    print(problem)
     sys.exit(bool(problem))

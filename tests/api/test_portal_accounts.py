@@ -248,7 +248,7 @@ def test_no_account_gets_a_former_users_namespace(site, plane):
 
 def test_only_the_operator_makes_administrators(site, boss, add, plane):
     assert "cannot be given here" in boss.post("/admin/users", name="uma", group="staff").words
-    assert boss.post("/admin/users/guest", action="invite").status_code == 400
+    assert boss.post("/admin/users/guest", action="invite", confirmed=1).status_code == 400
     visitor, _ = add("uma", "admins")
     plane.api.call("PATCH", f"{ACCOUNTS}/uma", {"spec": {"groups": ["staff", "nlp"]}})
     eventually(lambda: site.grants("uma") == "default,nlp")
