@@ -158,13 +158,11 @@ def _disagreements(roster: Roster, accounts: Mapping[str, Account], findings: Fi
         name, identity = account.name, account.spec.identity
         if account.spec.origin != Origin.INVENTORY:
             how = f"signed in as {identity.login}" if identity else "was added in the portal"
+            groups = ", ".join(account.spec.groups)
             findings.problems.append(
                 f"cluster_users has {name}, which is also the name of someone who {how}. If that is the same person, "
                 f"run `jobkit cluster reuse-name {name} --same-person`. Otherwise choose another name."
-                + (
-                    f" Their groups in the portal are {', '.join(account.spec.groups)}: list those."
-                    * bool(account.spec.groups)
-                )
+                + (f" Their groups in the portal are {groups}: list those." if groups else "")
             )
         elif why := roster.why_removed(account):
             findings.warnings.append(
