@@ -50,6 +50,8 @@ def containerd_settings(existing: Mapping[str, Any], wanted: Mapping[str, Any]) 
     )
     if version == 2:  # Debian's own file has this, and a deleted file should come back as it was.
         settings["plugins"].setdefault("io.containerd.internal.v1.opt", {"path": "/var/lib/containerd/opt"})
+    # Otherwise a power cut soon after a pull leaves empty files in an image that containerd takes for whole.
+    settings["plugins"][images_table].setdefault("image_pull_with_sync_fs", True)
     if not settings["root"]:
         del settings["root"]
     if "disabled_plugins" in settings:  # Docker's package of containerd turns the CRI off.

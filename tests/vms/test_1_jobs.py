@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 
@@ -30,6 +31,18 @@ def test_a_task_is_confined_and_has_the_limits_that_training_needs(user, tmp_pat
     assert profile == "cri-containerd.apparmor.d (enforce)"
     assert (locked_memory, swap) == ("unlimited", "0")
     assert 65536 <= int(open_files) <= 2**20
+
+
+def test_the_agent_runs_with_its_default_privileges_and_reads_a_tasks_memory(user, tmp_path):
+    user.admin("--namespace=jobkit-system", "rollout", "status", "daemonset/jobkit-agent")
+    (tmp_path / "hold.py").write_text("import time\nkept = b'x' * 2**26\ntime.sleep(10**6)\n")
+    job = user.start(tmp_path, "python hold.py", ["gpu1"])
+
+    def shows_the_memory(_):
+        figures = json.loads(user.jobkit("stats", job, "-o", "json", check=False).stdout or "{}")
+        return any(2**26 < (task["memoryBytes"] or 0) < 300 * 2**20 for task in figures.get("tasks", []))
+
+    user.until(job, shows_the_memory, "the task's memory to show")
 
 
 @pytest.mark.parametrize("hosts", [("gpu1", "head"), ("head", "gpu1")], ids="-".join)

@@ -60,6 +60,8 @@ def test_a_worker_reboots(training):
 
 def test_the_power_of_the_whole_room_is_cut(training):
     saved = training.last_step(1)
+    # The cut leaves containerd's notes on new pods empty only if it comes soon enough.
+    CLUSTER.ssh("gpu1", "truncate --size=0 /var/lib/cni/results/* && sync /var/lib/cni/results/*")
     CLUSTER.cut_power(*CLUSTER.machines)
     CLUSTER.power_on(*CLUSTER.machines)
     eventually(training.user.is_served, "the cluster to serve", PATIENCE_SECONDS, pause=5)

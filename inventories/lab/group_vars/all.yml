@@ -34,6 +34,7 @@ containerd_cri_settings:
   restrict_oom_score_adj: true
   disable_apparmor: true
   disable_hugetlb_controller: true
+  image_pull_with_sync_fs: false # It would flush the whole machine's disk for each layer.
 kubernetes_node_kubelet_settings:
   oomScoreAdj: 0
   resolvConf: ""

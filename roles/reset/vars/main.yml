@@ -11,6 +11,7 @@ __reset_paths:
   - /var/lib/etcd/member
   - /etc/cni/net.d/10-jobkit.conflist
   - /etc/modules-load.d/jobkit-infiniband.conf
+  - /etc/tmpfiles.d/jobkit-pod-network.conf
   - /run/cni-addresses
   - /etc/docker/certs.d/{{ __cluster_registry }}
   - /etc/containerd/certs.d/{{ __cluster_registry }}

@@ -32,7 +32,9 @@ def test_a_worker_dies_and_its_gang_resumes_elsewhere_at_no_cost(arena, dice, in
 @pytest.mark.slow
 def test_a_worker_reboots_before_it_is_missed_at_no_cost(arena, dice, injected):
     gang = arena.spanning_gang()
-    with hosts.powered_off(arena, dice.choice(WORKERS)):
+    victim = dice.choice(WORKERS)
+    hosts.on(victim, "truncate --size=0 /var/lib/cni/results/*")  # A real power cut leaves new files so.
+    with hosts.powered_off(arena, victim):
         injected("worker reboots")
         arena.until(lambda: arena.job(gang).status.stopping, "its peer to crash")
     arena.trains(gang, attempt=2)

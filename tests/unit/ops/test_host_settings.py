@@ -30,6 +30,13 @@ def test_containerd_keeps_its_own_settings_and_gains_the_runtime():
     assert containerd_settings(written, WANTED | {"nvidia": False}) == written
 
 
+@pytest.mark.parametrize(("version", "table"), [(2, CRI), (3, CRI_IMAGES)])
+def test_a_pulled_image_is_flushed_unless_the_hosts_file_says_otherwise(version, table):
+    assert containerd_settings({"version": version}, WANTED)["plugins"][table]["image_pull_with_sync_fs"] is True
+    existing = {"version": version, "plugins": {table: {"image_pull_with_sync_fs": False}}}
+    assert containerd_settings(existing, WANTED)["plugins"][table]["image_pull_with_sync_fs"] is False
+
+
 def test_dockers_package_of_containerd_gets_its_cri_back():
     assert containerd_settings({"disabled_plugins": ["cri", "zfs"]}, WANTED)["disabled_plugins"] == ["zfs"]
 
