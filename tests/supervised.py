@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -72,3 +73,11 @@ class Task:
 
     def exit_code(self):
         return self.process.wait(30)
+
+
+def locked_files(smaps):
+    """For each file that a process can read in its memory, whether all of that is locked there."""
+    locked = {}
+    for name, flags in re.findall(r"^\S+ r\S+ .* /\S*/(\S+)$(?s:.*?)^VmFlags: (.*)$", smaps, re.M):
+        locked[name] = locked.get(name, True) and "lo" in flags.split()
+    return locked

@@ -127,6 +127,9 @@ class AttemptStatus(ApiStruct):
 class QueuePlace(ApiStruct):
     position: Annotated[int, Schema("The head of the line is 1.")]
     estimated_start: Annotated[str, Schema("Known if the jobs ahead have time limits.")] = ""
+    keeps_lead: Annotated[
+        bool, Schema("Whether cells are kept for it, so that fair share puts no job ahead of it.")
+    ] = False
 
 
 class Allocation(ApiStruct):

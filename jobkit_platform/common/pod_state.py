@@ -12,7 +12,9 @@ from jobkit_platform.common.portable import protocol
 TURNED_AWAY, INITIALIZING = "TurnedAway", "Initializing"
 # Nor are these the job's fault. For the outages it waits as long as they last.
 NODE_RESTARTED = protocol.NODE_RESTARTED
-OUTAGES = VOLUME_AWAY, OVER_QUOTA, REGISTRY_AWAY = protocol.VOLUME_AWAY, protocol.OVER_QUOTA, "RegistryUnavailable"
+VOLUME_AWAY, OVER_QUOTA, DNS_AWAY = protocol.VOLUME_AWAY, protocol.OVER_QUOTA, protocol.DNS_AWAY
+REGISTRY_AWAY, START_TIMEOUT = "RegistryUnavailable", "StartTimeout"
+OUTAGES = VOLUME_AWAY, OVER_QUOTA, DNS_AWAY, REGISTRY_AWAY, START_TIMEOUT
 # SIGTERM reached a pod that nobody had removed.
 SIGNALLED = "Signalled"
 # After a restore, the volume may know of later attempts than the status does, or of a kill.
@@ -21,7 +23,7 @@ SETBACKS = (
     VOLUME_AWAY,
     OVER_QUOTA,
     NODE_RESTARTED,
-    TURNED_AWAY,
+    DNS_AWAY,
     SUPERSEDED,
     KILLED_BEFORE,
     protocol.IDLE,

@@ -18,4 +18,4 @@ if address := os.environ.get("JOBKIT_NODE_METRICS_ADDRESS"):
     node_metrics.serve(address, os.environ["JOBKIT_METRICS_TOKEN"])
 identity = os.environ.get("JOBKIT_IDENTITY") or socket.gethostname()
 lease_seconds = int(os.environ.get("JOBKIT_LEADER_SECONDS", LEASE_SECONDS))
-serve(lambda api: lead(api, identity, lease_seconds, lambda: Controller(api, config).run()))
+serve(lambda api: lead(api, identity, lease_seconds, lambda elected: Controller(api, config).run(elected)))

@@ -57,20 +57,20 @@ class Controller:
         self._events = Events(api)
         self._failing_since: dict[str, float] = {}
 
-    async def run(self) -> None:
+    async def run(self, elected: asyncio.Event) -> None:
+        """Before it is elected it only reads, so that little is left to do when it is."""
         await self._cluster.meter.load(self._cluster.queue.fair_share)
         async with asyncio.TaskGroup() as tasks:
-            for informer in (informers := [*self._cluster.informers, self._health.informer]):
-                tasks.create_task(informer.run())
-            for informer in informers:
-                await informer.loaded.wait()
-            self._cluster.hardware.apply()
-            # Every waiting job takes its place before any is admitted, also one that came while no scheduler ran.
-            for number, uid in enumerate(list(self._cluster.jobs)):
-                with suppress(Exception):  # Its own reconcile reports this. One job must not keep us from starting.
-                    self._put_back(self._cluster.jobs[uid])
-                if not number % JOBS_BETWEEN_PAUSES:
-                    await asyncio.sleep(0)
+            known: dict[str, Job] = {}
+            if not elected.is_set():
+                for watch in await self._read_cluster(tasks):
+                    watch.cancel()
+                await self._put_back_all(but=known)
+                await elected.wait()
+            # Only a list that is read in our own term is sure to hold the last leader's last placement.
+            await self._read_cluster(tasks)
+            await self._put_back_all(but=known)
+            known.clear()
             self._cluster.admitting = True
             log.info("scheduling %d jobs on %d nodes", len(self._cluster.jobs), len(self._cluster.hardware.machines))
             self._cluster.admit()
@@ -80,11 +80,36 @@ class Controller:
             tasks.create_task(retention.enforce(self._api, self._config.keep_seconds))
             await self._work.run(WORKERS)
 
+    async def _read_cluster(self, tasks: asyncio.TaskGroup) -> list[asyncio.Task[None]]:
+        """List everything anew, and return the watches that follow it from there."""
+        informers = [*self._cluster.informers, self._health.informer]
+        for informer in informers:
+            informer.loaded.clear()
+        watches = [tasks.create_task(informer.run()) for informer in informers]
+        for informer in informers:
+            await informer.loaded.wait()
+        self._cluster.hardware.apply()
+        return watches
+
+    async def _put_back_all(self, but: dict[str, Job]) -> None:
+        """Every waiting job takes its place before any is admitted. `but` gains the jobs that have done so."""
+        for uid in but.keys() - self._cluster.jobs.keys():
+            self._cluster.queue.withdraw(uid)
+        changed = [uid for uid, job in self._cluster.jobs.items() if but.get(uid) is not job]
+        for number, uid in enumerate(changed):
+            with suppress(Exception):  # Its own reconcile reports this. One job must not keep us from starting.
+                but[uid] = self._cluster.jobs[uid]
+                self._put_back(but[uid])
+            if not number % JOBS_BETWEEN_PAUSES:
+                await asyncio.sleep(0)
+
     def _put_back(self, job: Job) -> None:
         """A job that merely waits then needs no reconcile, so a long queue does not hold up new jobs after a start."""
         self._pulled.record(job.uid, job.namespace, job.status.pulled_images)
         if not job.finished and not job.spec.array:
             progress, _ = self._decide(job, admit=False)
+            if job.status.queue and (ticket := self._cluster.queue.tickets.get(job.uid)):
+                ticket.keeps_lead = job.status.queue.keeps_lead
             busy = job.phase in PLACED or progress.deadlines or self._cluster.pods_of[job.uid]
             if progress.status == job.status and not busy and not job.metadata.deletion_timestamp:
                 self._work.discard(job.uid)

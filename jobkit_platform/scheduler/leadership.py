@@ -29,6 +29,9 @@ LEASE_SECONDS = 10
 TERM, RENEW, RETRY, REQUEST = 0.8, 0.2, 0.05, 0.3
 # A request that is given up loses its connection, and a starved API server may need this long to accept the next.
 LONGEST_REQUEST = 2.4
+# A stand-by begins to read the cluster once the leader has missed a renewal.
+SILENCE = RENEW + RETRY
+Work = Callable[[asyncio.Event], Coroutine[Any, Any, None]]
 
 
 class Election:
@@ -41,20 +44,34 @@ class Election:
         self._patience = REQUEST * seconds
         api.writes_until = 0
 
-    async def run(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Run `work` whenever this process is the leader, afresh each time."""
+    async def run(self, work: Work) -> None:
+        """Run `work` afresh for each term. It begins early if the leader falls silent, and is told when it leads."""
         while True:
-            while (until := await self._claim(self._patience)) <= time.monotonic():
-                await asyncio.sleep(RETRY * self._seconds)
-            log.info("%s is the leader", self._identity)
-            self._api.writes_until = until
-            working = asyncio.create_task(_work_or_die(work))
+            elected, seen_at = asyncio.Event(), self._seen_at
+            working: asyncio.Task[None] | None = None
             try:
-                await self._stay()
+                while not elected.is_set():
+                    until = await self._claim(self._patience)
+                    if working and seen_at != self._seen_at:  # Someone has led since, so what it has read is old.
+                        working.cancel()
+                        working = None
+                    seen_at = self._seen_at
+                    if until > time.monotonic():
+                        log.info("%s is the leader", self._identity)
+                        self._api.writes_until = until
+                        elected.set()
+                    if not working and (elected.is_set() or self._leader_is_silent()):
+                        working = asyncio.create_task(_work_or_die(work, elected))
+                    await (self._stay() if elected.is_set() else asyncio.sleep(RETRY * self._seconds))
             finally:
                 self._api.writes_until = 0
-                working.cancel()
+                if working:
+                    working.cancel()
             log.warning("no longer the leader")
+
+    def _leader_is_silent(self) -> bool:
+        holder, seconds = self._seen.get("holderIdentity"), self._seen.get("leaseDurationSeconds", 0)
+        return bool(holder) and holder != self._identity and time.monotonic() > self._seen_at + SILENCE * seconds
 
     async def _stay(self) -> None:
         renewed = True
@@ -110,15 +127,15 @@ class Election:
                     await self._lease_api.call("PUT", f"{LEASES}/{NAME}", lease | {"spec": {}})
 
 
-async def _work_or_die(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+async def _work_or_die(work: Work, elected: asyncio.Event) -> None:
     try:
-        await work()
+        await work(elected)
     except Exception:
         log.exception("the scheduler failed")
         os._exit(1)
 
 
-async def lead(api: AsyncApi, identity: str, seconds: int, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+async def lead(api: AsyncApi, identity: str, seconds: int, work: Work) -> None:
     """Until SIGTERM."""
     election = Election(api, identity, seconds)
     running = asyncio.create_task(election.run(work))

@@ -4,8 +4,9 @@ import os
 import time
 from contextlib import suppress
 from pathlib import Path
+from threading import Thread
 
-CHECK_SECONDS = 5
+CHECK_SECONDS, SEARCH_SECONDS = 5, 0.5
 # An editor's server uses less of a core than this while it waits.
 BUSY_SHARE = 0.05
 # These are the places of utime, stime, cutime and cstime among the fields that follow a process's name.
@@ -45,6 +46,7 @@ class IdleWatch:
         self._seconds, self._working_dir = seconds, working_dir
         self._checked = self._active = time.monotonic()
         self._cpu, self._terminals = _cpu_seconds(), _terminal_times()
+        self._search: Thread | None = None
 
     def is_idle(self) -> bool:
         if not self._seconds or (now := time.monotonic()) < self._checked + min(CHECK_SECONDS, self._seconds / 4):
@@ -53,7 +55,20 @@ class IdleWatch:
         if terminals != self._terminals or cpu - self._cpu > BUSY_SHARE * (now - self._checked):
             self._active = now
         self._checked, self._cpu, self._terminals = now, cpu, terminals
-        if now - self._active >= self._seconds:  # The folder may be large, so it is searched only now.
-            since_save = time.time() - _last_save(self._working_dir)
-            self._active = max(self._active, now - since_save) if since_save >= 0 else self._active
+        if now - self._active < self._seconds:
+            self._search = None
+            return False
+        # The folder may be large, so it is searched only now. It may hang too, and the supervisor must not.
+        if not self._search:
+            self._search = Thread(target=self._count_saves, daemon=True)
+            self._search.start()
+        self._search.join(SEARCH_SECONDS)
+        if self._search.is_alive():
+            return False
+        self._search = None
         return now - self._active >= self._seconds
+
+    def _count_saves(self) -> None:
+        saved = _last_save(self._working_dir)
+        if (since_save := time.time() - saved) >= 0:
+            self._active = max(self._active, time.monotonic() - since_save)

@@ -14,7 +14,7 @@ from typing import Any
 
 from jobkit.model.volume import LOGS
 from jobkit_platform.common.portable import nfs
-from jobkit_platform.common.portable.protocol import IDLE, NODE_RESTARTED, REQUEUE_SIGNAL, REQUEUED
+from jobkit_platform.common.portable.protocol import DNS_AWAY, IDLE, NODE_RESTARTED, REQUEUE_SIGNAL, REQUEUED
 
 from . import (
     aliases,
@@ -28,6 +28,7 @@ from . import (
     peers,
     processes,
     python_hooks,
+    residency,
     saves,
     shell,
     ssh,
@@ -96,7 +97,7 @@ class Task:
             self._log.note(f"cannot start the task: {error}")
             exit_code = 1
             if isinstance(error, peers.Unresolved):
-                self._report.update(stopped=True, setback="TurnedAway", fenced=str(error))
+                self._blame(Setback(DNS_AWAY, str(error)))
             else:
                 self._blame(self._volumes.behind_error(error))
         self._finish(exit_code)
@@ -152,6 +153,7 @@ class Task:
         nfs.refresh(settings.code_folder)
         # Listing the checkpoints makes an NFS client drop what it cached of them in the last attempt.
         self._find_checkpoint()
+        residency.lock_mapped_files()
         if self._fenced():
             raise StoppedWhileWaiting
 

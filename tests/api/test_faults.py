@@ -5,6 +5,7 @@ import socket
 from contextlib import contextmanager
 
 from jobkit_platform.common.portable.placeholders import Placeholders
+from jobkit_platform.scheduler.leadership import LEASES, NAME
 from tests.proxy import Fault, Proxy
 from tests.support import eventually, role
 
@@ -30,6 +31,37 @@ def test_a_job_whose_status_cannot_be_written_gives_its_room_to_the_next(plane, 
         submit("next", role(replicas=2, gpus=4))
         reaches("next", "NoRoom")
         reaches("next", "Starting")
+
+
+def test_a_stand_by_that_has_read_ahead_still_sees_the_last_leaders_last_placement(plane, client, submit, reaches):
+    whole = role(replicas=2, gpus=4)
+    submit("example", whole)
+    placed = reaches("example", "Starting").resource["status"]
+    client.remove("example", force=True)
+    eventually(lambda: not plane.pods())
+    plane.stop(plane.scheduler)
+    removed, _ = submit("removed", whole), submit("older", whole)
+
+    proxy = Proxy(plane.scheduler_kubeconfig, plane.folder)
+    proxy.meddle = lambda request: Fault(500) if request.method == "PUT" and "/leases/" in request.path else None
+    plane.api.call("PATCH", f"{LEASES}/{NAME}", {"spec": {"holderIdentity": "silent", "leaseDurationSeconds": 2}})
+    plane.start_scheduler(KUBECONFIG=proxy.kubeconfig)
+    try:
+        eventually(lambda: any(request.path.endswith("/trainingjobs") for request in proxy.requests), "it to read", 60)
+        eventually(lambda: all("/leases/" in request.path for request in proxy.requests[-4:]), "it to have read", 60)
+        assert not any(request.is_write for request in proxy.requests)
+        plane.api.call("DELETE", removed.path)
+        plane.api.call("PATCH", f"{submit('late', whole).path}/status", {"status": placed})
+        proxy.meddle = lambda _: None
+        reaches("older", "NoRoom")
+        plane.start_pods("late", 2)
+        plane.end_pods("late")
+        reaches("older", "Starting")
+    finally:
+        plane.stop(plane.scheduler)
+        proxy.close()
+        plane.api.call("PATCH", f"{LEASES}/{NAME}", {"spec": {"holderIdentity": None}})
+        plane.start_scheduler()
 
 
 def test_an_idle_scheduler_asks_for_nothing_but_its_lease(plane, submit, reaches):

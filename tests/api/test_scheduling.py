@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from jobkit.model.submission import Submission
 from tests.api.control_plane import DEFAULT_IMAGE, PODS, node_of
 from tests.support import eventually, role, training_job
 
@@ -159,6 +160,24 @@ def test_a_restarted_scheduler_keeps_placements_order_and_outcomes(plane, submit
     reaches("older", "Starting")
     reaches("a-newer", "NoRoom")
     assert [pod["metadata"]["uid"] for pod in plane.pods("running")] == [before[0]["metadata"]["uid"]]
+
+
+def test_cells_that_are_kept_for_the_head_stay_kept_through_a_restart(plane, client, guest, submit, reaches):
+    for name in ("short", "long"):
+        submit(name, role(gpus=4))
+        plane.start_pods(name, 1)
+    submit("gang", WHOLE_CLUSTER)
+    reaches("gang", "NoRoom")
+    plane.end_pods("short")
+    eventually(lambda: (place := client.get("gang").status.queue) and place.keeps_lead, "cells to be kept")
+    plane.stop(plane.scheduler)
+    # Its owner has no GPUs, so fair share would put it first.
+    guest.submit(Submission(training_job("small", role(gpus=4))))
+    plane.start_scheduler()
+    assert reaches("small", "Queued", guest).status.reason != "NoRoom"
+    plane.end_pods("long")
+    reaches("gang", "Starting")
+    assert plane.pods("small") == []
 
 
 def test_a_status_that_cannot_be_read_stops_no_other_job(plane, submit, reaches):

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.supervised import locked_files
 from tests.support import eventually
 from tests.vm import CLUSTER
 from tests.vms.cluster import PATIENCE_SECONDS
@@ -16,6 +17,11 @@ def training(user, tmp_path):
     training.steps_on()
     yield training
     CLUSTER.ssh("head", "systemctl start nfs-server")
+
+
+def trainers_on_the_client():
+    found = CLUSTER.ssh("gpu1", r"grep -laPs '^python\x00train.py' /proc/[0-9]*/cmdline", check=False)
+    return [path.split("/")[2] for path in found.split()]
 
 
 def first_attempts_end(training):
@@ -36,11 +42,16 @@ def test_an_outage_of_nfs_that_is_shorter_than_the_lease_costs_nothing(training)
 
 
 def test_a_longer_outage_shows_as_that_and_the_job_goes_on_after_it(training):
-    saved = training.last_step(1)
+    saved, (program,) = training.last_step(1), trainers_on_the_client()
+    supervisor = CLUSTER.ssh("gpu1", f"cat /proc/{program}/root/proc/1/smaps")
+    assert all(locked_files(supervisor)[name] for name in ("python", "libc.so.6", "libcrypto.so.3"))
     CLUSTER.ssh("head", "systemctl stop nfs-server")
+    # The kernel drops every page of the pods' that it can, as it does on a host that is short of memory.
+    CLUSTER.ssh("gpu1", "systemd-run sh -c 'echo 1G >/sys/fs/cgroup/kubepods.slice/memory.reclaim'")
     training.until(lambda job: job.status.reason == "VolumeUnavailable", "the outage to show")
     assert "volume" in training.user.jobkit("status", training.name).stdout
     training.until(lambda job: job.phase != "Running", "the lease to run out")
+    eventually(lambda: not trainers_on_the_client(), "the program to be killed", PATIENCE_SECONDS, pause=5)
     CLUSTER.ssh("head", "systemctl start nfs-server")
     training.goes_on(1, saved)
     assert first_attempts_end(training)[0] == "VolumeUnavailable"

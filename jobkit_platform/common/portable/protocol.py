@@ -12,6 +12,7 @@ WRITABLE_VOLUME = Path("/opt/jobkit-unpacking")
 PROBE_PORT = 61900
 # These are setbacks that the supervisor reports. None of them is the job's fault.
 VOLUME_AWAY, OVER_QUOTA, NODE_RESTARTED = "VolumeUnavailable", "OverQuota", "NodeRestarted"
+DNS_AWAY = "DnsUnavailable"
 # `scontrol requeue` sends the supervisor this signal, a real-time one, and the supervisor reports this setback.
 REQUEUE_SIGNAL, REQUEUED = 47, "Requeued"
 # The supervisor has stopped a shell that nobody was using.

@@ -1,5 +1,6 @@
 """One attempt: from the first placed task until the last pod is gone."""
 
+import dataclasses
 import math
 import re
 from collections import Counter
@@ -14,10 +15,12 @@ from jobkit.model.quantities import seconds, timestamp
 from jobkit.model.spec import RoleSpec
 from jobkit.model.status import LIVE, AttemptStatus, JobStatus, Phase, Stopping, TaskState, TaskStatus
 from jobkit_platform.common.pod_state import (
+    DNS_AWAY,
     INITIALIZING,
     KILLED_BEFORE,
     OUTAGES,
     REGISTRY_AWAY,
+    START_TIMEOUT,
     SUPERSEDED,
     TURNED_AWAY,
     VOLUME_AWAY,
@@ -127,6 +130,8 @@ class Attempt:
         name = pod_name(self._job, self._status.attempt, task)
         pod = self._facts.pods.get(name)
         seen = faults.with_true_cause(observe(pod), task, pod) if pod else Observation(TaskState.PENDING)
+        if seen.reason == DNS_AWAY and faults.sets_its_own_dns(self._roles[task.role]):
+            return dataclasses.replace(seen, reason=TURNED_AWAY)
         if seen.state not in LIVE:
             return seen
         if task.node in self._facts.lost_nodes:
@@ -182,7 +187,10 @@ class Attempt:
         elif not seen.reason:
             patience *= SLOW_PULL_FACTOR
             message = f"was not started by {task.node} in {patience:g} s; see `kubectl get events`"
-            ending = Observation(TaskState.FAILED, "StartTimeout", message)
+            if faults.mounts_its_own_objects(self._roles[task.role]):
+                ending = Observation(TaskState.FAILED, START_TIMEOUT, message)
+            else:
+                ending = Observation(TaskState.STOPPED, START_TIMEOUT, f"it {message}")
         deadline = seconds(task.stuck_since or task.placed_at) + patience
         if self._facts.now >= deadline:
             return ending

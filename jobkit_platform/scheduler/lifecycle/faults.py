@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from jobkit.model import VOLUME_CLAIM, Json
+from jobkit.model.spec import RoleSpec
 from jobkit.model.status import LIVE, TaskState, TaskStatus
 from jobkit.model.volume import RUNTIME
 from jobkit_platform.common.pod_state import TURNED_AWAY, Observation, main_status
@@ -47,6 +48,17 @@ def waits_for_volume(seen: Observation, after_outage: bool) -> bool:
     """Return whether its volume keeps a pod from starting. A mount that hangs gives no error, or only a timeout."""
     is_silent = not seen.reason or (seen.reason.endswith("ContainerError") and bool(NO_ANSWER.search(seen.message)))
     return bool(VOLUME_ERROR.search(seen.message)) or (after_outage and is_silent)
+
+
+def mounts_its_own_objects(role: RoleSpec) -> bool:
+    """A pod waits in silence for a ConfigMap or a Secret that does not exist, just as for a mount that is away."""
+    volumes = role.template["spec"].get("volumes") or []
+    return any(kind in volume for volume in volumes for kind in ("configMap", "secret", "projected"))
+
+
+def sets_its_own_dns(role: RoleSpec) -> bool:
+    """Its peers' names may then never resolve, however well the cluster's DNS works."""
+    return role.template["spec"].get("dnsPolicy") in ("Default", "None")
 
 
 def fails_its_probe(pod: Json) -> bool:

@@ -20,7 +20,7 @@ MAX_WAITING_LISTED = 200
 def places(queue: Queue) -> dict[str, QueuePlace]:
     """Return the status.queue of each job in line, by its uid."""
     return {
-        ticket.request.terms.job: QueuePlace(position, timestamp(start) if start else "")
+        ticket.request.terms.job: QueuePlace(position, timestamp(start) if start else "", ticket.keeps_lead)
         for ticket, position, start in queue.outlook()
     }
 

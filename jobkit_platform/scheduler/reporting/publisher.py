@@ -79,7 +79,7 @@ class Publisher:
 
 def staleness(shown: QueuePlace | None, true: QueuePlace) -> float:
     """Return how wrong a job's status.queue is, or 0 if it is as good as right."""
-    if not shown:
+    if not shown or shown.keeps_lead != true.keeps_lead:
         return 1 + 1 / true.position
     starts = [seconds(place.estimated_start) if place.estimated_start else 0 for place in (shown, true)]
     wrong_start = abs(starts[0] - starts[1]) > ESTIMATE_TOLERANCE_SECONDS

@@ -32,7 +32,7 @@ def test_a_leader_is_found_when_connecting_is_slow_and_starts_within_its_term(mo
     async def first_term():
         terms = asyncio.Queue()
         running = asyncio.create_task(
-            leadership.Election(api, "one", LEASE_SECONDS).run(lambda: terms.put(api.writes_until))
+            leadership.Election(api, "one", LEASE_SECONDS).run(lambda _: terms.put(api.writes_until))
         )
         try:
             return await asyncio.wait_for(terms.get(), 30)

@@ -338,8 +338,30 @@ def test_a_pod_that_its_node_turns_away_is_placed_again_a_few_times():
     assert "no healthy GPU" in life.status["message"]
 
 
-def test_a_pod_that_never_starts_gives_up_its_hardware():
+def test_a_pod_that_never_starts_gives_up_its_hardware_and_is_tried_for_as_long_as_it_takes():
     life = Life(role())
+    for _ in range(8):
+        life.container(0, {"waiting": {"reason": "ContainerCreating"}})
+        life.reconcile(3599)
+        assert "stopping" not in life.status
+        life.reconcile(1)
+        assert (life.remove_pods(), life.status["reason"]) == ("Queued", "StartTimeout")
+        assert life.reconcile(600) == "Starting"
+    assert (life.run_all(), life.status.get("retries", 0)) == ("Running", 0)
+
+
+@pytest.mark.parametrize(("pod", "last"), [({}, "Starting"), ({"dnsPolicy": "Default"}, "Failed")])
+def test_a_gang_outlasts_an_outage_of_dns_unless_it_has_chosen_another_dns(pod, last):
+    life, phases = Life(role(pod=pod)), []
+    for _ in range(5):
+        life.end(0, 1, ran=False, stopped=True, setback="DnsUnavailable", fenced="worker-1 has not resolved")
+        life.remove_pods()
+        phases.append(life.reconcile(600))
+    assert phases == ["Starting"] * 4 + [last]
+
+
+def test_a_pod_that_may_wait_for_a_config_map_of_its_own_fails():
+    life = Life(role(pod={"volumes": [{"name": "settings", "configMap": {"name": "misspelt"}}]}))
     life.container(0, {"waiting": {"reason": "ContainerCreating"}})
     life.reconcile(3599)
     assert "stopping" not in life.status

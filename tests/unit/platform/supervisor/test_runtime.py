@@ -17,6 +17,7 @@ import urllib3
 
 from jobkit_platform.files.volume import ServedVolume
 from jobkit_platform.supervisor.python_hooks import FIRST_CHECK_SECONDS
+from tests.supervised import locked_files
 from tests.support import eventually, run
 
 
@@ -42,6 +43,13 @@ def test_a_task_gets_its_code_and_jobkit_task_and_saves_in_a_halt(start, runtime
     task.exit_code()
     assert "saved" in task.log
     assert task.report["checkpoint"] == "checkpoints/state"
+
+
+def test_the_kernel_cannot_drop_the_supervisors_interpreter(start, runtime):
+    """The usual limit of 8 MiB has no room for its libraries. tests/vms has hosts with no limit."""
+    task = start("python", "train.py", runtime=runtime).once_it_says("training")
+    (pid,) = Path(f"/proc/{task.process.pid}/task/{task.process.pid}/children").read_text().split()
+    assert locked_files(Path(f"/proc/{pid}/smaps").read_text())["python"]
 
 
 def test_a_halt_that_comes_while_the_supervisor_starts_is_not_lost(start, runtime):
