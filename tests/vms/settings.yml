@@ -13,6 +13,9 @@ ansible_timeout: 120
 scheduler_leader_seconds: 90
 mitogen_ssh_compression: false
 
+# A machine's clock goes by its work, and so falls behind.
+preflight_clock_skew_seconds: 86400
+
 # The tests need two users, and quotas.
 users_default_quota: 300Mi
 cluster_users:
