@@ -12,6 +12,8 @@ MAX_HEAD_BYTES, HEAD_SECONDS = 1 << 17, 60
 REQUEST = re.compile(rb"([A-Z]+) (\S+) (HTTP/1\.\d)\r?\n")
 REFUSAL = b"Use the whole link that jobkit printed.\n"
 CLOSE = b"Connection: close\r\n"
+# A browser sends a host's cookies to all of its ports: those of other links, and of a portal that is tunnelled here.
+OUR_COOKIES = (b"jobkit-link-", b"__Host-jobkit-")
 
 
 class Admitted(NamedTuple):
@@ -23,9 +25,8 @@ class Admitted(NamedTuple):
 class Gate:
     """The link's path begins with a token. A browser trades it for a cookie, since pages use absolute paths."""
 
-    def __init__(self, port: int) -> None:
-        self.token = secrets.token_hex(16)
-        # A browser sends a host's cookies to all of its ports.
+    def __init__(self, port: int, needs_token: bool) -> None:
+        self.token = secrets.token_hex(16) if needs_token else ""
         self._cookie_name = b"jobkit-link-%d" % port
 
     def admit(self, client: socket.socket, is_own: bool) -> Admitted | None:
@@ -47,22 +48,28 @@ class Gate:
     def _judge(self, client: socket.socket, request: re.Match[bytes], headers: bytes, rest: bytes) -> Admitted | None:
         method, target, version = request.groups()
         token, cookie = self.token.encode(), b""
-        if secrets.compare_digest(target[1 : len(token) + 1], token):
+        if token and secrets.compare_digest(target[1 : len(token) + 1], token):
             target = b"/" + target[len(token) + 1 :].lstrip(b"/")
             cookie = b"Set-Cookie: %b=%b; Path=/; HttpOnly; SameSite=Lax\r\n" % (self._cookie_name, token)
             if method == b"GET" and re.search(rb"(?im)^accept:.*text/html", headers):
                 _answer(client, b"303 See Other", b"Location: %b\r\n%b" % (target, cookie), b"")
                 return None
-        else:
+        elif token:
             given = re.findall(rb"(?im)^cookie:(?:.*;)? *%b=(\w+)" % self._cookie_name, headers)
             if not any(secrets.compare_digest(each, token) for each in given):
                 _answer(client, b"403 Forbidden", b"Content-Type: text/plain\r\n", REFUSAL)
                 return None
+        headers = re.sub(rb"(?im)^cookie:(.*)\n", _without_our_cookies, headers)
         line = b"%b %b %b\r\n" % (method, target, version)
         if re.search(rb"(?im)^upgrade: *websocket", headers):
             return Admitted(line + headers + rest, cookie)
         # Only a connection's first request is read here, so each request must have a connection of its own.
         return Admitted(line + CLOSE + re.sub(rb"(?im)^connection:.*\n", b"", headers) + rest, cookie + CLOSE)
+
+
+def _without_our_cookies(header: re.Match[bytes]) -> bytes:
+    kept = [cookie for cookie in map(bytes.strip, header[1].split(b";")) if not cookie.startswith(OUR_COOKIES)]
+    return b"Cookie: %b\r\n" % b"; ".join(kept) if kept else b""
 
 
 def _answer(client: socket.socket, status: bytes, headers: bytes, body: bytes) -> None:

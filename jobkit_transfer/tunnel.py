@@ -28,12 +28,14 @@ class Tunnel(socketserver.ThreadingTCPServer):
     daemon_threads = allow_reuse_address = True
     request_queue_size = 64
 
-    def __init__(self, api: Api, pod: Callable[[], str], port: int, local_port: int, gated: bool = True) -> None:
+    def __init__(
+        self, api: Api, pod: Callable[[], str], port: int, local_port: int, gated: bool = True, needs_token: bool = True
+    ) -> None:
         """`pod` is asked again after a failure, so the tunnel outlasts a halt and a resume."""
         super().__init__(("127.0.0.1", local_port), socketserver.BaseRequestHandler)
         self._api, self._find_pod, self._port, self._pod = api, pod, port, ""
-        self._gate = Gate(self.server_address[1]) if gated else None
-        self.url = f"http://127.0.0.1:{self.server_address[1]}" + (f"/{self._gate.token}" if self._gate else "")
+        self._gate = Gate(self.server_address[1], needs_token) if gated else None
+        self.url = f"http://127.0.0.1:{self.server_address[1]}/{self._gate.token if self._gate else ''}".rstrip("/")
         try:
             self._connect().close()
         except WebSocketException as error:
@@ -91,7 +93,7 @@ class Tunnel(socketserver.ThreadingTCPServer):
 
 
 def open_tunnel(
-    client: JobClient, job: Job, port: int | None, task: str | None, local_port: int, gated: bool
+    client: JobClient, job: Job, port: int | None, task: str | None, local_port: int, needs_token: bool
 ) -> Tunnel:
     """Start forwarding in the background. For a service, also wait until its program answers."""
     port, task = tasks.choose_port(job, port, task)
@@ -103,7 +105,7 @@ def open_tunnel(
         if (latest := client.get(job.name)).finished or latest.spec.suspend:
             raise JobkitError(f"{job.name} is {latest.phase}. See `jobkit status {job.name}`.")
 
-    tunnel = Tunnel(client.api, pod, port, local_port, gated)
+    tunnel = Tunnel(client.api, pod, port, local_port, needs_token=needs_token)
     threading.Thread(target=tunnel.serve_forever, daemon=True).start()
     if SERVICE_LABEL in job.labels:
         retrying = tenacity.Retrying(

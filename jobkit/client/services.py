@@ -156,7 +156,7 @@ class Services:
 
         job = self._client.get(name)
         is_notebook = job.labels.get(SERVICE_LABEL) == "notebook"  # Jupyter asks for a token of its own.
-        tunnel = open_tunnel(self._client, job, port, task, local_port, gated=not is_notebook)
+        tunnel = open_tunnel(self._client, job, port, task, local_port, needs_token=not is_notebook)
         if is_notebook:
             tunnel.url += f"/lab?token={self.token(job)}"
         return tunnel

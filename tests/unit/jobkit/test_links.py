@@ -14,6 +14,7 @@ import requests
 from jobkit.client import Job
 from jobkit.errors import JobkitError
 from jobkit.model import SERVICE_LABEL
+from jobkit_platform.portal.sessions import COOKIE_PREFIX
 from jobkit_transfer.tunnel import DATA, Tunnel, open_tunnel
 from tests.local_services import Replies, serving
 from tests.support import role, run, training_job
@@ -90,6 +91,22 @@ def test_another_protocol_works_for_the_links_own_user_only(link):
         assert subprocess.run(command, user=65534, cwd="/", capture_output=True, check=True).stdout == b""
 
 
+class Cookies(Echo):
+    def do_GET(self):
+        self.reply(200, self.headers.get("Cookie", "").encode())
+
+
+@pytest.mark.parametrize("needs_token", [True, False], ids=["a port", "a notebook"])
+def test_a_task_gets_neither_the_portals_cookie_nor_another_links(monkeypatch, needs_token):
+    task = ThreadingHTTPServer(("127.0.0.1", 0), Cookies)
+    monkeypatch.setattr(Tunnel, "_connect", lambda _: Line(task.server_address))
+    tunnel, browser = Tunnel(None, str, 0, 0, needs_token=needs_token), requests.Session()
+    tunnel.server_port = tunnel.server_address[1]
+    browser.cookies.update({COOKIE_PREFIX + "session": "secret", "theme": "dark", "jobkit-link-1": "secret"})
+    with serving(task), serving(tunnel):
+        assert [browser.get(tunnel.url, timeout=30).text for _ in range(3)] == ["theme=dark"] * 3
+
+
 class Starting(Echo):
     """The program hangs up on the first two requests."""
 
@@ -109,8 +126,8 @@ def test_a_services_link_is_given_once_its_program_answers_unless_it_is_halted(m
     task = ThreadingHTTPServer(("127.0.0.1", 0), Starting)
     monkeypatch.setattr(Tunnel, "_connect", lambda _: Line(task.server_address))
     with serving(task):
-        open_tunnel(client, job, None, None, 0, gated=True).shutdown()
+        open_tunnel(client, job, None, None, 0, needs_token=True).shutdown()
         assert Starting.requests == 3
         Starting.requests, job.spec.suspend = 0, True
         with pytest.raises(JobkitError, match="jobkit status job"):
-            open_tunnel(client, job, None, None, 0, gated=True)
+            open_tunnel(client, job, None, None, 0, needs_token=True)
