@@ -123,6 +123,16 @@ class Arena:
         for name in names:
             self._journal(name).with_name("finish").touch()
 
+    def hold(self, name, moment):
+        """Its ranks stand still in the middle of their next save, or of the one in a halt."""
+        self._journal(name).with_name("hold").write_text(moment)
+
+    def is_held(self, name):
+        self.until(lambda: any(entry.event == "held" for entry in self.journal(name)), f"{name} to stand still")
+
+    def release(self, name):
+        self._journal(name).with_name("hold").unlink(missing_ok=True)
+
     def kill(self, name):
         self.ends[name].phase = "Killed"
         self.client.kill(name, wait=False)

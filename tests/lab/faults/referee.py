@@ -63,6 +63,14 @@ def judge_journal(name, entries, late_notes=0):
     return saved
 
 
+def judge_elements(name, entries, runs):
+    """`runs` says how often each element should have run. An entry's rank is its element's index."""
+    for index, count in runs.items():
+        own = [entry for entry in entries if entry.rank == index]
+        if [entry.event for entry in own] != ["failed"] * (count - 1) + ["finished"]:
+            raise Violation(NO_JOB_LOST, f"Element {index} of {name} should have run {count} time(s), not so: {own}")
+
+
 def judge_checkpoints(name, folder, saved):
     for rank, step in saved.items():
         path = folder / f"checkpoints/rank-{rank}"

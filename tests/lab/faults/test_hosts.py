@@ -1,4 +1,4 @@
-"""Workers, the API server, the registry and the shared volume fail under running jobs."""
+"""The API server, the registry and the shared volume fail under running jobs."""
 
 import time
 
@@ -12,53 +12,6 @@ from tests.lab.faults.rounds import rounds
 from tests.support import PROJECT, refusal
 
 OUTAGE_SECONDS = 60
-
-
-def other(worker):
-    return next(each for each in WORKERS if each != worker)
-
-
-@pytest.mark.slow
-def test_a_worker_dies_and_its_gang_resumes_elsewhere_at_no_cost(arena, dice, injected):
-    gang, victim = arena.spanning_gang(), dice.choice(WORKERS)
-    with hosts.powered_off(arena, victim):
-        injected("worker dies")
-        arena.trains(gang, attempt=2)
-        assert arena.nodes(gang) == [other(victim)] * 2
-    assert arena.job(gang).status.attempts[0].reason == "NodeLost"
-    arena.settle()
-
-
-@pytest.mark.slow
-def test_a_worker_reboots_before_it_is_missed_at_no_cost(arena, dice, injected):
-    gang = arena.spanning_gang()
-    victim = dice.choice(WORKERS)
-    hosts.on(victim, "truncate --size=0 /var/lib/cni/results/*")  # A real power cut leaves new files so.
-    with hosts.powered_off(arena, victim):
-        injected("worker reboots")
-        arena.until(lambda: arena.job(gang).status.stopping, "its peer to crash")
-    arena.trains(gang, attempt=2)
-    arena.settle()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("fault", [hosts.cut_off, hosts.frozen])
-def test_a_worker_that_returns_cannot_damage_the_new_attempt(arena, injected, fault):
-    jobs = [arena.submit(gpus=1), arena.submit(tasks=2, gpus=1)]
-    for job in jobs:
-        arena.trains(job)
-        arena.ends[job].late_notes = 2 * (fault is hosts.frozen)
-    (victim,) = {node for job in jobs for node in arena.nodes(job)}
-    with fault(arena, victim):
-        injected(f"worker {fault.__name__.replace('_', ' ')}, then returns")
-        if fault is hosts.cut_off:
-            arena.trains(jobs[0])
-        for job in jobs:
-            arena.trains(job, attempt=2)
-    for job in jobs:
-        arena.trains(job, attempt=2)
-        assert set(arena.nodes(job)) == {other(victim)}
-    arena.settle()
 
 
 @pytest.mark.slow

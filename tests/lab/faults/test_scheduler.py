@@ -2,42 +2,18 @@
 
 import signal
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import pytest
 
 from jobkit.errors import JobkitError
 from tests.lab.faults import hosts
 from tests.lab.faults import referee as rules
+from tests.lab.faults.meddling import acts_on_a_job, garbler, killer, meddling
 from tests.lab.faults.rounds import rounds
 from tests.proxy import Fault
 
 BROKEN = "tests.lab.faults.broken_scheduler"
-
-
-def acts_on_a_job(request):
-    return request.is_write and not request.path.endswith("/events") and "/configmaps" not in request.path
-
-
-@contextmanager
-def meddling(proxy, meddle):
-    proxy.meddle = meddle
-    try:
-        yield
-    finally:
-        proxy.meddle = lambda _: None
-
-
-def killer(replica, dice, injected, chance, *program):
-    def kill(request):
-        if request.status < 300 and dice.random() < (chance if acts_on_a_job(request) else chance / 10):
-            replica.restart(*program)
-            injected("scheduler killed between two writes")
-            return True
-        return False
-
-    replica.proxy.one_write_at_a_time = True
-    return meddling(replica.proxy, lambda request: Fault(after=kill) if request.is_write else None)
 
 
 @pytest.mark.parametrize(
@@ -50,28 +26,10 @@ def test_the_scheduler_is_killed_between_two_writes(arena, replicas, dice, injec
     arena.settle()
 
 
-@rounds(4)
+@rounds(10)
 def test_requests_are_refused_replies_are_lost_and_watches_expire(arena, replicas, dice, injected, round_):
     (scheduler,) = replicas(1)
-
-    def lose_reply(request):
-        if request.status < 300:
-            injected("scheduler's write succeeds, reply lost")
-        return True
-
-    def meddle(request):
-        luck = dice.random()
-        if luck < 0.03 and request.is_write and scheduler.proxy.expire_watches():
-            injected("scheduler's watches expire")
-        elif luck < 0.12 and request.is_write:
-            return Fault(after=lose_reply)
-        elif luck < 0.27 and "/leases" not in request.path:
-            code = dice.choice([403, 409, 429, 500] if request.is_write else [429, 500])
-            injected(f"scheduler's request gets {code}")
-            return Fault(code, "not yet ready to handle request") if code == 403 else Fault(code)
-        return None
-
-    with meddling(scheduler.proxy, meddle):
+    with garbler(scheduler, dice, injected):
         arena.busy_spell()
     arena.settle()
 

@@ -10,6 +10,7 @@ import signal
 import socket
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import jobkit_task
@@ -44,12 +45,23 @@ def load():
     return tuple(map(int, state.split()[:2]))
 
 
-def write(path, step, die):
+def is_held(halting):
+    try:
+        return (CONTROL / "hold").read_text() in (("save", "halt") if halting else ("save",))
+    except FileNotFoundError:
+        return False
+
+
+def write(path, step, die, halting):
     state = b"%d %d " % (ATTEMPT, step) + os.urandom(32768)
     with path.open("wb", buffering=0) as file:
         file.write(hashlib.sha256(state).hexdigest().encode() + b"\n" + state[:16384])
         if die:
             os.kill(os.getpid(), signal.SIGKILL)
+        if is_held(halting):
+            note("held", step)
+        while is_held(halting):
+            time.sleep(0.05)
         file.write(state[16384:])
 
 
@@ -91,7 +103,7 @@ def main():
             note("overwritten", step)
         step += 1
         die = given.die_saving >= ATTEMPT and RANK == SIZE - 1 and step > first + 2
-        jobkit_task.atomic_save(CHECKPOINT, lambda path, step=step, die=die: write(path, step, die))
+        jobkit_task.atomic_save(CHECKPOINT, partial(write, step=step, die=die, halting=decision == HALT))
         note("saved", step)
         last = ATTEMPT, step
         time.sleep(0.1)
