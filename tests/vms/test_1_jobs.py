@@ -1,6 +1,8 @@
 import json
 import re
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -56,6 +58,13 @@ def test_a_gang_across_the_storage_host_and_its_client_halts_and_resumes(user, t
     user.jobkit("resume", training.name)
     assert training.goes_on(1, last) == last
     training.finish()
+
+
+@pytest.mark.parametrize("hosts", [("gpu1", "head"), ("head", "gpu1")], ids="-".join)
+def test_a_lock_holds_between_the_storage_host_and_its_client(user, tmp_path, hosts):
+    shutil.copy(Path(__file__).with_name("locking.py"), tmp_path)
+    job = user.start(tmp_path, "python locking.py", hosts, retries=0)
+    user.until(job, lambda found: found.phase == "Succeeded", "both ranks to have had the lock")
 
 
 @pytest.mark.parametrize(("reader", "writer"), [("gpu1", "head"), ("head", "gpu1")])
