@@ -49,5 +49,5 @@ def measure() -> Iterator[Result]:
         bare.start_stock_controllers(plane)
         ours = partial(_time, plane, jobs_path(NAMESPACE), bare.training_job)
         stock = partial(_time, plane, bare.STOCK_JOBS, bare.indexed_job)
-        yield Ratio("One gang, until bound", *in_turns(15, partial(ours, 1), partial(stock, 1)), 2)
-        yield Ratio("100 gangs, until bound", *in_turns(5, partial(ours, 100), partial(stock, 100)), 1.5)
+        yield Ratio("One gang, until bound", *in_turns(15, partial(ours, 1), partial(stock, 1)), 1.15)
+        yield Ratio("100 gangs, until bound", *in_turns(5, partial(ours, 100), partial(stock, 100)), 1.15)

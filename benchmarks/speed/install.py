@@ -41,7 +41,7 @@ def measure() -> Iterator[Result]:
     first, _ = run_playbook("site.yml")
     yield Amount("site.yml on a bare lab", first, "s", 240)
     reruns = [run_playbook("site.yml") for _ in range(RERUNS)]
-    yield Amount("A rerun", median(seconds for seconds, _ in reruns) / first, "of that", 0.2)
+    yield Amount("A rerun", median(seconds for seconds, _ in reruns) / first, "of that", 0.1)
     yield Amount("The reruns' changes", sum(changes for _, changes in reruns), "in all", 0)
     control.start([SPARE])
     inventories = ["-i", "inventories/lab", "-i", "inventories/lab-spare"]

@@ -17,7 +17,7 @@ from benchmarks.speed.results import Amount, Ratio, Result, in_turns
 from jobkit.api import Api
 from jobkit.client import Client
 from jobkit.formats import load
-from jobkit.model import VOLUME_CLAIM, jobs_path
+from jobkit.model import VOLUME_CLAIM, Json, jobs_path
 from jobkit_ops.lab.layout import LAB, SHARED
 from tests.api.control_plane import NAMESPACE, PODS
 from tests.proxy import Proxy
@@ -27,6 +27,13 @@ KUBECONFIG, ROUNDS, TASKS, GPUS = LAB / "users/demo.kubeconfig", 9, 2, 4
 # The program itself says that it runs.
 SCRIPT = "trap 'exit 143' TERM; touch /jobkit/benchmark/$HOSTNAME; sleep 1000 & wait"
 FILES, FILE_BYTES, LARGE_FILE_BYTES = 2000, 250_000, 1_000_000
+SIDECAR = {"name": "sidecar", "command": ["sh", "-c", "trap exit TERM; sleep 1000 & wait"], "restartPolicy": "Always"}
+# Each changes a pod, on both sides.
+KINDS: dict[str, Callable[[Json, str], object]] = {
+    "A gang": lambda pod, image: None,
+    "Not root": lambda pod, image: pod.update(securityContext={"runAsUser": 1000}),
+    "With a sidecar": lambda pod, image: pod.update(initContainers=[SIDECAR | {"image": image}]),
+}
 
 
 class Stopwatch:
@@ -40,6 +47,7 @@ class Stopwatch:
     def until_running(self, action: Callable[[], object]) -> float:
         shutil.rmtree(self._marks, ignore_errors=True)
         self._marks.mkdir()
+        self._marks.chmod(0o777)
         began = time.monotonic()
         action()
         eventually(lambda: len(os.listdir(self._marks)) == TASKS, "the processes to run", pause=0.005)
@@ -68,7 +76,7 @@ class Stopwatch:
         self.until_gone(partial(self._admin.call, "DELETE", path, propagationPolicy="Background"))
 
 
-def _lives(admin: Api, client: Client, project: Path) -> Iterator[Result]:
+def _lives(admin: Api, client: Client, project: Path, kind: str) -> Iterator[Result]:
     watch, image = Stopwatch(admin), client.cluster()["defaultImage"]
     (project / "train.sh").write_text(SCRIPT)
     ours: defaultdict[str, list[float]] = defaultdict(list)
@@ -76,16 +84,18 @@ def _lives(admin: Api, client: Client, project: Path) -> Iterator[Result]:
     for number in range(ROUNDS + 1):
         name = f"benchmark-{number}"
         submission = load(project, name=name, replicas=TASKS, gpus=GPUS, command=["sh", "train.sh"])
+        KINDS[kind](submission.resource["spec"]["roles"][0]["template"]["spec"], image)
         for what, seconds in watch.life(partial(client.submit, submission), f"{jobs_path(NAMESPACE)}/{name}"):
             ours[what].append(seconds)
         job = bare.indexed_job(name, TASKS, GPUS, image, ["sh", "-c", SCRIPT])
         pod = job["spec"]["template"]["spec"]
         pod["containers"][0]["resources"] = submission.new_job().spec.roles[0].main["resources"]
+        KINDS[kind](pod, image)
         pod["volumes"] = [{"name": "volume", "persistentVolumeClaim": {"claimName": VOLUME_CLAIM}}]
         pod["containers"][0]["volumeMounts"] = [{"name": "volume", "mountPath": "/jobkit"}]
         for what, seconds in watch.life(partial(admin.call, "POST", bare.STOCK_JOBS, job), f"{bare.STOCK_JOBS}/{name}"):
             stock[what].append(seconds)
-    return (Ratio(f"Lab: {what}", ours[what][1:], stock[what][1:], 1.5) for what in ours)
+    return (Ratio(f"{kind}: {what}", ours[what][1:], stock[what][1:], 1.1) for what in ours)
 
 
 def _resubmit(project: Path) -> Result:
@@ -130,7 +140,8 @@ def _large_project(client: Client, project: Path) -> Result:
 def measure() -> Iterator[Result]:
     admin, client = Api(str(LAB / "admin.kubeconfig")), Client(str(KUBECONFIG))
     with tempfile.TemporaryDirectory() as folder:
-        yield from _lives(admin, client, Path(folder))
+        for kind in KINDS:
+            yield from _lives(admin, client, Path(folder), kind)
         yield _resubmit(Path(folder))
         yield _large_project(client, Path(folder))
     yield from portal.on_the_lab()
