@@ -4,7 +4,9 @@ import os
 import shutil
 import sys
 
-from tests.support import PROJECT, run
+from tests.support import PROJECT, cannot_run, run
+
+FIRST_RELEASE = "4654329"
 
 
 def copy_of_the_source(folder):
@@ -19,6 +21,14 @@ def copy_of_the_source(folder):
     return folder
 
 
+def source_of_the_first_release(folder):
+    folder.mkdir()
+    if run("git", "archive", f"--output={folder}/source.tar", FIRST_RELEASE, check=False).returncode:
+        cannot_run("this checkout lacks the first release's commit")
+    run("tar", "-xf", "source.tar", cwd=folder)
+    return folder
+
+
 def requirement(way, source, extra=""):
     if way == "git":
         return f"jobkit-cluster{extra} @ git+file://localhost{source}"  # an older pip insists on a host
@@ -28,17 +38,17 @@ def requirement(way, source, extra=""):
 
 
 class Install:
-    def __init__(self, folder, wanted):
-        self.folder, self._programs = folder, folder / "environment/bin"
+    def __init__(self, folder, wanted, source=PROJECT):
+        self.folder, self.programs = folder, folder / "environment/bin"
         folder.mkdir()
-        run(sys._base_executable, "-m", "venv", self._programs.parent)
-        self.run("pip", "install", "--no-compile", "--constraint", PROJECT / "constraints.txt", wanted)
+        run(sys._base_executable, "-m", "venv", self.programs.parent)
+        self.run("pip", "install", "--no-compile", "--constraint", source / "constraints.txt", wanted)
 
     def run(self, program, *words, **options):
         """Only the environment's own program is named by its path, as with pipx."""
         path = ":".join(part for part in os.environ["PATH"].split(":") if not part.startswith(str(PROJECT)))
         unset = [f"--unset={name}" for name in os.environ if name.startswith(("PYTHON", "ANSIBLE", "JOBKIT_INV"))]
-        return run("env", *unset, f"PATH={path}", self._programs / program, *words, cwd=self.folder, **options)
+        return run("env", *unset, f"PATH={path}", self.programs / program, *words, cwd=self.folder, **options)
 
     def halts_and_resumes(self, lab, kubeconfig):
         def jobkit(*words):

@@ -9,14 +9,14 @@ import pytest
 import yaml
 
 from tests.folders import packed, private_key, write
+from tests.installs import source_of_the_first_release
 from tests.lab.operating import cluster
-from tests.support import cannot_run, refusal, run
+from tests.support import refusal
 
 pytestmark = pytest.mark.slow
 PLATFORM = "registry.jobkit.internal:5000/platform"
 SMALL = ["--cpus", "0.1", "--gpus", "0", "--image", f"{PLATFORM}/pause:3.10.1"]
 PLACES = ("/mnt/shared/jobkit-volumes", "/mnt/shared/jobkit-backups", "/var/lib/docker-registry")
-FIRST_RELEASE = "4654329"
 # It runs on the control host, and also looks inside what is compressed. A file that it cannot read fails it.
 SEARCH = """
 import base64, gzip, io, os, sys, tarfile, zipfile
@@ -152,12 +152,10 @@ def test_a_resume_with_changes_brings_new_secrets_and_keeps_the_others(lab, tmp_
 
 
 def test_scrub_removes_what_the_first_release_left_and_a_halted_job_goes_on(lab, tmp_path, word, search):
-    if run("git", "archive", f"--output={tmp_path}/old.tar", FIRST_RELEASE, "jobkit", check=False).returncode:
-        cannot_run("this checkout lacks the first release's commit")
-    run("tar", "-xf", "old.tar", cwd=tmp_path)
+    source = source_of_the_first_release(tmp_path / "first")
 
     def old(*words):
-        program = f"import sys; sys.path.insert(0, '{tmp_path}'); from jobkit.cli.main import main; main()"
+        program = f"import sys; sys.path.insert(0, '{source}'); from jobkit.cli.main import main; main()"
         return lab.run("python", "-c", program, *words).stdout.strip()
 
     dotenv = f"API_KEY={word}\n"

@@ -13,11 +13,11 @@ from functools import partial
 import pytest
 import yaml
 
-from jobkit_ops.lab import control, requirements
+from jobkit_ops.lab import control
 from jobkit_ops.lab.layout import ALL_HOSTS, HOSTS, LAB, SHARED, SSH_CONFIG, SUDO_USER
 from tests.lab import operating
 from tests.lab.shell import Lab
-from tests.support import PROJECT, cannot_run, eventually, run
+from tests.support import PROJECT, eventually, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 INVENTORY = LAB / "inventory"
@@ -36,16 +36,8 @@ cluster = partial(operating.cluster, inventory=INVENTORY)
 faults = partial(operating.faults, inventory=INVENTORY)
 
 
-@pytest.fixture(scope="module")
-def story():
-    if obstacle := requirements.obstacle():
-        cannot_run(obstacle)
-    yield
-    control.down()
-
-
 @pytest.fixture(autouse=True)
-def in_order(request, story):
+def in_order(request, lab_is_ours):
     earlier = [item for item in request.session.items if item.module is request.module and item is not request.node]
     if any(getattr(item, "broke_the_story", False) for item in earlier):
         pytest.skip("an earlier step has failed")

@@ -3,41 +3,19 @@
 import re
 
 import pytest
-import yaml
 
 from jobkit import __version__
-from jobkit_ops.lab import control, requirements
-from jobkit_ops.lab.layout import HOSTS, LAB
+from jobkit_ops.lab.layout import LAB
 from tests.installs import Install, copy_of_the_source, requirement
+from tests.lab.portal.visiting import gateway
 from tests.lab.shell import Lab
-from tests.support import PROJECT, cannot_run
+from tests.slow.releases import bring_up, describe_the_lab
+from tests.visitor import Visitor
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(2700)]
 NEWER = "99.0.0"
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 COUNT = "echo attempt $JOBKIT_ATTEMPT after $(cat $JOBKIT_CHECKPOINT_DIR/*); echo saved >$JOBKIT_CHECKPOINT_DIR/state"
-
-
-@pytest.fixture
-def bare_lab():
-    if obstacle := requirements.obstacle():
-        cannot_run(obstacle)
-    control.down()
-    control.up()
-    yield
-    control.down()
-
-
-def describe_the_lab(install, inventory):
-    """What `init` writes, and over that what the lab needs: it has its own mount, and its hosts are containers."""
-    install.run("jobkit", "cluster", "init", inventory, *(f"{host.name}={host.address}" for host in HOSTS))
-    (inventory / "hosts.yml").write_text((PROJECT / "inventories/lab/hosts.yml").read_text())
-    settings = yaml.safe_load((PROJECT / "inventories/lab/group_vars/all.yml").read_text()) | {"lab_dir": str(LAB)}
-    (inventory / "group_vars/all/the_lab.yml").write_text(yaml.safe_dump(settings))
-
-
-def bring_up(install, inventory):
-    install.run("python", "-m", "jobkit_ops.bundle", "build", "--folder", inventory / "state/bundle")
-    install.run("jobkit", "cluster", "up", "--inventory", inventory)
 
 
 def raise_the_version(source):
@@ -71,13 +49,26 @@ def upgrade_under_jobs(lab, install, source, inventory):
     assert "the newer supervisor" in lab.run("kubectl", "logs", lab.pods(halted)[0]["metadata"]["name"]).stdout
 
 
+def fine_tunes_and_shows_it_in_the_portal(lab, install, source):
+    def jobkit(*words):
+        return install.run("jobkit", "--kubeconfig", lab.kubeconfig, *words).stdout.strip()
+
+    job = jobkit("submit", source / "examples/finetune", "--hf", MODEL, "--", "python", "train.py", "--steps", "5")
+    assert "is Succeeded" in jobkit("wait", job)
+    (authority := install.folder / "ca.crt").write_text(gateway(lab)["ca.crt"])
+    (visitor := Visitor(gateway(lab)["portalUrl"], str(authority))).get(jobkit("portal", "--print-link"))
+    assert job in visitor.get("/jobs").words
+    assert "finished 5 steps" in jobkit("logs", job)
+
+
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_the_ops_extra_provisions_the_lab(bare_lab, tmp_path, way):
     source, inventory = copy_of_the_source(tmp_path / "source"), tmp_path / "room"
     install = Install(tmp_path / "operator", requirement(way, source, "[ops]"))
-    describe_the_lab(install, inventory)
+    describe_the_lab(install, source, inventory)
     bring_up(install, inventory)
     install.halts_and_resumes(Lab(), LAB / "users/demo.kubeconfig")
+    fine_tunes_and_shows_it_in_the_portal(Lab(), install, source)
     install.run("jobkit", "cluster", "doctor", "--inventory", inventory)
     if way == "wheel":
         upgrade_under_jobs(Lab(), install, source, inventory)
