@@ -1,42 +1,18 @@
-"""A real mail server and a webhook receiver, on a lab host's network."""
-
-import subprocess
-import sys
-from contextlib import contextmanager
-
 import pytest
 
-from jobkit_ops.lab.layout import ALL_HOSTS
 from tests import receivers
-from tests.lab.operating import in_network_of
+from tests.lab import notifying
+from tests.lab.notifying import HOOKS, receiving
 from tests.support import eventually
 
 pytestmark = pytest.mark.slow
-HOST, MAIL_PORT, WEB_PORT = ALL_HOSTS["worker2"], 2525, 8025
-HOOKS = f"http://{HOST.address}:{WEB_PORT}/hooks"
 NOTIFIER = ("--namespace=jobkit-system", "--selector=app.kubernetes.io/name=jobkit-notifier")
-
-
-@contextmanager
-def receiving(folder):
-    program = [sys.executable, receivers.__file__, HOST.address, str(MAIL_PORT), str(WEB_PORT), folder]
-    with subprocess.Popen([*in_network_of(HOST), *program], stdout=subprocess.PIPE) as server:
-        try:
-            assert server.stdout.readline()
-            yield
-        finally:
-            server.kill()
 
 
 @pytest.fixture
 def allowed(lab):
-    mail_server = f"mailto://{HOST.address}:{MAIL_PORT}?from=cluster@lab.test&mode=insecure"
-    lab.site(
-        "--tags", "scheduler", scheduler_notify_allowed=[HOOKS, "@lab.test"], scheduler_notify_mail_server=mail_server
-    )
-    yield
-    lab.jobkit("notify", "--off")
-    lab.site("--tags", "scheduler")
+    with notifying.allowed(lab):
+        yield
 
 
 def test_each_receiver_gets_its_one_message_although_the_sender_is_killed_in_between(lab, allowed, tmp_path):

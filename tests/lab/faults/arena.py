@@ -46,12 +46,17 @@ class Arena:
         self.patience = PATIENCE_SECONDS
         self.ends, self._accepted, self._prefix = {}, {}, f"f{uuid.uuid4().hex[:6]}"
 
-    def prepare(self, *flags, tasks=1, gpus=0, on=None, **settings):
-        """The submission of a trainer, which is yet to be sent."""
+    def enrol(self):
+        """The name for a new job that runs the trainer."""
         name = f"{self._prefix}-{len(self.ends)}"
         self.ends[name] = End()
         self._journal(name).parent.mkdir(parents=True)
         self._journal(name).touch()
+        return name
+
+    def prepare(self, *flags, tasks=1, gpus=0, on=None, **settings):
+        """The submission of a trainer, which is yet to be sent."""
+        name = self.enrol()
         sizes = {"replicas": tasks, "gpus": gpus, "cpus": "0.05", "memory": "200Mi"}
         submission = load(TRAINER, name=name, command=["python", "train.py", *map(str, flags)], **sizes | settings)
         pod = submission.resource["spec"]["roles"][0]["template"]["spec"]

@@ -2,6 +2,7 @@ import pytest
 
 from tests.lab.faults.arena import Arena
 from tests.lab.faults.schedulers import Replica
+from tests.proxy import Proxy
 from tests.support import eventually
 
 SCHEDULER = ("--namespace=jobkit-system", "deployment/jobkit-scheduler")
@@ -13,6 +14,13 @@ def arena(running_lab, dice):
     arena = Arena(running_lab, dice)
     yield arena
     arena.clear()
+
+
+@pytest.fixture
+def proxy(running_lab, tmp_path):
+    proxy = Proxy(running_lab.kubeconfig, tmp_path)
+    yield proxy
+    proxy.close()
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""What can befall the scheduler as it talks to the API server."""
+"""What can befall the scheduler or a client as it talks to the API server."""
 
 from contextlib import contextmanager
 
@@ -49,3 +49,23 @@ def garbler(replica, dice, injected):
         return None
 
     return meddling(replica.proxy, meddle)
+
+
+def reply_loser(proxy, dice, injected):
+    def lose_reply(request):
+        if request.status < 300 and not request.dry_run:
+            injected("client's write succeeds, reply lost")
+        return True
+
+    def meddle(request):
+        repeated = [(it.method, it.path) for it in proxy.requests[-2:]] == [(request.method, request.path)] * 2
+        if "/proxy/" in request.path or repeated:
+            return None
+        if request.is_write and dice.random() < 0.6:
+            return Fault(after=lose_reply)
+        if dice.random() < 0.15:
+            injected(f"client's request gets {(code := dice.choice([429, 500]))}")
+            return Fault(code)
+        return None
+
+    return meddling(proxy, meddle)

@@ -1,6 +1,7 @@
 """The rules that no fault may break. It takes the scheduler's word for nothing that it can see for itself."""
 
 import hashlib
+import re
 import threading
 import time
 from collections import Counter, defaultdict
@@ -69,6 +70,14 @@ def judge_elements(name, entries, runs):
         own = [entry for entry in entries if entry.rank == index]
         if [entry.event for entry in own] != ["failed"] * (count - 1) + ["finished"]:
             raise Violation(NO_JOB_LOST, f"Element {index} of {name} should have run {count} time(s), not so: {own}")
+
+
+def judge_autosaves(name, log_before, log_after):
+    """A stock trainer announces a save once it is whole."""
+    saved = max(map(int, re.findall(r"(?:periodic save|halted and saved) at step (\d+)", log_before)))
+    resumed = re.search(r"resuming from step (\d+)", log_after)
+    if not resumed or int(resumed[1]) < saved:
+        raise Violation(INTACT, f"{name} had saved step {saved}, and then said:\n{log_after[:2000]}")
 
 
 def judge_checkpoints(name, folder, saved):

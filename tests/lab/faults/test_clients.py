@@ -6,26 +6,18 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from jobkit.client import Client, Job
 from jobkit.errors import Conflict, NotFound
 from jobkit.model.submission import OWN_SECRET
 from jobkit_ops.lab.layout import LAB
 from tests.lab.faults.arena import TRAINER
+from tests.lab.faults.meddling import reply_loser
 from tests.lab.faults.rounds import rounds
-from tests.proxy import Fault, Proxy
+from tests.proxy import Fault
 from tests.support import HEARING_CTRL_C, PROGRAMS
 
 KUBECONFIG = str(LAB / "users/demo.kubeconfig")
 CLIENTS = 4
-
-
-@pytest.fixture
-def proxy(running_lab, tmp_path):
-    proxy = Proxy(KUBECONFIG, tmp_path)
-    yield proxy
-    proxy.close()
 
 
 @rounds(6, quick=0)
@@ -69,28 +61,12 @@ def test_halt_resume_kill_and_rm_race(arena, dice, injected, round_):
 
 @rounds(3)
 def test_a_clients_requests_are_refused_and_their_replies_lost(arena, proxy, dice, injected, round_):
-    def lose_reply(request):
-        if request.status < 300 and not request.dry_run:
-            injected("client's write succeeds, reply lost")
-        return True
-
-    def meddle(request):
-        repeated = [(it.method, it.path) for it in proxy.requests[-2:]] == [(request.method, request.path)] * 2
-        if "/proxy/" in request.path or repeated:
-            return None
-        if request.is_write and dice.random() < 0.6:
-            return Fault(after=lose_reply)
-        if dice.random() < 0.15:
-            injected(f"client's request gets {(code := dice.choice([429, 500]))}")
-            return Fault(code)
-        return None
-
-    arena.client, proxy.meddle = Client(proxy.kubeconfig), meddle
-    arena.busy_spell()
-    arena.trains(with_secret := arena.accept(arena.client.submit(secretive(arena.prepare()))))
-    arena.ends[with_secret].phase, arena.ends[with_secret].removed = "Killed", True
-    arena.client.remove(with_secret, force=True)
-    proxy.meddle = lambda _: None
+    arena.client = Client(proxy.kubeconfig)
+    with reply_loser(proxy, dice, injected):
+        arena.busy_spell()
+        arena.trains(with_secret := arena.accept(arena.client.submit(secretive(arena.prepare()))))
+        arena.ends[with_secret].phase, arena.ends[with_secret].removed = "Killed", True
+        arena.client.remove(with_secret, force=True)
     arena.settle()
 
 

@@ -1,0 +1,68 @@
+"""The platform's other programs are killed while jobs come and go."""
+
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from jobkit_ops.lab.layout import CGROUP_PREFIX
+from tests import receivers
+from tests.lab.notifying import HOOKS, allowed, receiving
+from tests.lab.portal.visiting import visitor_for
+from tests.support import eventually
+
+pytestmark = pytest.mark.slow
+PROGRAMS = ("agent", "portal", "accounts", "notifier", "quota", "provisioner")
+LONGEST_PAUSE_SECONDS = 4
+
+
+def processes_of(program):
+    """Only those on this lab's hosts."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            words = (process / "cmdline").read_bytes().split(b"\0")
+            if f"jobkit_platform.{program}".encode() in words and CGROUP_PREFIX in (process / "cgroup").read_text():
+                found.append(int(process.name))
+    return found
+
+
+@contextmanager
+def killing(dice, injected):
+    """Each program dies twice, in a seeded order. After more, the kubelet would wait long to start it again."""
+
+    def kill_in_turn():
+        for program in dice.sample(PROGRAMS, len(PROGRAMS)) + dice.sample(PROGRAMS, len(PROGRAMS)):
+            threading.Event().wait(dice.random() * LONGEST_PAUSE_SECONDS)
+            os.kill(dice.choice(eventually(partial(processes_of, program), program, 300, 0.5)), signal.SIGKILL)
+            injected(f"{program} killed")
+
+    with ThreadPoolExecutor(1) as thread:
+        kills = thread.submit(kill_in_turn)
+        yield kills
+    kills.result()
+
+
+def test_no_job_message_or_session_is_lost_with_them(lab, arena, dice, injected, tmp_path):
+    visitor = visitor_for(lab)
+    with allowed(lab), receiving(tmp_path):
+        lab.jobkit("notify", f"{HOOKS}/token")
+        arena.trains(bystander := arena.submit())
+        with killing(dice, injected) as kills:
+            while not kills.done():
+                arena.busy_spell()
+        assert arena.job(bystander).status.attempt == 1
+        arena.settle()
+        succeeded = {f"jobkit: {name} succeeded" for name in arena.ends if arena.job(name).phase == "Succeeded"}
+
+        def titles():
+            return {message["title"] for message in receivers.received(tmp_path, "web")}
+
+        eventually(lambda: succeeded <= titles(), "a message for each job", 300, pause=0.5)
+    eventually(lambda: bystander in visitor.get("/jobs").words, "the portal to list the jobs", 300, pause=1)
+    lab.admin("--namespace=jobkit-system", "wait", "--for=condition=Ready", "--timeout=5m", "pods", "--all")
