@@ -134,7 +134,8 @@ def _settings(job: Job, task: TaskStatus, late_variables: list[Json]) -> Json:
         "variables": late_variables,
         "keptVariables": [it["name"] for it in pod_spec["containers"][0].get("env") or []] if late_variables else [],
         "aliases": _aliases(job),
-        "ownsHostsFile": len(pod_spec["containers"]) == 1 and not pod_spec.get("initContainers"),
+        # The kubelet writes the file anew for each container that starts. Init containers start before the task's.
+        "ownsHostsFile": len(pod_spec["containers"]) == 1,
         "ssh": {"port": SSH_PORT, "keys": role.ssh_keys} if role.ssh else {},
         "checkpointDirs": role.checkpoint_dirs,
         "remoteCommands": bool(role.remote_commands),

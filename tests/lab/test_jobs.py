@@ -1,6 +1,8 @@
 import json
 import subprocess
 
+import pytest
+
 from jobkit_ops.lab.layout import LAB
 from tests.support import PROJECT, refusal
 
@@ -15,6 +17,18 @@ def test_names_resolve_before_user_code_starts_and_helpers_are_stopped(lab):
         "the server says 1 * 1 = 1",
     ]
     assert [task.state for task in lab.client.get(job).status.tasks] == ["Stopped", "Succeeded", "Succeeded"]
+
+
+@pytest.mark.slow
+def test_a_gang_with_a_sidecar_finds_its_peers_without_dns(lab, tmp_path):
+    sidecar = {"name": "sidecar", "image": f"{PLATFORM}/pause:3.10.1", "restartPolicy": "Always"}
+    no_dns = {"dnsPolicy": "None", "dnsConfig": {"nameservers": ["127.0.0.1"]}}
+    pod = {"containers": [{"name": "main"}], "initContainers": [sidecar], **no_dns}
+    (tmp_path / "job.yaml").write_text(json.dumps({"replicas": 2, "cpus": 0.1, "template": {"spec": pod}}))
+    program = "import os, socket; print(socket.gethostbyname(os.environ['MASTER_ADDR']), os.environ['JOBKIT_POD_IP'])"
+    lab.jobkit("wait", job := lab.submit(tmp_path, "--", "python", "-c", program))
+    first, second = (lab.log(job, task=f"worker-{index}").split() for index in (0, 1))
+    assert first[0] == first[1] == second[0] != second[1]
 
 
 def test_a_failure_is_explained_and_can_be_retried_from_its_checkpoint(lab):
