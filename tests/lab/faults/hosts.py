@@ -1,6 +1,7 @@
 """What can befall the lab's hosts. Each is undone on leaving, and then waits for the cluster to be whole."""
 
 import os
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from jobkit.errors import JobkitError
 from jobkit.model.volume import RUNTIME
-from jobkit_ops.lab.layout import RUNC
+from jobkit_ops.lab.layout import CGROUP_PREFIX, RUNC
 from tests.support import eventually, run
 
 LAB_COMMAND = (sys.executable, "-m", "jobkit_ops.lab")
@@ -108,3 +109,19 @@ def hanging(job):
         yield
     finally:
         os.close(silent_server)
+
+
+def kill_program(program, dice, *arguments):
+    """Kills one process of that program of the platform's, on this lab's hosts, once there is one."""
+    wanted = {word.encode() for word in (f"jobkit_platform.{program}", *arguments)}
+
+    def processes():
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                words = set((process / "cmdline").read_bytes().split(b"\0"))
+                if wanted <= words and CGROUP_PREFIX in (process / "cgroup").read_text():
+                    found.append(int(process.name))
+        return found
+
+    os.kill(dice.choice(eventually(processes, f"{program} to run", 300, pause=0.5)), signal.SIGKILL)

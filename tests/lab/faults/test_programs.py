@@ -1,17 +1,13 @@
 """The platform's other programs are killed while jobs come and go."""
 
-import os
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from functools import partial
-from pathlib import Path
+from contextlib import contextmanager
 
 import pytest
 
-from jobkit_ops.lab.layout import CGROUP_PREFIX
 from tests import receivers
+from tests.lab.faults.hosts import kill_program
 from tests.lab.notifying import HOOKS, allowed, receiving
 from tests.lab.portal.visiting import visitor_for
 from tests.support import eventually
@@ -21,17 +17,6 @@ PROGRAMS = ("agent", "portal", "accounts", "notifier", "quota", "provisioner")
 LONGEST_PAUSE_SECONDS = 4
 
 
-def processes_of(program):
-    """Only those on this lab's hosts."""
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            words = (process / "cmdline").read_bytes().split(b"\0")
-            if f"jobkit_platform.{program}".encode() in words and CGROUP_PREFIX in (process / "cgroup").read_text():
-                found.append(int(process.name))
-    return found
-
-
 @contextmanager
 def killing(dice, injected):
     """Each program dies twice, in a seeded order. After more, the kubelet would wait long to start it again."""
@@ -39,7 +24,7 @@ def killing(dice, injected):
     def kill_in_turn():
         for program in dice.sample(PROGRAMS, len(PROGRAMS)) + dice.sample(PROGRAMS, len(PROGRAMS)):
             threading.Event().wait(dice.random() * LONGEST_PAUSE_SECONDS)
-            os.kill(dice.choice(eventually(partial(processes_of, program), program, 300, 0.5)), signal.SIGKILL)
+            kill_program(program, dice)
             injected(f"{program} killed")
 
     with ThreadPoolExecutor(1) as thread:
