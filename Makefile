@@ -7,10 +7,16 @@ BLOCKING = $(PYTHON) -c 'import os; [os.set_blocking(stream, True) for stream in
 # Two targets at once, each with its output in one piece.
 TOGETHER = $(MAKE) --no-print-directory --jobs=2 --output-sync=target
 ADAPTDL_TESTS = tests/api/test_adaptdl_webhook.py tests/api/test_elastic.py
+SLOW_PARTS = $(addprefix test-slow-,unit trainers training formats services operations life releases systems)
+SLOW_training = $(patsubst %,tests/lab/test_%.py,stock_code sweeps packages changes halt_and_resume watching)
+SLOW_formats = $(patsubst %,tests/lab/test_%.py,formats kubernetes_jobs slurm slurm_judge elastic)
+SLOW_services = $(patsubst %,tests/lab/test_%.py,workflow terminals notifications manual) tests/lab/portal
+SLOW_life = tests/slow/test_life_of_a_cluster.py
+SLOW_releases = tests/slow/test_release.py tests/slow/test_upgrade.py
 
 .PHONY: setup system-packages bundle lock lab-check lab-bundle lab-up lab-down demo lint
-.PHONY: test test-quick test-unit test-api test-adaptdl test-lab test-faults test-vms bench
-.PHONY: setup-slow test-slow test-slow-unit test-slow-trainers test-slow-lab test-scenarios
+.PHONY: test test-quick test-unit test-api test-adaptdl test-lab test-on-lab test-faults test-vms bench
+.PHONY: setup-slow test-slow $(SLOW_PARTS)
 
 setup: .venv/installed
 
@@ -61,8 +67,8 @@ lint: setup
 test: setup system-packages
 	@echo "Building the bundle beside the linters and unit tests, which takes about seven minutes at first."
 	@+$(TOGETHER) lab-bundle lint test-unit
-	@+$(TOGETHER) test-api test-adaptdl
-	@$(MAKE) --no-print-directory test-lab
+	@# The lab's tests mostly wait for pods, so the API tests run beside them.
+	@+$(BLOCKING) scripts/on-fresh-lab $(TOGETHER) test-on-lab test-api test-adaptdl
 
 test-quick: setup system-packages
 	@+$(TOGETHER) test-api test-adaptdl test-unit
@@ -77,7 +83,10 @@ test-adaptdl:
 	pytest $(ADAPTDL_TESTS)
 
 test-lab: setup
-	@$(BLOCKING) scripts/on-fresh-lab pytest tests/lab -m 'not slow'
+	@$(BLOCKING) scripts/on-fresh-lab $(MAKE) --no-print-directory test-on-lab
+
+test-on-lab:
+	pytest tests/lab -m 'not slow'
 
 # The first test builds the lab. JOBKIT_FAULT_SEED chooses other faults.
 test-faults: setup lab-bundle
@@ -90,7 +99,7 @@ test-vms: setup lab-bundle
 
 # It takes hours, so a part that fails does not keep the later ones from running.
 test-slow: setup-slow
-	@$(MAKE) --no-print-directory --jobs=1 --keep-going test-slow-unit test-slow-trainers test-slow-lab test-scenarios test-faults
+	@$(MAKE) --no-print-directory --jobs=1 --keep-going $(SLOW_PARTS) test-faults
 
 setup-slow: setup
 	@scripts/system-packages --slow
@@ -102,11 +111,23 @@ test-slow-unit: setup-slow
 test-slow-trainers: setup-slow
 	pytest tests/trainers
 
-test-slow-lab: setup-slow
-	@$(BLOCKING) BUNDLE=--tensorflow scripts/on-fresh-lab pytest tests/lab -m slow --ignore=tests/lab/faults
+# Each part builds a lab of its own. `operations` has whatever the others do not.
+test-slow-formats test-slow-services: export BUNDLE = --tensorflow
+test-slow-training test-slow-formats test-slow-services: setup-slow
+	@$(BLOCKING) scripts/on-fresh-lab pytest -m slow $($(@:test-slow-%=SLOW_%))
 
-test-scenarios: setup-slow lab-bundle
-	@$(BLOCKING) pytest tests/slow </dev/null
+test-slow-operations: setup-slow
+	@$(BLOCKING) scripts/on-fresh-lab pytest -m slow tests/lab \
+		$(addprefix --ignore=,tests/lab/faults $(SLOW_training) $(SLOW_formats) $(SLOW_services))
+
+test-slow-life: setup-slow lab-bundle
+	@$(BLOCKING) pytest $(SLOW_life) </dev/null
+
+test-slow-releases: setup-slow lab-bundle
+	@$(BLOCKING) pytest $(SLOW_releases) </dev/null
+
+test-slow-systems: setup-slow lab-bundle
+	@$(BLOCKING) pytest tests/slow $(addprefix --ignore=,$(SLOW_life) $(SLOW_releases)) </dev/null
 
 bench: lab-check bundle
 	python -m jobkit_ops.lab down
