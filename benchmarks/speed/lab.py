@@ -36,13 +36,15 @@ KINDS: dict[str, Callable[[Json, str], object]] = {
 }
 
 
+def volume_of(admin: Api) -> Path:
+    claim = admin.call("GET", f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims/{VOLUME_CLAIM}")
+    volume = admin.call("GET", f"/api/v1/persistentvolumes/{claim['spec']['volumeName']}")
+    return SHARED / Path(volume["spec"]["hostPath"]["path"]).relative_to("/mnt/shared")
+
+
 class Stopwatch:
     def __init__(self, admin: Api) -> None:
-        self._admin = admin
-        claim = admin.call("GET", f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims/{VOLUME_CLAIM}")
-        volume = admin.call("GET", f"/api/v1/persistentvolumes/{claim['spec']['volumeName']}")
-        self.volume = SHARED / Path(volume["spec"]["hostPath"]["path"]).relative_to("/mnt/shared")
-        self._marks = self.volume / "benchmark"
+        self._admin, self._marks = admin, volume_of(admin) / "benchmark"
 
     def until_running(self, action: Callable[[], object]) -> float:
         shutil.rmtree(self._marks, ignore_errors=True)
