@@ -15,7 +15,7 @@ SLOW_life = tests/slow/test_life_of_a_cluster.py
 SLOW_releases = tests/slow/test_release.py tests/slow/test_upgrade.py
 
 .PHONY: setup system-packages bundle lock lab-check lab-bundle lab-up lab-down demo lint
-.PHONY: test test-quick test-unit test-api test-adaptdl test-lab test-on-lab test-faults test-vms bench
+.PHONY: test test-quick test-unit test-api test-adaptdl test-lab test-faults test-vms bench
 .PHONY: setup-slow test-slow $(SLOW_PARTS)
 
 setup: .venv/installed
@@ -65,10 +65,8 @@ lint: setup
 	scripts/lint-charts
 
 test: setup system-packages
-	@echo "Building the bundle beside the linters and unit tests, which takes about seven minutes at first."
-	@+$(TOGETHER) lab-bundle lint test-unit
-	@# The lab's tests mostly wait for pods, so the API tests run beside them.
-	@+$(BLOCKING) scripts/on-fresh-lab $(TOGETHER) test-on-lab test-api test-adaptdl
+	@echo "The lab is built and tested beside the linters, the unit tests and the API tests."
+	@+$(TOGETHER) test-lab lint test-unit test-api test-adaptdl
 
 test-quick: setup system-packages
 	@+$(TOGETHER) test-api test-adaptdl test-unit
@@ -83,10 +81,7 @@ test-adaptdl:
 	pytest $(ADAPTDL_TESTS)
 
 test-lab: setup
-	@$(BLOCKING) scripts/on-fresh-lab $(MAKE) --no-print-directory test-on-lab
-
-test-on-lab:
-	pytest tests/lab -m 'not slow'
+	@+$(BLOCKING) scripts/on-fresh-lab pytest tests/lab -m 'not slow'
 
 # The first test builds the lab. JOBKIT_FAULT_SEED chooses other faults.
 test-faults: setup lab-bundle
