@@ -6,6 +6,8 @@ from jobkit_ops.lab.layout import RUNC
 from tests.support import PROJECT, run
 
 PAUSE = "registry.jobkit.internal:5000/platform/pause:3.10.1"
+ELASTIC = ("-i", "inventories/lab", "-i", "inventories/lab-elastic")
+ELASTIC_ROLES = "--tags=adaptdl,scheduler,users"
 DEMO_IMAGES = "registry.jobkit.internal:5000/users/demo"
 
 

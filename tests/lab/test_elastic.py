@@ -5,12 +5,10 @@ import re
 
 import pytest
 
-from tests.lab.operating import DEMO_IMAGES, PAUSE, cluster, faults
+from tests.lab.operating import DEMO_IMAGES, ELASTIC, ELASTIC_ROLES, PAUSE, cluster, faults
 from tests.support import PROJECT, eventually, molecule, refusal
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
-ELASTIC = ("-i", "inventories/lab", "-i", "inventories/lab-elastic")
-ROLES = "--tags=adaptdl,scheduler,users"
 CRASHES_ONCE = """
 import os, time, adaptdl.checkpoint, adaptdl.env, adaptdl.torch as adl
 adl.init_process_group("gloo")
@@ -44,7 +42,7 @@ def elastic_lab(running_lab):
         running_lab.client.remove(fixed, purge=True)
         yield
     finally:
-        running_lab.site(ROLES)
+        running_lab.site(ELASTIC_ROLES)
 
 
 @pytest.fixture
@@ -147,7 +145,7 @@ def test_a_lost_grant_halts_a_job_and_removing_the_last_elastic_host_keeps_it(la
     lab.jobkit("resume", job)
     lab.once_it_says(job, "start 1")
 
-    lab.site(ROLES)
+    lab.site(ELASTIC_ROLES)
     assert lab.admin("get", "validatingwebhookconfigurations", "-o", "name") == ""
     assert lab.admin("get", "pods", "-A", "-l", "adaptdl/job", "-o", "name") == ""
     assert "start 1" in lab.log(job)

@@ -6,10 +6,9 @@ import time
 import pytest
 
 from tests.lab.faults.hosts import kill_program
+from tests.lab.operating import ELASTIC, ELASTIC_ROLES
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
-INVENTORIES = ("-i", "inventories/lab", "-i", "inventories/lab-elastic")
-ROLES = "--tags=adaptdl,scheduler,users"
 PARTS = ("controller", "allocator", "supervisor")
 JOB = "kind: AdaptDLJob\nspec: {minReplicas: 2, maxReplicas: 2, template: {spec: {containers: [{name: main}]}}}"
 TRAIN = """
@@ -25,9 +24,9 @@ for epoch in adl.remaining_epochs_until(100000):
 
 @pytest.fixture(scope="module")
 def elastic_lab(running_lab):
-    running_lab.site(*INVENTORIES, f"{ROLES},registry", adaptdl_interval_seconds=15)
+    running_lab.site(*ELASTIC, f"{ELASTIC_ROLES},registry", adaptdl_interval_seconds=15)
     yield
-    running_lab.site(ROLES)
+    running_lab.site(ELASTIC_ROLES)
 
 
 def test_an_elastic_job_outlives_adaptdls_scheduler(elastic_lab, lab, dice, injected, tmp_path):
