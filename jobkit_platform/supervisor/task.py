@@ -247,11 +247,12 @@ class Task:
             memory.kills(),
         )
         volume.best_effort(self._note_checkpoints, volume.BRIEF_SECONDS)
+        # The note goes first, so that the log shows the program's answer after it.
+        self._log.note("asked the task to stop (SIGTERM)")
         halt.begin()
         if self._settings.remote_commands:
             volume.best_effort(lambda: self._lease.mark("halting"), volume.BRIEF_SECONDS)
         self._cut = halt.cut
-        self._log.note("asked the task to stop (SIGTERM)")
         # kubelet enforces the grace time. If it kills this process, this report is the one that stands.
         self._report.update(stopped=True, graceExpired=True)
         if self._memory_kills.has_seen_any:  # The runtime will say OOMKilled, although the program outlived that.

@@ -60,7 +60,7 @@ def test_a_halt_reaches_the_ranks_that_a_program_starts_by_itself(start, tmp_pat
     (tmp_path / "ranks.py").write_text(SELF_STARTING)
     task = start("python", "ranks.py", how, env={"LOCAL_RANK": "0"}).once_it_says("training", 2).signal()
     assert task.exit_code() == 0
-    assert "saved 1 with its helper\nsaved 0 with its helper\n" in task.log
+    assert task.log.endswith("asked the task to stop (SIGTERM)\nsaved 1 with its helper\nsaved 0 with its helper\n")
 
 
 def test_a_task_over_what_it_reserved_becomes_the_kernels_first_victim(start):
