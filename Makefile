@@ -1,5 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:/sbin
+# Without bytecode, each of the tests' thousands of processes would compile our source anew.
+unexport PYTHONDONTWRITEBYTECODE
 LAB_CHECK = $(PYTHON) jobkit_ops/lab/requirements.py
 # Ansible refuses the non-blocking streams that some CI systems hand it.
 BLOCKING = $(PYTHON) -c 'import os; [os.set_blocking(stream, True) for stream in (1, 2)]' &&
@@ -15,15 +17,17 @@ SLOW_life = tests/slow/test_life_of_a_cluster.py
 SLOW_releases = tests/slow/test_release.py tests/slow/test_upgrade.py
 
 .PHONY: setup system-packages bundle lock lab-check lab-bundle lab-up lab-down demo lint
-.PHONY: test test-quick test-unit test-api test-adaptdl test-lab test-faults test-vms bench
+.PHONY: test test-quick test-unit test-api test-adaptdl test-lab test-running-lab test-faults test-vms bench
 .PHONY: setup-slow test-slow $(SLOW_PARTS)
 
 setup: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/system-packages python3-venv
 	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	@echo "Installing the Python packages, which takes about two minutes."
 	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	@# pip compiles on one core. Like pip, pass over files written for another Python.
@@ -64,7 +68,8 @@ lint: setup
 	@$(BLOCKING) ansible-lint --offline </dev/null
 	scripts/lint-charts
 
-test: setup system-packages
+test: .venv/pyvenv.cfg
+	@+$(TOGETHER) setup system-packages
 	@echo "The lab is built and tested beside the linters, the unit tests and the API tests."
 	@+$(TOGETHER) test-lab lint test-unit test-api test-adaptdl
 
@@ -81,7 +86,11 @@ test-adaptdl:
 	pytest $(ADAPTDL_TESTS)
 
 test-lab: setup
-	@+$(BLOCKING) scripts/on-fresh-lab pytest tests/lab -m 'not slow'
+	@+$(BLOCKING) scripts/on-fresh-lab $(MAKE) --no-print-directory test-running-lab
+
+test-running-lab:
+	pytest tests/lab -m 'side_by_side and not slow' --numprocesses=3 --dist=loadfile
+	pytest tests/lab -m 'not side_by_side and not slow'
 
 # The first test builds the lab. JOBKIT_FAULT_SEED chooses other faults.
 test-faults: setup lab-bundle

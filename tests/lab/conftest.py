@@ -18,11 +18,13 @@ def running_lab():
 
 
 @pytest.fixture
-def lab(running_lab):
-    """Jobs that a test submits are removed after it."""
+def lab(running_lab, request):
+    """Jobs that appear during a test are removed after it. Beside other tests, only those from its own CLI are."""
     before = {job.name for job in running_lab.client.jobs()}
+    running_lab.submitted.clear()
     yield running_lab
-    if left := {job.name for job in running_lab.client.jobs()} - before:
+    after = {job.name for job in running_lab.client.jobs()}
+    if left := after & running_lab.submitted if request.node.get_closest_marker("side_by_side") else after - before:
         running_lab.jobkit("rm", "--force", "--purge", *left)
 
 

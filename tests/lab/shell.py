@@ -18,12 +18,16 @@ class Lab:
         assert (LAB / "users").exists(), "The lab is not up. Run `make test-lab`, or `make demo` first."
         self.kubeconfig = LAB / f"users/{user}.kubeconfig"
         self.client = Client(str(self.kubeconfig))
+        self.submitted = set()
 
     def run(self, *command, **options):
-        return run("sh", "-c", '. .lab/env && exec "$@"', "sh", *command, **options)
+        return run("sh", "-c", '. "$0" && exec "$@"', LAB / "env", *command, **options)
 
     def jobkit(self, *words, **options):
-        return self.run("jobkit", "--kubeconfig", self.kubeconfig, *words, **options)
+        result = self.run("jobkit", "--kubeconfig", self.kubeconfig, *words, **options)
+        if words[:1] == ("submit",):
+            self.submitted.update(result.stdout.split())
+        return result
 
     def submit(self, *words):
         (name,) = self.jobkit("submit", *words).stdout.split()

@@ -15,6 +15,7 @@ for step in range(int(state.read_text()) if state.exists() else 0, 6):
 """
 
 
+@pytest.mark.side_by_side
 def test_a_job_that_ran_out_of_memory_finishes_with_more_and_with_mended_code(lab, tmp_path):
     (tmp_path / "grow.py").write_text(GROWING)
     (tmp_path / "job.yaml").write_text(

@@ -38,6 +38,7 @@ def succeeds(lab, job):
     return {task.name: task.state for task in lab.client.get(job).status.tasks}
 
 
+@pytest.mark.side_by_side
 def test_a_tony_program_that_reads_a_misspelt_variable_is_pointed_out(lab):
     job = lab.submit("examples/tony_mistake", "-executes", "train.py", "-python_binary_path", "python", *SMALL)
     assert lab.jobkit("wait", job, check=False).returncode == 1
@@ -46,6 +47,7 @@ def test_a_tony_program_that_reads_a_misspelt_variable_is_pointed_out(lab):
     assert "KeyError: 'CLUSTER_SEPC'" in shown.partition("Last lines of worker-0:")[2]
 
 
+@pytest.mark.side_by_side
 def test_an_openpai_job_has_its_ports_ssh_and_a_secret_that_shows_nowhere(lab, image):
     job = lab.submit("examples/openpai/job.yaml", *image, *SMALL)
     assert succeeds(lab, job) == {"file-server-0": "Stopped", "client-0": "Succeeded", "client-1": "Succeeded"}
@@ -57,6 +59,7 @@ def test_an_openpai_job_has_its_ports_ssh_and_a_secret_that_shows_nowhere(lab, i
     assert "open-sesame" not in lab.log(job) + lab.jobkit("status", job, "-o", "json").stdout
 
 
+@pytest.mark.side_by_side
 def test_ffdl_learners_find_their_data_their_code_and_each_other(lab, image, tmp_path):
     manifest = (PROJECT / "examples/ffdl/manifest.yml").read_text().partition("  command:")[0]
     peer = "$LEARNER_NAME_PREFIX-$((2 - LEARNER_ID)).$LEARNER_NAME_PREFIX"
@@ -83,7 +86,7 @@ def test_an_openpai_job_runs_on_its_pinned_node(lab, lab_cells, image):
     assert lab.log(job, task="task-1") == "default gave 1,0.5,512,0"
 
 
-@pytest.mark.slow
+@pytest.mark.side_by_side
 def test_a_pytorchjob_runs_under_torchrun(lab, image):
     job = lab.submit("examples/pytorchjob", *image)
     assert succeeds(lab, job) == {"master-0": "Succeeded", "worker-0": "Succeeded"}

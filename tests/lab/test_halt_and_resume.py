@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.side_by_side
 TRAIN = "train.py --log-every 1 --save-every 100000"
 
 

@@ -69,6 +69,7 @@ def check_that_each_reaches_only_their_own(lab):
         assert found == [[address, kind] for address in own for kind in ("tcp", "udp")]
 
 
+@pytest.mark.side_by_side
 def test_two_users_tasks_cannot_reach_each_other_on_one_node_or_across_two(lab, users):
     check_that_each_reaches_only_their_own(lab)
 

@@ -6,6 +6,7 @@ import pytest
 from jobkit_ops.lab.layout import LAB
 from tests.support import PROJECT, refusal
 
+pytestmark = pytest.mark.side_by_side
 PLATFORM = "registry.jobkit.internal:5000/platform"
 
 

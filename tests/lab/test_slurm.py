@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support import PROGRAMS, PROJECT, eventually, refusal, run
+from tests.support import PROJECT, eventually, refusal, run
 
 LIGHTNING = """#!/bin/bash -l
 #SBATCH -N 2 --ntasks-per-node=1 --signal=SIGUSR1@90 -t 60
@@ -44,7 +44,7 @@ wait
 
 
 def submit(lab, folder, *words):
-    result = run(PROGRAMS / "jobkit", "--kubeconfig", lab.kubeconfig, "submit", *words, cwd=folder)
+    result = lab.jobkit("submit", *words, cwd=folder)
     return result.stdout.strip(), result.stderr
 
 
@@ -67,6 +67,7 @@ def halts_and_resumes(lab, job, steps):
     return before, log
 
 
+@pytest.mark.side_by_side
 def test_srun_torchrun_on_two_nodes_halts_and_resumes(lab, tmp_path):
     project = shutil.copytree(PROJECT / "examples/slurm", tmp_path / "project")
     (script := project / "train.sbatch").write_bytes(script.read_bytes().replace(b"\n", b"\r\n"))

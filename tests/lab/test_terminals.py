@@ -101,6 +101,7 @@ def test_an_idle_shell_halts_and_the_same_command_returns_to_its_files(lab, proj
 
 
 @pytest.mark.parametrize(("template", "uid"), [(None, "0"), (STRANGER, "4321")], ids=["root", "not root"])
+@pytest.mark.side_by_side
 def test_openssh_and_rsync_reach_a_job_that_did_not_ask_for_it(lab, project, tmp_path, template, uid):
     settings = {"name": "served", "command": SERVER, "env": {"WORD": "its own"}, "template": template}
     (project / "job.yaml").write_text(json.dumps(settings))

@@ -3,7 +3,7 @@
 import json
 
 from jobkit.model.job import Job
-from jobkit.model.status import LIVE
+from jobkit.model.status import LIVE, TaskStatus
 from jobkit_platform.scheduler.lifecycle import grace
 from jobkit_platform.scheduler.lifecycle.attempt import Facts
 from jobkit_platform.scheduler.lifecycle.phases import StatusBuilder
@@ -46,7 +46,7 @@ class Life:
         return self.status["phase"]
 
     def container(self, place, state, image_id="", **metadata):
-        name = pod_name(self.job, self.status["attempt"], self.job.status.tasks[place])
+        name = pod_name(self.job, self.status["attempt"], TaskStatus.from_json(self.status["tasks"][place]))
         self.pods[name] = {
             "metadata": metadata,
             "spec": {"nodeName": "node", "containers": [{"name": "main"}]},
