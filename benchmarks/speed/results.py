@@ -35,7 +35,34 @@ class Amount:
         return f"{self.what}: {self.value:.3g} {self.unit} (at most {self.target:g}){_missed(self)}"
 
 
-Result = Ratio | Amount
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_mib: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.3g} s and {self.peak_mib:.0f} MiB"
+
+
+@dataclass(frozen=True)
+class Growth:
+    """Ten times the work should take ten times as long at most. The target leaves room for the noise of one run."""
+
+    what: str
+    usual: Cost
+    tenfold: Cost
+    target: float = 12
+
+    @property
+    def value(self) -> float:
+        return self.tenfold.seconds / self.usual.seconds
+
+    def __str__(self) -> str:
+        ratio = f"{self.value:.1f} times as long (at most {self.target:g}){_missed(self)}"
+        return f"{self.what}: {self.usual}, then {self.tenfold}: {ratio}"
+
+
+Result = Ratio | Amount | Growth
 
 
 def _missed(result: Result) -> str:
