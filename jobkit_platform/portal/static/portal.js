@@ -29,7 +29,7 @@ function replace(region, fresh) {
   // Someone who has scrolled up in a log is reading it.
   if (region.querySelector("[data-stay-at-end]") && !places[0].isAtEnd) return false;
   region.replaceChildren(...fresh.childNodes);
-  region.dataset.live = fresh.dataset.live ?? region.dataset.live;
+  if (fresh.dataset.live) region.dataset.live = fresh.dataset.live;
   for (const box of all("input[type=checkbox]", region)) box.checked = ticked.has(nameOf(box));
   all(".scroll, pre", region).forEach((it, place) => {
     it.scrollTo(places[place]?.left ?? 0, "stayAtEnd" in it.dataset ? it.scrollHeight : (places[place]?.top ?? 0));

@@ -48,7 +48,7 @@ async function upload(files) {
   label.textContent = [`Uploaded ${files.length - problems.length} of ${files.length}.`, ...problems.slice(0, 10)].join("\n");
   bar.remove();
   const entries = parse(await (await fetch(location.href)).text()).getElementById("entries");
-  if (entries) document.getElementById("entries").replaceWith(entries);
+  if (entries) replace(document.getElementById("entries"), entries);
   enhance();
 }
 

@@ -150,16 +150,21 @@ def test_a_list_keeps_its_ticks_as_it_changes_and_acts_on_many(lab, tmp_path):
         press(page, "Submit the clone")
         shows(page, "h1", "Succeeded")
         shows(page, "dl", "0.2 GiB")
-        (tmp_path / "data/inner").mkdir(parents=True)
-        (tmp_path / "data/inner/a.txt").write_text("uploaded")
+        (tmp_path / "sent/inner").mkdir(parents=True)
+        (tmp_path / "sent/inner/a.txt").write_text("uploaded")
+        lab.jobkit("cp", "README.md", ":earlier")
         page.goto("/files")
-        page.get_by_label("Upload a folder").set_input_files(tmp_path / "data")
-        page.get_by_label("Select data").check()
-        assert lab.client.volume.read("data/inner/a.txt") == b"uploaded"
+        page.get_by_label("Select earlier").check()
+        page.get_by_label("Upload a folder").set_input_files(tmp_path / "sent")
+        page.get_by_label("Select sent").check()
+        assert page.get_by_label("Select earlier").is_checked()
+        assert lab.client.volume.read("sent/inner/a.txt") == b"uploaded"
+        page.get_by_label("Select earlier").uncheck()
         press(page, "Delete selected")
         press(page, "Delete")
-        shows(page, "[role=status]", "Deleted data.")
+        shows(page, "[role=status]", "Deleted sent.")
         assert page.problems == []
+    lab.jobkit("rm", ":earlier")
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda path: path.name)
