@@ -3,9 +3,10 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from jobkit.api import Api
@@ -35,20 +36,38 @@ def can_still_run(job: Job) -> bool:
     return not job.finished or job.phase == Phase.FAILED
 
 
-def check_unneeded(
-    volume: FileService, jobs: list[Job], paths: Iterable[str], action: str, by_links: bool = True
-) -> None:
+class Needs:
+    """What jobs need on the volume. It lists them once, however many jobs are then purged."""
+
+    def __init__(self, jobs: Callable[[], list[Job]]) -> None:
+        self._jobs = jobs
+        self.removed_uids: set[str] = set()
+
+    @cached_property
+    def _listed(self) -> list[tuple[str, Job, str]]:
+        return [(job.uid, job, path) for job, path in _needs_of_all(self._jobs())]
+
+    def check_purge(self, owner: Job, folders: list[str]) -> None:
+        gone = {owner.uid, *self.removed_uids}
+        _refuse_needed([(job, path) for uid, job, path in self._listed if uid not in gone], folders, "delete")
+
+
+def check_unneeded(volume: FileService, jobs: list[Job], paths: Iterable[str], action: str) -> None:
     """Refuse to delete or replace what a job that can still run depends on."""
-    paths, by_name = list(paths), {job.name: job for job in jobs}
-    needs = [(job, path) for job in jobs if paths and can_still_run(job) for path in _needs(job, by_name)]
+    paths = list(paths)
+    needs = _needs_of_all(jobs) if paths else []
     if any(is_within(path, ARCHIVES) for path in paths):
         needs += [(job, path) for job in filter(can_still_run, jobs) for path in _archives(volume, job)]
-    if needs and by_links:
+    if needs:
         # The last part of a path is not followed, since it is the link itself that would go.
         asked = list({*map(posixpath.dirname, paths), *(path for _, path in needs)})
         real = dict(zip(asked, map(normal, volume.ask("POST /tree/resolve", asked)), strict=True))
         paths += [normal(f"{real[posixpath.dirname(path)]}/{posixpath.basename(path)}") for path in paths]
         needs += [(job, real[path]) for job, path in needs if real[path]]
+    _refuse_needed(needs, paths, action)
+
+
+def _refuse_needed(needs: list[tuple[Job, str]], paths: list[str], action: str) -> None:
     for path in paths:
         users = {
             job.name: job.phase
@@ -65,6 +84,11 @@ def check_unneeded(
 
 def _is_log(path: str, job: Job) -> bool:
     return bool(re.match(rf"{job.folder}(/{ELEMENTS}/\d+)?/{LOGS}(/|$)", path))
+
+
+def _needs_of_all(jobs: list[Job]) -> list[tuple[Job, str]]:
+    by_name = {job.name: job for job in jobs}
+    return [(job, path) for job in jobs if can_still_run(job) for path in _needs(job, by_name)]
 
 
 def _needs(job: Job, by_name: dict[str, Job]) -> Iterator[str]:

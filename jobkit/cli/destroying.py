@@ -91,17 +91,20 @@ def rm(
     output: Output = Format.TEXT,
 ) -> None:
     """Remove jobs. With JOB:PATH or :PATH, delete files from your volume."""
+    from jobkit_transfer.in_use import Needs
+
     client, selection, removed = connect(context), Selection(names, phases, older_than, newer_than, everything), []
     with Batch(client, selection, output) as batch:
         is_previewed = batch.names and (dry_run or not selection.is_single)
         if is_previewed and not selection.confirm("remove", _losses(client, batch, force, purge), yes, dry_run):
             return
+        how = force, purge, Needs(client.jobs)
         for name in batch.remaining():
             with batch.trying(name):
                 kept = None
                 if (path := volume_path(client, name)) is not None:
                     delete_files(client, name, path, force)
-                elif job := pipelines.either(client, name, client.remove, client.pipelines.remove, force, purge):
+                elif job := pipelines.either(client, name, client.remove, client.pipelines.remove, *how):
                     kept = f":{job.folder}" if job.status.attempt and not purge else None
                 removed.append({"name": name, "keptFiles": kept})
                 if output == Format.TEXT:

@@ -11,7 +11,7 @@ from jobkit.model.job import Job
 from jobkit.model.status import FINISHED, PLACED, Phase
 from jobkit.model.submission import Submission
 from jobkit.model.volume import KILL_NOTICE
-from jobkit_transfer import in_use
+from jobkit_transfer.in_use import Needs
 
 
 class ArrayControl(JobControl):
@@ -102,21 +102,20 @@ class ArrayControl(JobControl):
         chosen = self.elements(name)
         return self._until(chosen, chosen.job, lambda now: now.finished or now.phase == phase, timeout)
 
-    def remove(self, name: str, force: bool = False, purge: bool = False) -> Job:
+    def remove(self, name: str, force: bool = False, purge: bool = False, needs: Needs | None = None) -> Job:
         """Removed elements no longer count, so their array can succeed without them."""
         if not split_name(name):
-            return super().remove(name, force, purge)
+            return super().remove(name, force, purge, needs)
         chosen = self.elements(name)
         if chosen.indexes == Elements.of(chosen.job).indexes:
-            return super().remove(chosen.job.name, force, purge)
+            return super().remove(chosen.job.name, force, purge, needs)
         if not force and (busy := chosen.in_phase(*PLACED)):
             first = min(busy)
             raise Conflict(
                 f"{chosen.job.name}.{first} is {chosen.states[first].phase}. Halt or kill it first, or add --force."
             )
         if purge and not force:
-            others = [other for other in self.jobs() if other.uid != chosen.job.uid]
-            in_use.check_unneeded(self.volume, others, chosen.folders, "delete", by_links=False)
+            (needs or Needs(self.jobs)).check_purge(chosen.job, chosen.folders)
         killed = Elements(self.kill(name), chosen.indexes)
 
         def edit(job: Job) -> None:

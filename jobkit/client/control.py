@@ -14,7 +14,7 @@ from jobkit.model.spec import JobSpec
 from jobkit.model.status import IDLE, PLACED, Phase
 from jobkit.model.submission import Submission
 from jobkit.model.volume import KILL_NOTICE
-from jobkit_transfer import in_use
+from jobkit_transfer.in_use import Needs
 from jobkit_transfer.secrets import storing
 from jobkit_transfer.sending import Sender
 
@@ -123,14 +123,17 @@ class JobControl(JobStore):
 
         return self.until(self.change(name, edit), lambda job: job.up_to_date)
 
-    def remove(self, name: str, force: bool = False, purge: bool = False) -> Job:
-        """Remove a job. `force` kills one that holds hardware. Its files stay on the volume unless `purge` is set."""
+    def remove(self, name: str, force: bool = False, purge: bool = False, needs: Needs | None = None) -> Job:
+        """Remove a job. `force` kills one that holds hardware. Its files stay on the volume unless `purge` is set.
+
+        A purge first lists the other jobs, in case one needs those files. Purges that share `needs` share that list.
+        """
         job = latest = self.get(name)
+        needs = needs or Needs(self.jobs)
         if job.spec.element:
             raise Conflict(f"{name} is an element of an array. Name it as {job.title}.")
         if purge and not force:
-            others = [other for other in self.jobs() if other.uid != job.uid]
-            in_use.check_unneeded(self.volume, others, [job.folder], "delete", by_links=False)
+            needs.check_purge(job, [job.folder])
         # Another client may remove it first, or a request of ours whose reply was lost. The name may then be reused.
         with suppress(NotFound):
             while latest.uid == job.uid:
@@ -144,6 +147,7 @@ class JobControl(JobStore):
                     self.api.call_with_retries("DELETE", job.path, {"preconditions": job.preconditions})
                     break
                 latest = self.get(name)
+        needs.removed_uids.add(job.uid)
         try:
             with suppress(NotFound):
                 if purge:

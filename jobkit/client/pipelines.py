@@ -15,6 +15,7 @@ from jobkit.model import PIPELINE_LABEL
 from jobkit.model.job import Job
 from jobkit.model.status import PLACED, Phase
 from jobkit.model.submission import Submission
+from jobkit_transfer.in_use import Needs
 from jobkit_transfer.sending import Sender
 
 POLL_SECONDS = 1
@@ -91,12 +92,12 @@ class Pipelines:
             raise Conflict(f"{killed[0]} was killed, so neither it nor what follows it can run. Submit {name} again.")
         return steps
 
-    def remove(self, name: str, force: bool = False, purge: bool = False) -> None:
+    def remove(self, name: str, force: bool = False, purge: bool = False, needs: Needs | None = None) -> None:
         steps = self._existing(name)
         if not force and (busy := [step for step in steps if step.phase in PLACED]):
             raise Conflict(f"{busy[0].name} is {busy[0].phase}. Halt or kill {name} first, or add --force.")
         for step in reversed(steps):
-            self._client.remove(step.name, force, purge)
+            self._client.remove(step.name, force, purge, needs)
 
     def wait(self, name: str, phase: Phase | None = None, timeout: float | None = None) -> list[Job]:
         deadline, steps = time.monotonic() + (math.inf if timeout is None else timeout), self._existing(name)

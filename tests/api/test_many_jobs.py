@@ -3,8 +3,12 @@ import subprocess
 import time
 
 import pytest
+from typer.testing import CliRunner
 
+from jobkit.cli.main import app
+from jobkit.client import Client
 from jobkit.model.quantities import timestamp
+from jobkit_transfer.volume import Volume
 from tests.support import PROGRAMS, refusal, role
 from tests.terminal import Terminal
 
@@ -83,3 +87,23 @@ def test_ls_watches(plane, client, three):
             assert watcher.stdout.readline().split() == ["exp-a", "Removed"]
         finally:
             watcher.kill()
+
+
+def test_a_purge_of_many_lists_the_jobs_once_and_spares_what_another_needs(plane, client, submit, three, monkeypatch):
+    """This control plane has no file service, so the deletions are only recorded."""
+    submit("reader", role(), suspend=True, after=["exp-b"])
+    folders, deleted, listings = {job.name: job.folder for job in client.jobs()}, [], []
+    monkeypatch.setattr(Volume, "sizes", lambda *_: {})
+    monkeypatch.setattr(Volume, "delete", lambda _, path, force: deleted.append(path))
+    monkeypatch.setattr(Client, "jobs", lambda self, jobs=Client.jobs: listings.append(1) or jobs(self))
+
+    def purge(*names):
+        listings.clear()
+        return CliRunner().invoke(app, ["--kubeconfig", plane.user_kubeconfig, "rm", "--purge", *names]).exception
+
+    refused = str(purge("exp-a", "exp-b", "first", "other"))
+    assert f"{folders['exp-b']} is needed by reader" in refused
+    assert f"{folders['first']} is needed by exp-b (Queued), other (Queued), which" in refused
+    assert (deleted, len(listings)) == ([folders["exp-a"], folders["other"]], 2)  # One is for the preview.
+    assert purge("reader", "exp-b", "first") is None
+    assert (deleted[2:], client.jobs()) == ([folders[name] for name in ("reader", "exp-b", "first")], [])
