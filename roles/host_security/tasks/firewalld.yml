@@ -1,4 +1,10 @@
 ---
+# This reads every host's variables, so it is not done anew for each host.
+- name: Collect the nodes' addresses # noqa: run-once[task]
+  ansible.builtin.set_fact:
+    __host_security_addresses: "{{ __cluster_node_addresses }}"
+  run_once: true
+
 - name: Give the cluster's hosts and pods a zone of their own
   ansible.builtin.template:
     src: zone.xml.j2

@@ -9,13 +9,20 @@
   delay: 1
   changed_when: false
   check_mode: false
-  ignore_errors: true # the next task fails only the host that is missing
+  ignore_errors: true # only the host that is missing is failed, below
+  when: __pod_network_built_in
+
+# The list is megabytes long with 200 nodes, so it is not read anew for each of them.
+- name: Work out the routes # noqa: run-once[task]
+  ansible.builtin.set_fact:
+    __pod_network_routes: "{{ __pod_network_nodes.stdout | pod_routes }}"
+  run_once: true
   when: __pod_network_built_in
 
 - name: Report a node that has not registered
   ansible.builtin.fail:
     msg: "{{ inventory_hostname }} has not registered with the cluster. See `journalctl -u kubelet` there."
-  when: __pod_network_built_in and inventory_hostname not in __pod_network_nodes.stdout | pod_routes
+  when: __pod_network_built_in and inventory_hostname not in __pod_network_routes
 
 - name: Install nftables
   bundled_packages:

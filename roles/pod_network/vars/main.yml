@@ -1,5 +1,4 @@
 ---
-__pod_network_routes: "{{ __pod_network_nodes.stdout | pod_routes }}"
 __pod_network_built_in: "{{ cluster_network == 'builtin' }}"
 __pod_network_files:
   - {name: 10-jobkit.conflist, folder: /etc/cni/net.d, wanted: "{{ __pod_network_built_in }}"}
