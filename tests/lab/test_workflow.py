@@ -12,7 +12,7 @@ from tests.lab.browser import chromium, new_page, photograph
 from tests.lab.shell import Lab, link
 from tests.support import eventually, refusal
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = pytest.mark.timeout(900)
 EXPORT = """
 import os, torch
 class Scale(torch.nn.Module):
@@ -59,6 +59,7 @@ def output_with(page, text):
     page.locator(".jp-OutputArea-output", has_text=text).first.wait_for()
 
 
+@pytest.mark.slow
 def test_a_notebook_runs_cells_submits_jobs_halts_when_idle_and_keeps_its_files(lab, page):
     with link("notebook", "--gpus", "1") as url:
         assert requests.get(url.partition("/lab")[0] + "/api/contents", timeout=60).status_code == 403
@@ -120,6 +121,7 @@ class Caller:
         return requests.request(method, url or self.url, data=data, headers=headers, verify=self._ca, timeout=60)
 
 
+@pytest.mark.slow
 def test_the_example_pipeline_is_halted_resumed_watched_and_served(lab, page, tmp_path):
     name = lab.submit("examples/pipeline", "--env", "STEP_SECONDS=0.02")
     lab.once_it_says(f"{name}-train", "step 100:")
@@ -153,6 +155,18 @@ def test_the_example_pipeline_is_halted_resumed_watched_and_served(lab, page, tm
         check_that_a_guest_is_kept_out(lab, f"tb-{name}-train", 6006)
 
 
+@pytest.mark.side_by_side
+def test_a_jobs_model_is_served_to_callers_with_its_token(lab, tmp_path):
+    maker = lab.submit("--no-code", "--cpus", "0.5", "--", "python", "-c", EXPORT % 2)
+    lab.jobkit("wait", maker)
+    lab.submitted.add(name := f"{maker}-model")
+    lab.jobkit("serve", f"{maker}:output")
+    caller, request = Caller(lab, name, tmp_path), {"instances": [[1], [4]]}
+    assert eventually(lambda: caller.call(request)).json() == {"predictions": [[2], [8]]}
+    assert caller.call(request, token=None).status_code == 401
+
+
+@pytest.mark.slow
 def test_no_request_fails_across_an_update_or_a_broken_one(lab, tmp_path):
     makers = [lab.submit("--no-code", "--cpus", "0.5", "--", "python", "-c", EXPORT % factor) for factor in (2, 3)]
     for maker in makers:
@@ -195,6 +209,7 @@ def test_no_request_fails_across_an_update_or_a_broken_one(lab, tmp_path):
     assert lab.client.volume.listing(".uploads")[1:] == []
 
 
+@pytest.mark.slow
 def test_a_public_savedmodel_answers_in_both_of_tensorflow_servings_forms(lab, tmp_path):
     maker = lab.submit("--no-code", "--image", "jobkit-tensorflow", "--", "python", "-c", SAVE)
     lab.jobkit("wait", maker)
@@ -207,6 +222,7 @@ def test_a_public_savedmodel_answers_in_both_of_tensorflow_servings_forms(lab, t
     assert "its inputs are a, b" in caller.call({"instances": [1]}, token=None).json()["error"]
 
 
+@pytest.mark.slow
 def test_any_declared_port_can_be_opened(lab, tmp_path):
     (tmp_path / "job.yaml").write_text("command: python -m http.server 8000\nports: 8000\ncpus: 0.1")
     (tmp_path / "large").write_bytes(content := os.urandom(5 << 20))
