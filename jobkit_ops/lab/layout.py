@@ -36,9 +36,10 @@ class Host:
 # inventories/lab/hosts.yml names the same hosts.
 HOSTS = (Host("control1", "10.213.0.10"), Host("worker1", "10.213.0.11"), Host("worker2", "10.213.0.12"))
 CONTROL = HOSTS[0]
-# It boots only when asked for. inventories/lab-spare names it.
-SPARE = Host("worker3", "10.213.0.13")
-ALL_HOSTS = {host.name: host for host in (*HOSTS, SPARE)}
+# These boot only when asked for. inventories/lab-spare names the first.
+SPARES = tuple(Host(f"worker{number}", f"10.213.0.{10 + number}") for number in range(3, 12))
+SPARE = SPARES[0]
+ALL_HOSTS = {host.name: host for host in (*HOSTS, *SPARES)}
 # Every host has this account, with the lab's key and sudo without a password.
 SUDO_USER = "ops"
 # These can be reached from this machine, each through a port on 127.0.0.1.

@@ -1,0 +1,28 @@
+"""Times an unchanged rerun of site.yml on the lab's three hosts, and on twelve. It leaves the lab with three."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+
+from benchmarks.speed.install import run_playbook
+from benchmarks.speed.results import Amount, Ratio, Result
+from jobkit_ops.lab import control
+from jobkit_ops.lab.layout import SPARES
+
+RERUNS = 2
+
+
+def measure() -> Iterator[Result]:
+    few = [run_playbook("site.yml") for _ in range(RERUNS)]
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as more:
+        json.dump({"workers": {"hosts": {host.name: {"cluster_address": host.address} for host in SPARES}}}, more)
+        more.flush()
+        inventories = ["-i", "inventories/lab", "-i", more.name]
+        control.start(list(SPARES))
+        run_playbook(*inventories, "site.yml")
+        many = [run_playbook(*inventories, "site.yml") for _ in range(RERUNS)]
+        yield Ratio("A rerun with 12 hosts, against 3", [run[0] for run in many], [run[0] for run in few], 2.5)
+        yield Amount("Those reruns' changes", sum(changes for _, changes in few + many), "in all", 0)
+        names = ",".join(host.name for host in SPARES)
+        run_playbook(*inventories, "playbooks/remove_node.yml", "-e", f"node_names={names}")
+    control.destroy(list(SPARES))
