@@ -37,6 +37,17 @@ def test_a_backup_is_encrypted_and_another_machine_has_a_copy(lab):
     assert latest.name in lab.ssh("worker1", f"ls {COPY}")
 
 
+def test_a_newly_named_host_gets_the_backups_at_once(lab):
+    if not list(BACKUPS.glob("*Z")):
+        cluster("backup")
+    try:
+        lab.site("--tags=maintenance", maintenance_copy_hosts=["worker2"])
+        assert "worker2 has a copy" in cluster("doctor", "--no-gang").stdout
+    finally:
+        lab.site("--tags=maintenance")
+        lab.ssh("worker2", f"rm -rf {COPY}")
+
+
 def test_a_backup_needs_no_docker_and_leaves_no_container(lab):
     before = set(BACKUPS.glob("*Z"))
     lab.ssh("control1", "DOCKER_HOST=unix:///run/no-docker.sock jobkit-maintenance backup")

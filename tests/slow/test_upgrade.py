@@ -126,6 +126,7 @@ def upgraded(lab_is_ours, tmp_path_factory):
     describe_the_lab(old, first, inventory)
     bring_up(old, inventory)
     endpoint = start_work(Cli(old), folder)
+    old.run("jobkit", "cluster", "backup", "--inventory", inventory)  # Every real cluster has last night's.
     before = containers(Lab(), "running", "steps-first", "model"), KUBECONFIG.read_text()
 
     new = Install(folder / "new", requirement("wheel", present, "[ops]"))

@@ -14,3 +14,4 @@
     program: "{{ __maintenance_program }}"
     files: "{{ lookup('ansible.builtin.template', 'files.json.j2') | from_json }}"
     schedules: "{{ __maintenance_timers | default({}) }}"
+  register: __maintenance_installed

@@ -38,3 +38,9 @@
       vars:
         __maintenance_command: [encrypt-backups]
       when: __maintenance_source.has_plain and not ansible_check_mode
+
+    - name: Copy the backups that exist, since the hosts that keep them may be new
+      ansible.builtin.include_tasks: copy.yml
+      when:
+        - __maintenance_source.has_plain or (__maintenance_source.public_keys | length > 0 and __maintenance_installed is changed)
+        - not ansible_check_mode
