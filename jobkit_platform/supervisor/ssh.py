@@ -16,6 +16,18 @@ from .settings import RUNTIME, Settings, helper_command, own_program
 
 SHELL = [str(RUNTIME / "bin/busybox"), "sh"]
 ERRORS = (OSError, KeyError, subprocess.SubprocessError)
+# Dropbear's client ignores OpenSSH's -n, and would swallow the rest of the hosts in a `while read` loop.
+CLIENT = r"""count=0 given=
+while getopts :nB:b:c:D:E:e:F:I:i:J:K:L:l:m:O:o:p:R:S:W:w: option; do
+  case $option in
+    n) exec </dev/null ;;
+    [?:]) eval "word$((++count))=-\$OPTARG"; given="$given \"\$word$count\"" ;;
+    *) eval "word$((++count))=\$OPTARG"; given="$given -$option \"\$word$count\"" ;;
+  esac
+done
+shift $((OPTIND - 1))
+eval "set -- $given \"\$@\""
+"""
 
 
 def _run(name: str, *arguments: str | Path) -> str:
@@ -56,7 +68,7 @@ def serve(settings: Settings) -> None:
     _write(folder / "authorized_keys", 0o600, *public, *settings.ssh.get("keys", []))
     client = [*own_program("dbclient"), "-y", "-i", str(key), "-p", str(port)]
     (folder / "bin").mkdir(0o700, exist_ok=True)
-    _write(folder / "bin/ssh", 0o700, f"#!{' '.join(SHELL)}", f'exec {shlex.join(client)} "$@"')
+    _write(folder / "bin/ssh", 0o700, f"#!{' '.join(SHELL)}", CLIENT, f'exec {shlex.join(client)} "$@"')
 
     session = shlex.join(helper_command("session"))
     options: list[str | Path] = ["-FEsm", "-p", str(port), "-r", key, "-D", folder, "-P", folder / "pid", "-c", session]

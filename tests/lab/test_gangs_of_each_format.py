@@ -3,6 +3,8 @@
 The programs only use sockets and SSH, to be quick. The slow tests run the same formats with their real frameworks.
 """
 
+import re
+
 import pytest
 
 from tests.lab.test_kubernetes_jobs import INDEXED, TRAINJOB, VOLCANO
@@ -59,7 +61,7 @@ def test_the_second_task_reaches_the_first(lab, tmp_path, kind):
 
 def test_an_mpijobs_launcher_runs_a_command_on_each_host_of_its_hostfile(lab, tmp_path):
     (tmp_path / "launch.sh").write_text('while read host slots; do ssh -n "$host" hostname; done </etc/mpi/hostfile')
-    text = (PROJECT / "examples/mpi/mpijob.yaml").read_text()
+    text = re.sub(".*runAsUser.*\n", "", (PROJECT / "examples/mpi/mpijob.yaml").read_text())
     (tmp_path / "job.yaml").write_text(text.replace("mpirun, python3, sums.py", "sh, -e, launch.sh"))
     image = lab.client.cluster()["defaultImage"]
     job = lab.submit(tmp_path / "job.yaml", tmp_path, "--image", image, "--cpus", "0.2")
