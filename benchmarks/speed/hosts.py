@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from benchmarks.speed.install import run_playbook
 from benchmarks.speed.results import Amount, Ratio, Result
 from jobkit_ops.lab import control
-from jobkit_ops.lab.layout import SPARES
+from jobkit_ops.lab.layout import LAB, SPARES
 
 RERUNS = 2
 
@@ -15,7 +15,8 @@ RERUNS = 2
 def measure() -> Iterator[Result]:
     few = [run_playbook("site.yml") for _ in range(RERUNS)]
     with tempfile.NamedTemporaryFile("w", suffix=".json") as more:
-        json.dump({"workers": {"hosts": {host.name: {"cluster_address": host.address} for host in SPARES}}}, more)
+        added = {host.name: {"cluster_address": host.address, "lab_dir": str(LAB)} for host in SPARES}
+        json.dump({"workers": {"hosts": added}}, more)
         more.flush()
         inventories = ["-i", "inventories/lab", "-i", more.name]
         control.start(list(SPARES))
