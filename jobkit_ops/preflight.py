@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 from typing import Any
 
 import yaml
+from ansible.module_utils.common.validation import check_type_bool, check_type_float, check_type_int
 
 from jobkit.text import closest
 from jobkit_ops import gpus, membership, proxies, systems
@@ -24,10 +26,15 @@ NODE_PORTS = {10248: "kubelet", 10250: "kubelet", 10249: "kube-proxy", 10256: "k
 CONTROL_PORTS = {6443: "kube-apiserver", 2379: "etcd", 2380: "etcd", 10257: "kube-controller", 10259: "kube-scheduler"}
 OUR_NETWORK = "/etc/cni/net.d/10-jobkit.conflist"
 REGISTRY_PROGRAMS = ("docker-registry", "jobkit-registry-token")
+PLAIN_TYPES = {
+    "bool": (check_type_bool, "true or false"),
+    "int": (check_type_int, "a whole number, with no unit"),
+    "float": (check_type_float, "a number, with no unit"),
+}
 
 
-def report(hosts: Mapping[str, Facts], cluster: Facts) -> str:
-    """Return the report, which is empty if all is well."""
+def report(hosts: Mapping[str, Facts], cluster: Facts, settings: Facts | None = None) -> str:
+    """Return the report, which is empty if all is well. `settings` are the operator's variables."""
     try:
         bundle, sections = manifest.verify(Path(cluster["bundle_dir"])), {}
     except OpsError as error:
@@ -37,6 +44,7 @@ def report(hosts: Mapping[str, Facts], cluster: Facts) -> str:
         *_subnet_problems(cluster),
         *_user_problems(cluster["users"]),
         *_misspelt_variables(cluster),
+        *_mistyped_variables(cluster, settings or {}),
     ]
     nodes = {name: host for name, host in hosts.items() if name in (*cluster["control"], *cluster["workers"])}
     control = next((host["survey"] for name, host in nodes.items() if name in cluster["control"]), None)
@@ -126,6 +134,22 @@ def _misspelt_variables(cluster: Facts) -> Iterator[str]:
     for name in sorted(set(cluster["variables"]) - set(known)):
         if not name.startswith(("_", "ansible_")) and (close := closest(name, known, 0.9)):
             yield f"{name} is not a setting. Did you mean {close}?"
+
+
+def _mistyped_variables(cluster: Facts, settings: Facts) -> Iterator[str]:
+    """Ansible checks a role's settings only when the role's turn comes, which can be late in an install."""
+    for file in sorted(Path(cluster["roles_dir"]).glob("*/meta/argument_specs.yml")):
+        options = yaml.safe_load(file.read_text())["argument_specs"].get("main", {}).get("options", {})
+        for name in sorted(options.keys() & set(cluster["variables"])):
+            value, kind = None, options[name].get("type")
+            with suppress(Exception):  # It may refer to something that only its role defines. The role then checks it.
+                value = settings[name] if kind in PLAIN_TYPES else None
+            if value is not None:
+                check, wanted = PLAIN_TYPES[kind]
+                try:
+                    check(value)
+                except TypeError:
+                    yield f"{name} is {str(value)[:40]!r}. Write {wanted}."
 
 
 def _host_problems(host: Facts, bundle: Facts | None) -> Iterator[str]:

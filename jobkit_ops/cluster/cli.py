@@ -1,6 +1,7 @@
 """Declares the commands of `jobkit cluster`. Each but `init` runs one playbook."""
 
 import json
+import re
 import shlex
 import sys
 import time
@@ -62,6 +63,8 @@ Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
 def _options(given: list[Path] | None, extra: list[str] | None, ask_pass: bool, verbose: bool) -> Options:
     if not given and not Path("hosts.yml").exists():
         raise JobkitError("Name the inventory with -i FOLDER or $JOBKIT_INVENTORY. `jobkit cluster init` writes one.")
+    if given and not any(map(inventory.may_list_hosts, given)):
+        raise JobkitError(f"{given[0]} has no file of hosts. Give -i the folder that holds hosts.yml.")
     return Options(given or [Path()], extra or [], ask_become_pass=ask_pass, verbose=verbose)
 
 
@@ -93,7 +96,9 @@ def init(
         Path | None,
         Option(exists=True, dir_okay=False, help="More hosts: a list, or an Ansible inventory in INI or YAML."),
     ] = None,
-    user: Annotated[list[str] | None, Option(metavar="NAME", help="A user of the cluster. Repeatable.")] = None,
+    user: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A user of the cluster. Repeatable. [default: trainer]")
+    ] = None,
     ssh_user: Annotated[
         str | None, Option(metavar="NAME", help="root, or an account with sudo. [default: the file's, or root]")
     ] = None,
@@ -105,6 +110,8 @@ def init(
     ] = None,
 ) -> None:
     """Write a commented inventory from a list of hosts."""
+    if re.fullmatch(r"\d+(\.\d+){3}|[^/]+=[^/]+", str(folder)):
+        raise JobkitError(f"{folder} looks like a host. Name the new folder first: jobkit cluster init FOLDER {folder}")
     listed = read_hosts_file(hosts_file, ssh_user) if hosts_file else HostsFile()
     if hosts and listed.names_control:
         raise JobkitError(f"{hosts[0]} would be the control host, and {hosts_file} names one. Put all the hosts there.")
@@ -125,7 +132,7 @@ def up(
     inventories: Inventories = None,
     bundle: Bundle = None,
     limit: Limit = None,
-    tags: Annotated[str | None, Option(metavar="ROLES", help="Only these roles, with commas between them.")] = None,
+    tags: Annotated[str | None, Option(metavar="ROLES", help="Only these roles, such as users,scheduler.")] = None,
     check: Check = False,
     extra: ExtraVars = None,
     ask_pass: AskPass = False,
@@ -133,6 +140,7 @@ def up(
 ) -> None:
     """Install, reconfigure or repair the cluster."""
     options = _options(inventories, extra, ask_pass, verbose)
+    playbooks.check_tags(tags or "")
     _play("site.yml", replace(options, bundle=bundle, limit=limit, tags=tags, check=check))
 
 

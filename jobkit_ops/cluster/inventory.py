@@ -88,6 +88,12 @@ def _look_up(name: str) -> str:
         raise problem from None
 
 
+def may_list_hosts(given: Path) -> bool:
+    """Ansible reads hosts from every file in an inventory's folder, apart from its variables."""
+    files = [given] if given.is_file() else (path for path in given.resolve().rglob("[!.]*") if path.is_file())
+    return any({"group_vars", "host_vars", ".logs"}.isdisjoint(path.parts) for path in files)
+
+
 def private_folder(folder: Path) -> Path:
     """Make a folder that only its owner can enter, and that git ignores wherever it is."""
     folder.mkdir(mode=0o700, exist_ok=True)

@@ -3,6 +3,7 @@
 import getpass
 import json
 import os
+import re
 import shlex
 import signal
 import sys
@@ -18,6 +19,7 @@ import ansible_runner
 from rich.console import Console
 
 from jobkit.errors import JobkitError
+from jobkit.text import suggestion
 from jobkit_ops import ROOT
 from jobkit_ops.cluster.inventory import private_folder
 from jobkit_ops.cluster.progress import Event, PlaybookProgress, text_of
@@ -51,12 +53,21 @@ class Options:
         ]
 
 
+def check_tags(tags: str) -> None:
+    """For a misspelt tag, Ansible would do nothing and report success."""
+    text = "".join(path.read_text() for path in (ROOT / "playbooks").glob("*.yml"))
+    known = {tag for listed in re.findall(r"tags: \[(.*?)\]", text) for tag in listed.split(", ")}
+    for tag in set(tags.replace(",", " ").split()) - known - {"all", "tagged", "untagged"}:
+        raise JobkitError(f"There is no role {tag!r}, so nothing was done. {suggestion(tag, sorted(known), 'roles')}")
+
+
 def run(playbook: str, options: Options, **variables: object) -> PlaybookProgress:
     """Run a playbook to its end. Variables that are None are left to the inventory."""
     passwords = dict(DECLINED)
     if options.ask_become_pass:
         passwords[r"^BECOME password.*: *$"] = getpass.getpass("Password for sudo on the hosts: ")
-    progress = PlaybookProgress(Console(stderr=True, highlight=False, soft_wrap=True, quiet=options.verbose))
+    console = Console(stderr=True, highlight=False, soft_wrap=True, quiet=options.verbose)
+    progress = PlaybookProgress(console, names_changes=options.check, hides_unchanged=bool(options.tags))
     with (
         _log(options.inventories[0], Path(playbook).stem) as log,
         tempfile.TemporaryDirectory(prefix="jobkit-") as scratch,
@@ -90,7 +101,9 @@ def run(playbook: str, options: Options, **variables: object) -> PlaybookProgres
     if result.rc != 0:
         raise JobkitError(f"{progress.failure()}\nThe whole output is in {log.name}")
     if not progress.ran_on_hosts:
-        raise JobkitError("No host was selected. Check --limit, and the inventory's groups `control` and `workers`.")
+        raise JobkitError(
+            "No host was selected. Check the inventory's groups `control` and `workers`, and any --limit."
+        )
     return progress
 
 
@@ -123,4 +136,4 @@ def _log(inventory: Path, name: str) -> TextIO:
     folder = private_folder((inventory if inventory.is_dir() else inventory.parent) / ".logs")
     for old in sorted(folder.glob("*.log"))[:-LOGS_KEPT]:
         old.unlink(missing_ok=True)
-    return open_private(folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}.log", "a")
+    return open_private(folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}-{name}.log", "a")

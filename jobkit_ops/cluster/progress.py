@@ -24,14 +24,16 @@ class Play:
     name: str
     began: float = field(default_factory=time.monotonic)
     results: int = 0
-    changes: int = 0
+    # Each task that has changed something has the hosts on which it did.
+    changes: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
 
 class PlaybookProgress:
     """Hears every event of a run. Progress goes to `console`, and the playbook's own messages to standard output."""
 
-    def __init__(self, console: Console) -> None:
-        self._console = console
+    def __init__(self, console: Console, names_changes: bool = False, hides_unchanged: bool = False) -> None:
+        """With tags, most plays only run their checks, and "done" would suggest more. They can be hidden."""
+        self._console, self._names_changes, self._hides_unchanged = console, names_changes, hides_unchanged
         self.animated = console.is_interactive and console.file.isatty()
         self._doing, self._running = "Reading the playbook", RunningTasks()
         self.spinner = console.status(self)
@@ -78,16 +80,19 @@ class PlaybookProgress:
         result, self.ran_on_hosts = data["res"], True
         if self._play:
             self._play.results += 1
-            self._play.changes += bool(result.get("changed"))
+            if result.get("changed"):
+                self._play.changes[data["task"]].append(data["host"])
         self.facts[data["host"]].update(result.get("ansible_facts", {}))
         if data["task_action"].endswith("debug") and "msg" in result:
             print(result["msg"], flush=True)
 
     def end_play(self, failed: bool = False) -> None:
-        if (play := self._play) and (play.results or failed):
+        if (play := self._play) and (failed or play.changes or (play.results and not self._hides_unchanged)):
             mark = "[red]failed[/]" if failed else "[green]done[/]  "
-            changes = f", {play.changes} changed" if play.changes else ""
+            changes = f", {sum(map(len, play.changes.values()))} changed" if play.changes else ""
             self._console.print(f"{mark} {escape(play.name)} [dim]({time.monotonic() - play.began:.0f} s{changes})[/]")
+            for task, hosts in play.changes.items() if self._names_changes else ():
+                self._console.print(f"         {task}, on {few(set(hosts))}", markup=False)
         self._play = None
         self._running.clear()
 

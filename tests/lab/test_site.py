@@ -63,6 +63,8 @@ def test_preflight_reports_every_problem_on_every_host_and_changes_nothing(lab, 
             cluster_shared_mount="/srv",
             cluster_registry_token_port=22,
             preflight_free_gb=1,
+            scheduler_keep_jobs_days="30d",
+            scheduler_log_limit_mib="{{ storage_defines_this }}",
         )
     finally:
         lab.ssh("worker1", f"rm {proxy}")
@@ -70,6 +72,7 @@ def test_preflight_reports_every_problem_on_every_host_and_changes_nothing(lab, 
     assert (result.returncode != 0, result.changed) == (True, UNCHANGED)
     assert "bin/kubelet is damaged" in report
     assert "Did you mean preflight_free_gib?" in report
+    assert "scheduler_keep_jobs_days is '30d'" in report
     assert "Port 22 is taken by sshd" in report
     advice = re.findall(r"host (\w+):(?:(?!host \w+:).)*Add registry.jobkit.internal to its no_proxy", report)
     assert set(advice) == {"worker1"}

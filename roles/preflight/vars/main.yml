@@ -32,4 +32,4 @@ __preflight_installed: >-
      and (__cluster_survey.api_server != '' if inventory_hostname in __cluster_nodes else __cluster_survey.serves_nfs) }}
 __preflight_report: >-
   {{ dict(ansible_play_hosts_all | zip(ansible_play_hosts_all | map('extract', hostvars, '__preflight_host')))
-     | preflight_report(__preflight_cluster) }}
+     | preflight_report(__preflight_cluster, hostvars[inventory_hostname]) }}

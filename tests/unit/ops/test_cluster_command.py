@@ -77,10 +77,32 @@ def test_commands_refuse_to_overwrite_to_guess_the_inventory_and_to_destroy_unas
         assert "add --yes" in refusal(cluster(verb, check=False, cwd=tmp_path))
 
 
-def play(tmp_path, *tasks):
+def test_slips_that_would_look_like_success_are_refused(tmp_path):
+    assert "Name the new folder first" in refusal(
+        cluster("init", "a=192.0.2.1", "b=192.0.2.2", check=False, cwd=tmp_path)
+    )
+    assert not list(tmp_path.iterdir())
+    (tmp_path / "group_vars").mkdir()
+    (tmp_path / "group_vars/all.yml").write_text("{}")
+    for folder in (tmp_path, tmp_path / "group_vars"):
+        assert "has no file of hosts" in refusal(cluster("up", "-i", folder, check=False))
+    (tmp_path / "hosts.yml").write_text("{}")
+    assert "Did you mean 'users'?" in refusal(cluster("up", "--tags", "scheduler,user", check=False, cwd=tmp_path))
+    assert not list(tmp_path.rglob(".logs"))
+
+
+def test_a_check_names_the_steps_that_would_change_something(tmp_path, capsys):
+    change = {"name": "Add a user", "set_fact": {"x": 1}, "changed_when": "inventory_hostname == 'b'"}
+    play(tmp_path, change, {"name": "Look", "set_fact": {"y": 1}}, check=True)
+    assert [line.strip() for line in capsys.readouterr().err.splitlines()][1:] == ["Add a user, on b"]
+
+
+def play(tmp_path, *tasks, check=False):
     (tmp_path / "hosts.yml").write_text("all: {hosts: {a: , b: }, vars: {ansible_connection: local}}")
     (tmp_path / "play.yml").write_text(json.dumps([{"name": "Try it", "hosts": "all", "tasks": tasks}]))
-    return playbooks.run(str(tmp_path / "play.yml"), playbooks.Options([tmp_path / "hosts.yml"]), word="a b")
+    return playbooks.run(
+        str(tmp_path / "play.yml"), playbooks.Options([tmp_path / "hosts.yml"], check=check), word="a b"
+    )
 
 
 def test_a_failure_names_the_task_the_hosts_and_the_cause_and_keeps_secrets_out_of_a_private_log(tmp_path, capsys):

@@ -289,3 +289,11 @@ def test_a_bundle_without_the_cuda_image_asks_nothing_of_the_driver():
 def test_an_inventory_may_still_allow_swap(site):
     site[1]["variables"].append("preflight_swap_allowed")
     assert report(*site) == ""
+
+
+def test_a_number_with_a_unit_is_reported_before_its_role_runs(site):
+    hosts, cluster = site
+    settings = {"scheduler_keep_jobs_days": "30d", "scheduler_log_limit_mib": "16", "agent_privileged": "maybe"}
+    found = report(hosts, cluster | {"variables": list(settings)}, settings)
+    assert "found 2 problem(s)" in found
+    assert "scheduler_keep_jobs_days is '30d'. Write a number, with no unit." in found
