@@ -112,14 +112,15 @@ def _swept(sweep: Sweep) -> Json:
 
 def check_placeholders(resource: Json, remarks: Remarks) -> None:
     """A misspelt name would run the same training many times over."""
-    if not (names := resource["spec"].get("array", {}).get("names")):
-        return
+    names = resource["spec"].get("array", {}).get("names", [])
+    known = {*names, ELEMENT_PLACEHOLDER} if "array" in resource["spec"] else set()
     text = json.dumps([[it.get(key) for key in ("command", "args", "env")] for it in containers(resource)])
     found = set(_PLACEHOLDER.findall(text))
     unused = [name for name in names if name not in found and sweep_variable(name) not in text]
-    for unknown in sorted(found - {*names, ELEMENT_PLACEHOLDER}):
+    for unknown in sorted(found - known):
         if unused:
             raise InvalidJob(f"{{{{{unknown}}}}} is not swept. {suggestion(unknown, unused, 'unused names')}")
-        remarks.warnings.append(f"{{{{{unknown}}}}} is not swept, so it stays as it is written.")
+        hint = " An element's index is {{element}}." * (unknown == "index" and bool(known))
+        remarks.warnings.append(f"{{{{{unknown}}}}} is not swept, so it stays as it is written.{hint}")
     for name in unused:
         remarks.warnings.append(f"The command has no {{{{{name}}}}}. Its program must read {sweep_variable(name)}.")

@@ -1,5 +1,6 @@
 """Describes jobs, and each element of an array, in Slurm's terms."""
 
+import getpass
 import re
 import time
 from collections.abc import Iterator
@@ -116,8 +117,15 @@ def _is_named(record: Record, wanted: str) -> bool:
     return whole == str(record.job.number) and record.index in parse_indexes(indexes.strip("[]"))
 
 
+def own_names(client: Client) -> set[str]:
+    """Scripts say `-u $USER`, which is the name on this machine."""
+    return {client.api.namespace.removeprefix("user-"), getpass.getuser()}
+
+
 def select(client: Client, given: dict[str, list[str]]) -> list[Record]:
-    """Return those that fit `jobs`, `name`, `states` and `partition`. A user sees only their own, so `user` is moot."""
+    """Return those that fit `jobs`, `name`, `states` and `partition`."""
+    if "user" in given and not own_names(client) & set(given["user"]):
+        raise UsageError(f"you can see only your own jobs, and you are {client.api.namespace.removeprefix('user-')}")
     states = [state.upper() for state in given.get("states", []) if state.lower() != "all"]
     if unknown := set(states) - {*CODES, *CODES.values(), *OTHER_STATES}:
         raise UsageError(f"{min(unknown)} is not a state. The states are {', '.join(CODES)}")

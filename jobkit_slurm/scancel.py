@@ -1,13 +1,12 @@
 """scancel."""
 
-import getpass
 from itertools import groupby
 
 from jobkit.client import Client
 from jobkit.model import SERVICE_LABEL
 from jobkit.model.array import spell_indexes
 from jobkit.model.slurm import Given, UsageError, option_table, parse_options
-from jobkit_slurm.records import lists, select
+from jobkit_slurm.records import lists, own_names, select
 
 SCANCEL = option_table("batch:b full:f jobname= me name=n partition=p quiet:Q signal=s state=t user=u verbose:v")
 
@@ -23,7 +22,7 @@ def run(words: list[str]) -> int:
     if not given.keys() & {"jobs", "me", "user", "name", "jobname", "state", "partition"}:
         raise UsageError("No job identification provided")
     client = Client()
-    if set(given.get("user", [])) - {client.api.namespace.removeprefix("user-"), getpass.getuser()}:
+    if set(given.get("user", [])) - own_names(client):
         raise UsageError("you can cancel only your own jobs")
     chosen = select(
         client, given | {new: given[old] for old, new in (("state", "states"), ("jobname", "name")) if old in given}

@@ -1,9 +1,11 @@
 """Sends all that a submission needs in the cluster: its image, packages, weights, code and secrets."""
 
+import os
 import time
 from dataclasses import replace
+from pathlib import Path
 
-from jobkit.errors import NotFound
+from jobkit.errors import InvalidJob, NotFound
 from jobkit.model.elastic import ElasticJob
 from jobkit.model.job import Job
 from jobkit.model.submission import Submission
@@ -29,10 +31,23 @@ class Sender:
 
     def send_changes(self, job: Job, changes: Submission) -> None:
         """Send what a changed copy of a stored job needs. If its secrets change, it gets a new Secret."""
+        self._check_same_project(job, changes.code)
         api, files = self._client.api, self.send(job, changes)
         if files or changes.secrets:
             contents = storing.take_back(api, job) | storing.encoded(changes.secrets)
             storing.store(api, job, storing.with_files(job, contents, files))
+
+    def _check_same_project(self, job: Job, folder: Path | None) -> None:
+        """The wrong folder, such as the one above the project, would be uploaded whole and replace all the code."""
+        if job.spec.workspace or not (folder and folder.is_dir() and job.spec.code):
+            return
+        listings = (self._client.volume.read_listing(it)["files"] for it in (job.spec.code, job.spec.mended_code) if it)
+        names = {name for files in listings for name, it in files.items() if "sha256" in it and "added" not in it}
+        if names and not any(os.path.lexists(folder / name) for name in names):
+            raise InvalidJob(
+                f"{folder} has none of {job.name}'s files, such as {min(names)}, so nothing was changed. "
+                "Give --code the project's own folder."
+            )
 
     def with_copied_secrets(self, submission: Submission) -> Submission:
         """A job's Secret is removed with that job, so a copy of the job needs the values for a Secret of its own."""

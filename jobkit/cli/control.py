@@ -1,5 +1,6 @@
 """The commands that change or await jobs: halt, resume and wait."""
 
+import shlex
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -66,6 +67,12 @@ def resume(
     """Put halted or failed jobs back in the queue, changed if you like. Each goes on from its checkpoint."""
     from jobkit import formats
 
+    if names and context.obj.command:
+        raise InvalidJob(
+            f"A resume cannot change the command, so nothing was resumed. For a new job with that command: "
+            f"jobkit submit --from {names[0]} -- {shlex.join(context.obj.command)}"
+        )
+    names = names or context.obj.command
     wanted: dict[str, Any] = {"memory": memory, "cpus": cpus, "gpus": gpus, "replicas": replicas, "code": code}
     wanted |= {"time_limit": time_limit, "hf": hf or None, "env": pairs("env", env)}
     wanted["requirements"] = "false" if no_requirements else None

@@ -10,7 +10,9 @@ from jobkit.cli.batch import Batch
 from jobkit.cli.common import Format, Output, Wait, connect, print_data
 from jobkit.cli.files import delete_files, volume_path
 from jobkit.cli.selection import DryRun, Everything, Names, NewerThan, OlderThan, Phases, Selection, Yes
-from jobkit.model.array import split_name
+from jobkit.errors import Conflict
+from jobkit.model.array import Elements, parse_indexes, split_name
+from jobkit.model.job import Job
 from jobkit.model.status import FINISHED, PLACED, Phase
 
 if TYPE_CHECKING:
@@ -60,19 +62,36 @@ def kill(
         batch.stop(client.kill, client.pipelines.kill, wait=wait)
 
 
+def _is_deletable(client: "Client", path: str) -> bool:
+    try:
+        client.volume.check_deletable(path)
+    except Conflict:
+        return False
+    return True
+
+
 def _losses(client: "Client", batch: Batch, force: bool, purge: bool) -> list[tuple[str, str, str]]:
     targets, rows = _targets(client, batch), []
     sizes = client.volume.sizes([path for _, phase, paths in targets if purge or not phase for path in paths])
     for name, phase, paths in targets:
         files = f"{display.size(sum(sizes.get(path, 0) for path in paths))} of files"
         if not phase:
-            rows.append((name, "-", files))
+            rows.append((name, "-", files if force or _is_deletable(client, paths[0]) else "nothing, without --force"))
         elif phase in PLACED and not force:
             rows.append((name, phase, "nothing, without --force"))
         else:
             work = "its record" if phase in (Phase.SUCCEEDED, Phase.KILLED) else _loss_of_work(phase)
             rows.append((name, phase, f"{files}; {work}" if purge else f"{work}; its files stay"))
     return rows
+
+
+def _kept_files(name: str, job: Job) -> tuple[str | None, str]:
+    """Return the paths that stay, and a sentence about them. An array's folder also holds its other elements' files."""
+    parts, array = split_name(name), job.spec.array
+    if parts and array and parts[1] <= parse_indexes(array.removed):
+        paths = (path for index in sorted(parts[1]) for path in Elements(job, frozenset()).folders_of(index))
+        return " ".join(f":{path}" for path in paths), f" Its files stay. To delete them: jobkit rm {name} --purge"
+    return (f":{job.folder}", f" Its files stay at :{job.folder}") if job.status.attempt else (None, "")
 
 
 def rm(
@@ -101,13 +120,13 @@ def rm(
         how = force, purge, Needs(client.jobs)
         for name in batch.remaining():
             with batch.trying(name):
-                kept = None
+                kept, where = None, ""
                 if (path := volume_path(client, name)) is not None:
                     delete_files(client, name, path, force)
                 elif job := pipelines.either(client, name, client.remove, client.pipelines.remove, *how):
-                    kept = f":{job.folder}" if job.status.attempt and not purge else None
+                    kept, where = (None, "") if purge else _kept_files(name, job)
                 removed.append({"name": name, "keptFiles": kept})
                 if output == Format.TEXT:
-                    print(f"Removed {name}." + (f" Its files stay at {kept}" if kept else ""))
+                    print(f"Removed {name}.{where}")
         if output != Format.TEXT:
             print_data(removed, output)

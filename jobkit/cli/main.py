@@ -29,8 +29,8 @@ from jobkit.cli.common import Invocation, say
 from jobkit.errors import JobkitError
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-app.command()(submit.submit)
-app.command()(submit.convert)
+app.command(cls=submit.TakesAProgram)(submit.submit)
+app.command(cls=submit.TakesAProgram)(submit.convert)
 app.command()(listing.ls)
 app.command()(inspect.status)
 app.command()(inspect.logs)
@@ -97,7 +97,7 @@ def main() -> None:
     # The words are split here, since the parser cannot tell a command after `--` from an optional PATH before it.
     if (
         "--" in words
-        and {"submit", "convert", "exec", "ssh"} & set(words[: (cut := words.index("--"))])
+        and {"submit", "convert", "resume", "exec", "ssh"} & set(words[: (cut := words.index("--"))])
         and words[0] != "cluster"
     ):
         words, invocation.command = words[:cut], words[cut + 1 :]

@@ -58,7 +58,8 @@ def clean(
     total = sum(plan["kinds"].values())
     say(display.table([("WOULD FREE", "KIND"), *_by_size(plan["kinds"])]) if total else "There is nothing to free.")
     if plan["sparedBytes"]:
-        say(f"{display.size(plan['sparedBytes'])} more was used within {older_than}. To free it: --older-than 0")
+        spared = display.size(plan["sparedBytes"])
+        say(f"{spared} stays, because a submit used it within {older_than}. To free that too, add --older-than 0.")
     if total and not dry_run:
         if not yes:
             ask(f"free {display.size(total)}")

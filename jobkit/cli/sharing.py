@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from jobkit.cli import display, vc
-from jobkit.cli.common import Format, JobName, Output, connect, print_data
+from jobkit.cli.common import Format, JobName, Output, connect, print_data, say
 from jobkit.errors import Unavailable
 from jobkit.model import Json
 
@@ -33,6 +33,7 @@ def priority(
     result = connect(context).set_priority(job, value, preempt)
     if output != Format.TEXT:
         return print_data(result.resource, output)
+    say(f"{result.name} now has priority {value}.")
     return print(display.headline(result))
 
 

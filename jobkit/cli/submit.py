@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Annotated, Any, get_origin
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from jobkit import formats
 from jobkit.cli import pipelines
@@ -18,6 +20,22 @@ from jobkit.model.fields import Declaration
 from jobkit.model.volume import VOLUME
 from jobkit_formats import declared, registry
 from jobkit_formats.shell import from_words
+
+
+class TakesAProgram(TyperCommand):
+    """An option that jobkit does not know is most often one of the user's own program."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        is_batch_script = any(word.endswith((".sbatch", ".slurm")) for word in args)
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:  # Typer does not export the class of this error.
+            if not hasattr(error, "possibilities"):
+                raise
+            hint = "Your program's options go after --, as in: jobkit submit DIR -- python train.py --lr 0.1"
+            hint += "\nGive sbatch's options as --sbatch=--nodes=4." * is_batch_script
+            ctx.fail(f"{error.format_message()}\n{hint}")  # type: ignore[attr-defined]
+            raise
 
 
 @dataclass
@@ -100,8 +118,10 @@ class JobFlags:
         if self.path and is_job_script(self.path):
             return {"arguments": [*words, *command] or None}
         if words and self.path and (self.path.is_dir() or len(words) > 1):
-            what, stray = ("a folder", words[0]) if self.path.is_dir() else ("the code", words[1])
-            raise InvalidJob(f"{stray} follows {what}. Put a command after --, as in `-- {stray}`.")
+            what, stray = ("a folder", words) if self.path.is_dir() else ("the code", words[1:])
+            if command:
+                raise InvalidJob(f"{stray[0]} belongs to no flag. Put commas between a flag's values, or quote them.")
+            raise InvalidJob(f"{stray[0]} follows {what}. Put a command after --, as in `-- {shlex.join(stray)}`.")
         return {"code": Path(words[0]) if words else None, "command": from_words(command) or None}
 
 

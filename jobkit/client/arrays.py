@@ -104,9 +104,21 @@ class ArrayControl(JobControl):
 
     def remove(self, name: str, force: bool = False, purge: bool = False, needs: Needs | None = None) -> Job:
         """Removed elements no longer count, so their array can succeed without them."""
-        if not split_name(name):
+        if not (parts := split_name(name)):
             return super().remove(name, force, purge, needs)
-        chosen = self.elements(name)
+        every, needs = self.elements(parts[0]), needs or Needs(self.jobs)
+        # An element that was removed without a purge still has its files.
+        earlier = parts[1] & array.parse_indexes(every.array.removed) if purge else set()
+        leftovers = [path for index in sorted(earlier) for path in every.folders_of(index)]
+        if leftovers and not force:
+            needs.check_purge(every.job, leftovers)
+        job = every.job
+        if present := parts[1] - earlier:
+            job = self._remove_elements(Elements.of(job, present), force, purge, needs)
+        self._delete(leftovers)
+        return job
+
+    def _remove_elements(self, chosen: Elements, force: bool, purge: bool, needs: Needs) -> Job:
         if chosen.indexes == Elements.of(chosen.job).indexes:
             return super().remove(chosen.job.name, force, purge, needs)
         if not force and (busy := chosen.in_phase(*PLACED)):
@@ -115,15 +127,18 @@ class ArrayControl(JobControl):
                 f"{chosen.job.name}.{first} is {chosen.states[first].phase}. Halt or kill it first, or add --force."
             )
         if purge and not force:
-            (needs or Needs(self.jobs)).check_purge(chosen.job, chosen.folders)
-        killed = Elements(self.kill(name), chosen.indexes)
+            needs.check_purge(chosen.job, chosen.folders)
+        killed = Elements(self.kill(chosen.name), chosen.indexes)
 
         def edit(job: Job) -> None:
             assert job.spec.array
             job.spec.array.removed = add_to(job.spec.array.removed, chosen.indexes)
 
         job = self.until(self.change(chosen.job.name, edit), lambda job: job.up_to_date)
-        for path in killed.folders if purge else ():
+        self._delete(killed.folders if purge else [])
+        return job
+
+    def _delete(self, paths: list[str]) -> None:
+        for path in paths:
             with suppress(NotFound):
                 self.volume.delete(path, force=True)
-        return job

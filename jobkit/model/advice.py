@@ -10,7 +10,7 @@ from jobkit.model.status import HUNG, Phase, TaskStatus
 
 # By the causes that the supervisor recognises in a task's log.
 BY_CAUSE = {
-    "GpuMemory": "A GPU ran out of memory. Make the batch smaller, then: jobkit resume {job} --code .",
+    "GpuMemory": "A GPU ran out of memory. Make the batch smaller, then: jobkit resume {job} --code PROJECT_FOLDER",
     "NoCuda": (
         "Its PyTorch cannot use this host's GPUs: it is built for CPUs, or for another driver or card. Submit it "
         "with the cluster's own image for GPUs, which it gets if it names none, or with another --image."
@@ -26,13 +26,15 @@ BY_CAUSE = {
     ),
     "NoIndex": (
         "pip found no such package, as it never does on a cluster without internet. Name the package in "
-        "requirements.txt, which is fetched on your machine, then: jobkit resume {job} --code ."
+        "requirements.txt, which is fetched on your machine, then: jobkit resume {job} --code PROJECT_FOLDER"
     ),
     "SharedFile": (
         "It tried to change one of its project's large files, which your jobs share. Give it copies of its own: "
         "jobkit submit --from {job} --no-share-files"
     ),
-    "NoModule": "A Python package is missing. Name it in requirements.txt, then: jobkit resume {job} --code .",
+    "NoModule": (
+        "A Python package is missing. Name it in requirements.txt, then: jobkit resume {job} --code PROJECT_FOLDER"
+    ),
     "NoInternet": (
         "It tried to reach a host that the cluster cannot. Fetch what it needs on your machine, and send that with "
         "--hf, --requirements or `jobkit cp`."
@@ -55,7 +57,7 @@ def advice(job: Job) -> str | None:
     if job.status.reason == "OutOfMemory" and task:
         return _more_memory(job, sized(job.roles[task.role], job.status).main)
     if job.status.reason == HUNG:
-        return f"Its stacks are in its log. Once the cause is mended: jobkit resume {job.title} --code ."
+        return f"Its stacks are in its log. Once the cause is mended: jobkit resume {job.title} --code PROJECT_FOLDER"
     if job.status.reason == "TimeLimit":
         return f"To go on from its checkpoint for longer: jobkit resume {job.title} --time-limit TIME"
     return BY_CAUSE[task.cause].format(job=job.title) if task and task.cause in BY_CAUSE else None

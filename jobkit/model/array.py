@@ -193,8 +193,10 @@ class Elements:
     @property
     def folders(self) -> list[str]:
         """The folders and the outputs of those that have run."""
-        started = (index for index, state in self.states.items() if state.attempts)
-        return [path for index in started for path in (self.folder(index), f"{self.job.folder}/{OUTPUT}/{index}")]
+        return [path for index, state in self.states.items() if state.attempts for path in self.folders_of(index)]
+
+    def folders_of(self, index: int) -> tuple[str, str]:
+        return self.folder(index), f"{self.job.folder}/{OUTPUT}/{index}"
 
     def as_job(self, index: int) -> Job:
         """Return an element that has no TrainingJob just now, as if it had one."""

@@ -51,7 +51,8 @@ class Handler(BaseHTTPRequestHandler):
         try:
             return self._route(f"{self.command} {url.path}")
         except FileNotFoundError:
-            status, message = HTTPStatus.NOT_FOUND, f"{self._query.get('path', 'that')} does not exist on your volume"
+            named = f":{self._query['path'].lstrip('/')}" if "path" in self._query else "that"
+            status, message = HTTPStatus.NOT_FOUND, f"{named} does not exist on your volume"
         except OSError as error:
             status = HTTPStatus.FORBIDDEN if isinstance(error, PermissionError) else HTTPStatus.CONFLICT
             message, root = error.strerror or str(error), self.server.volume.root
@@ -88,7 +89,9 @@ class Handler(BaseHTTPRequestHandler):
             case "POST /scrub":
                 result = scrub.scrub(volume, **self._read_json())
             case "POST /tree/scan":
-                result = trees.scan(volume, **self._read_json())
+                question = self._read_json()
+                query["path"] = f"/{question['path']}"  # It is named if it does not exist.
+                result = trees.scan(volume, **question)
             case "POST /tree/resolve":
                 result = trees.resolve(volume, self._read_json())
             case "POST /tree/read":

@@ -27,6 +27,8 @@ def test_a_job_that_ran_out_of_memory_finishes_with_more_and_with_mended_code(la
     last_step = [line for line in lab.log(job).splitlines() if line.startswith("step")][-1]
     assert last_step != "step 0"
 
+    wrong = lab.jobkit("resume", job, "--code", tmp_path.parent, check=False)
+    assert (f"none of {job}'s files" in wrong.stderr, lab.client.get(job).phase) == (True, "Failed")
     (tmp_path / "grow.py").write_text(GROWING + "print('mended')")
     lab.jobkit("resume", job, "--memory", "256Mi", "--code", tmp_path)
     lab.jobkit("wait", job)

@@ -109,7 +109,7 @@ def test_a_job_that_fails_for_want_of_a_model_or_a_package_is_told_what_helps(la
         f"from transformers import AutoConfig\nprint(AutoConfig.from_pretrained({MODEL!r}).model_type)"
     )
     job = lab.submit(tmp_path, "--", "torchrun", "load.py")
-    assert f"jobkit resume {job} --code ." in lab.jobkit("wait", job, check=False).stderr
+    assert f"jobkit resume {job} --code PROJECT_FOLDER" in lab.jobkit("wait", job, check=False).stderr
     (tmp_path / "requirements.txt").write_text("transformers\n")
     lab.jobkit("resume", job, "--code", tmp_path)
     lab.jobkit("wait", job, check=False)

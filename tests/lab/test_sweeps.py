@@ -112,3 +112,12 @@ def test_a_sweep_of_six_fine_tunes_is_halted_and_resumed_and_repeats_only_its_fa
         assert re.findall(r"halted and saved at step (\d+)", log) == re.findall(r"resuming from step (\d+)", log)
     assert any("resuming from step" in log for log in logs)
     assert len({re.search(r"weights (\w{16})", log)[1] for log in logs}) == 6
+
+
+@pytest.mark.side_by_side
+def test_what_rm_says_to_do_with_an_elements_files_spares_the_other_elements(lab):
+    job = lab.submit("--no-code", "--cpus", "0.1", "--array", "0-1", "--", 'echo result >"$JOBKIT_OUTPUT_DIR/result"')
+    lab.jobkit("wait", job)
+    lab.jobkit(*lab.jobkit("rm", f"{job}.1").stdout.partition("To delete them: jobkit ")[2].split())
+    assert [lab.jobkit("ls", f"{job}:{it}").stdout.split()[3:] for it in ("output", "elements")] == [["0/"], ["0/"]]
+    assert "/output/1 does not exist" in lab.jobkit("cp", f"{job}:output/1", "/dev/null", check=False).stderr

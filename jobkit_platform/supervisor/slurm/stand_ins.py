@@ -47,15 +47,15 @@ def sinfo(words: list[str], variables: dict[str, str]) -> int:
     return 0
 
 
-def module(words: list[str], variables: dict[str, str]) -> int:
+def module(words: list[str], variables: dict[str, str], program: str = "module") -> int:
     """Warn once in each task, and succeed."""
     if words[:1] in (["purge"], ["list"], ["reset"], ["unload"], ["use"]) or "deactivate" in words:
         return 0
     with suppress(FileExistsError):
         Path(tempfile.gettempdir(), f".jobkit-warned-{variables.get('SLURM_JOB_ID')}").touch(exist_ok=False)
         print(
-            f"jobkit: skipped `{' '.join(words)}`, as with all modules and environments that are not here. The job has "
-            "its image, and the packages of the project's requirements.txt or environment.yml.",
+            f"jobkit: skipped `{' '.join([program, *words])}`, as with all modules and environments that are not "
+            "here. The job has its image, and the packages of the project's requirements.txt or environment.yml.",
             file=sys.stderr,
         )
     return 0
@@ -66,11 +66,11 @@ def conda(words: list[str], variables: dict[str, str]) -> int:
         command = words[1:]
         while command and command[0].startswith("-"):
             del command[: 2 if command[0] in ("-n", "--name", "-p", "--prefix", "--cwd") else 1]
-        module(["conda", *words[: len(words) - len(command)]], variables)
+        module(words[: len(words) - len(command)], variables, "conda")
         os.execvpe(command[0], command, variables)
     if words[:1] in (["install"], ["create"], ["update"]) or words[:2] in (["env", "create"], ["env", "update"]):
         return _fail("conda", "this image has none. Name the packages in the project's environment.yml.")
-    return module(["conda", *words], variables) if words[:1] == ["activate"] else 0
+    return module(words, variables, "conda") if words[:1] == ["activate"] else 0
 
 
 def sbatch(words: list[str], variables: dict[str, str]) -> int:

@@ -43,12 +43,22 @@ def test_help_and_dry_runs_import_nothing_that_only_requests_need(words):
         ("submit examples/ddp --name My_Job", "such as 'my-job'"),
         ("submit examples/ddp --env A", "A=VALUE"),
         ("submit examples/ddp --gpu 1", "--gpus"),
+        ("submit examples/ddp python train.py --lr 1", "Your program's options go after --"),
+        ("submit examples/ddp python train.py", "as in `-- python train.py`"),
+        ("submit examples/ddp --sweep lr=1 2 -- a", "2 belongs to no flag"),
+        ("submit a.sbatch --nodes=4", "--sbatch=--nodes=4"),
+        ("resume job -- python a.py", "jobkit submit --from job -- python a.py"),
         ("halt job --grace long", "--grace: 'long' is not"),
         ("ls", "Set KUBECONFIG"),
     ],
 )
 def test_bad_input_gets_the_cause_and_the_fix(words, message):
     assert message in refusal(jobkit(*words.split()))
+
+
+@pytest.mark.parametrize(("flags", "name"), [([], "{{lr}}"), ([], "{{element}}"), (["--array=0-1"], "{{index}}")])
+def test_a_placeholder_that_nothing_fills_is_pointed_out(flags, name):
+    assert f"{name} is not swept" in jobkit("submit", "--no-code", "--dry-run", *flags, "--", "echo", name).stderr
 
 
 def test_an_unreachable_cluster_is_named(tmp_path):

@@ -22,7 +22,8 @@ LATE = job("late", "0000004c", {"phase": "Failed", "reason": "TimeLimit", "runSe
 
 @pytest.fixture
 def lines(monkeypatch, capsys):
-    monkeypatch.setattr(listing, "Client", lambda: SimpleNamespace(jobs=lambda: [RUNNING, WAITING, LATE]))
+    client = SimpleNamespace(jobs=lambda: [RUNNING, WAITING, LATE], api=SimpleNamespace(namespace="user-ann"))
+    monkeypatch.setattr(listing, "Client", lambda: client)
 
     def lines(command, words=""):
         assert command(words.split()) == 0
@@ -38,6 +39,12 @@ def test_squeue_has_slurms_columns_and_folds_waiting_elements(lines):
         f"{WAITING.number:>12}_[1-3]   default    sweep      ann PD       0:00      2 (Resources)",
     ]
     assert lines(listing.squeue, "-h -r -t PD -o %K") == ["1", "2", "3"]
+
+
+def test_your_jobs_are_not_passed_off_as_another_users(lines):
+    assert lines(listing.squeue, "-u ann") == lines(listing.squeue)
+    with pytest.raises(UsageError, match="only your own jobs, and you are ann"):
+        lines(listing.squeue, "-u bo")
 
 
 @pytest.mark.parametrize(("option", "end"), [("-P", ""), ("--parsable2", ""), ("-p", "|"), ("--parsable", "|")])
