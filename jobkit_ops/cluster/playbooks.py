@@ -57,8 +57,9 @@ def check_tags(tags: str) -> None:
     """For a misspelt tag, Ansible would do nothing and report success."""
     text = "".join(path.read_text() for path in (ROOT / "playbooks").glob("*.yml"))
     known = {tag for listed in re.findall(r"tags: \[(.*?)\]", text) for tag in listed.split(", ")}
-    for tag in set(tags.replace(",", " ").split()) - known - {"all", "tagged", "untagged"}:
-        raise JobkitError(f"There is no role {tag!r}, so nothing was done. {suggestion(tag, sorted(known), 'roles')}")
+    for tag in {word.strip() for word in tags.split(",")} - known - {"", "all", "tagged", "untagged"}:
+        advice = suggestion(tag, sorted(known - {"always"}), "tags")
+        raise JobkitError(f"There is no tag {tag!r}, so nothing was done. Put commas between tags. {advice}")
 
 
 def run(playbook: str, options: Options, **variables: object) -> PlaybookProgress:

@@ -88,6 +88,7 @@ def test_slips_that_would_look_like_success_are_refused(tmp_path):
         assert "has no file of hosts" in refusal(cluster("up", "-i", folder, check=False))
     (tmp_path / "hosts.yml").write_text("{}")
     assert "Did you mean 'users'?" in refusal(cluster("up", "--tags", "scheduler,user", check=False, cwd=tmp_path))
+    assert "Put commas" in refusal(cluster("up", "--tags", "users scheduler", check=False, cwd=tmp_path))
     assert not list(tmp_path.rglob(".logs"))
 
 
