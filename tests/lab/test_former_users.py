@@ -54,5 +54,6 @@ def test_a_former_users_things_go_to_a_namesake_only_if_the_operator_says_so(lab
     finally:
         apply()
         for label in ("user", "former-user"):
-            lab.admin("delete", "namespaces", "-l", f"jobkit.dev/{label}=kim", "--wait=false")
+            lab.admin("delete", "namespaces", "-l", f"jobkit.dev/{label}=kim")
         lab.ssh("control1", f"rm -rf {REPOSITORIES}/users/kim {REPOSITORIES}/former/kim")
+        lab.site("--tags", "users")
