@@ -1,6 +1,7 @@
 """Sends all that a submission needs in the cluster: its image, packages, weights, code and secrets."""
 
 import os
+import re
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -43,7 +44,12 @@ class Sender:
             return
         listings = (self._client.volume.read_listing(it)["files"] for it in (job.spec.code, job.spec.mended_code) if it)
         names = {name for files in listings for name, it in files.items() if "sha256" in it and "added" not in it}
-        if names and not any(os.path.lexists(folder / name) for name in names):
+        # A lone file may have been renamed, to what the command calls it.
+        commands = " ".join(
+            word for it in job.spec.roles for word in it.main.get("command", []) + it.main.get("args", [])
+        )
+        called = re.findall(r"\w[\w./-]*", commands)
+        if names and not any(os.path.isfile(folder / name) for name in (*names, *called)):
             raise InvalidJob(
                 f"{folder} has none of {job.name}'s files, such as {min(names)}, so nothing was changed. "
                 "Give --code the project's own folder."

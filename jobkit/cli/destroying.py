@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from jobkit.client import Client
 
 
-def _targets(client: "Client", batch: Batch) -> list[tuple[str, Phase | None, list[str]]]:
+def _targets(client: "Client", batch: Batch, purge: bool = False) -> list[tuple[str, Phase | None, list[str]]]:
     """Return each job's name, phase and folders. A name that stands for files has no phase."""
     found: list[tuple[str, Phase | None, list[str]]] = []
     known = {job.name: job for job in client.jobs()}
@@ -28,7 +28,8 @@ def _targets(client: "Client", batch: Batch) -> list[tuple[str, Phase | None, li
             if (path := volume_path(client, name)) is not None:
                 found.append((name, None, [path]))
             elif split_name(name):
-                found.append((name, (some := client.elements(name)).phase, some.folders))
+                some, leftovers = client.to_purge(name) if purge else (client.elements(name), [])
+                found.append((name, some.phase if some.indexes else None, some.folders + leftovers))
             else:
                 jobs = known.get(name) or pipelines.either(client, name, client.get, client.pipelines.steps)
                 found += [(job.name, job.phase, [job.folder]) for job in (jobs if isinstance(jobs, list) else [jobs])]
@@ -71,12 +72,13 @@ def _is_deletable(client: "Client", path: str) -> bool:
 
 
 def _losses(client: "Client", batch: Batch, force: bool, purge: bool) -> list[tuple[str, str, str]]:
-    targets, rows = _targets(client, batch), []
+    targets, rows = _targets(client, batch, purge), []
     sizes = client.volume.sizes([path for _, phase, paths in targets if purge or not phase for path in paths])
     for name, phase, paths in targets:
         files = f"{display.size(sum(sizes.get(path, 0) for path in paths))} of files"
         if not phase:
-            rows.append((name, "-", files if force or _is_deletable(client, paths[0]) else "nothing, without --force"))
+            is_needed = ":" in name and not force and not _is_deletable(client, paths[0])
+            rows.append((name, "-", files + ", but not while a job needs them" * is_needed))
         elif phase in PLACED and not force:
             rows.append((name, phase, "nothing, without --force"))
         else:

@@ -104,23 +104,42 @@ class ArrayControl(JobControl):
 
     def remove(self, name: str, force: bool = False, purge: bool = False, needs: Needs | None = None) -> Job:
         """Removed elements no longer count, so their array can succeed without them."""
-        if not (parts := split_name(name)):
+        if not split_name(name):
             return super().remove(name, force, purge, needs)
-        every, needs = self.elements(parts[0]), needs or Needs(self.jobs)
-        # An element that was removed without a purge still has its files.
-        earlier = parts[1] & array.parse_indexes(every.array.removed) if purge else set()
-        leftovers = [path for index in sorted(earlier) for path in every.folders_of(index)]
+        needs = needs or Needs(self.jobs)
+        chosen, leftovers = self.to_purge(name) if purge else (self.elements(name), [])
         if leftovers and not force:
-            needs.check_purge(every.job, leftovers)
-        job = every.job
-        if present := parts[1] - earlier:
-            job = self._remove_elements(Elements.of(job, present), force, purge, needs)
+            needs.check_purge(chosen.job, leftovers)
+        job = chosen.job
+        if chosen.indexes == Elements.of(job).indexes:
+            job = self._remove_the_last(chosen, leftovers, force, purge, needs)
+        elif chosen.indexes:
+            job = self._remove_some(chosen, force, purge, needs)
         self._delete(leftovers)
         return job
 
-    def _remove_elements(self, chosen: Elements, force: bool, purge: bool, needs: Needs) -> Job:
-        if chosen.indexes == Elements.of(chosen.job).indexes:
+    def to_purge(self, name: str) -> tuple[Elements, list[str]]:
+        """Return those of the named elements that remain, and the folders of those that were removed earlier."""
+        whole, indexes = split_name(name) or (name, set())
+        every = self.elements(whole)
+        earlier = indexes & array.parse_indexes(every.array.removed)
+        chosen = Elements.of(every.job, indexes - earlier) if indexes - earlier else Elements(every.job, frozenset())
+        return chosen, [path for index in sorted(earlier) for path in every.folders_of(index)]
+
+    def _remove_the_last(self, chosen: Elements, leftovers: list[str], force: bool, purge: bool, needs: Needs) -> Job:
+        """The array goes with its last elements. Its folder stays while that holds the files of others."""
+        removed = array.parse_indexes(chosen.array.removed) if purge else ()
+        others = list({path for index in removed for path in chosen.folders_of(index)} - {*leftovers})
+        if not (others and any(self.volume.sizes(others).values())):
             return super().remove(chosen.job.name, force, purge, needs)
+        if not force:
+            needs.check_purge(chosen.job, chosen.folders)
+        job = super().remove(chosen.job.name, force, False, needs)
+        self._delete([path for index in chosen.indexes for path in chosen.folders_of(index)])
+        self.progress.note(f"The files of the elements that were removed earlier stay in :{job.folder}")
+        return job
+
+    def _remove_some(self, chosen: Elements, force: bool, purge: bool, needs: Needs) -> Job:
         if not force and (busy := chosen.in_phase(*PLACED)):
             first = min(busy)
             raise Conflict(

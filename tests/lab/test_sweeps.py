@@ -116,8 +116,19 @@ def test_a_sweep_of_six_fine_tunes_is_halted_and_resumed_and_repeats_only_its_fa
 
 @pytest.mark.side_by_side
 def test_what_rm_says_to_do_with_an_elements_files_spares_the_other_elements(lab):
-    job = lab.submit("--no-code", "--cpus", "0.1", "--array", "0-1", "--", 'echo result >"$JOBKIT_OUTPUT_DIR/result"')
-    lab.jobkit("wait", job)
-    lab.jobkit(*lab.jobkit("rm", f"{job}.1").stdout.partition("To delete them: jobkit ")[2].split())
-    assert [lab.jobkit("ls", f"{job}:{it}").stdout.split()[3:] for it in ("output", "elements")] == [["0/"], ["0/"]]
+    job = lab.submit("--no-code", "--cpus", "0.1", "--array", "0-2", "--", 'echo result >"$JOBKIT_OUTPUT_DIR/result"')
+    folder = lab.client.wait(job).folder
+
+    def left():
+        outputs, folders = (lab.client.volume.listing(f"{folder}/{it}")[1:] for it in ("output", "elements"))
+        return sorted(entry["name"] for entry in outputs + folders)
+
+    advised = lab.jobkit("rm", f"{job}.1").stdout.partition("To delete them: jobkit ")[2].split()
+    assert "of files" in lab.jobkit(*advised, "--dry-run").stdout
+    lab.jobkit(*advised)
+    assert left() == list("0022")
     assert "/output/1 does not exist" in lab.jobkit("cp", f"{job}:output/1", "/dev/null", check=False).stderr
+    lab.client.remove(f"{job}.0")
+    assert f"stay in :{folder}" in lab.jobkit("rm", f"{job}.2", "--purge").stderr
+    assert (left(), lab.client.find(job)) == (list("00"), None)
+    lab.client.volume.delete(folder)
