@@ -45,7 +45,9 @@ VOLUME_SECONDS = 30
 # A missing mount looks just like a large image being pulled, so a silent wait gets this much longer.
 SLOW_PULL_FACTOR = 6
 # A registry's ways of saying that waiting will not help.
-NO_SUCH_IMAGE = ("not found", "manifest unknown", "invalid reference", "repository does not exist")
+NO_SUCH_IMAGE = ("not found", "manifest unknown", "invalid reference")
+# A kubelet that cannot yet read a new pod's logins pulls without them. It tries again after 10 s, and after 20 more.
+DENIED, DENIED_SECONDS = "repository does not exist", 45
 NO_ANSWER = re.compile(
     r"connection re(fused|set)|timeout|deadline exceeded|no route to host|unreachable|: (429|50\d|EOF)"
 )
@@ -178,6 +180,8 @@ class Attempt:
             patience, ending = UNSCHEDULABLE_SECONDS, Observation(TaskState.STOPPED, TURNED_AWAY, seen.message)
         elif seen.reason == "ImagePull" and any(text in seen.message for text in NO_SUCH_IMAGE):
             patience = 0
+        elif seen.reason == "ImagePull" and DENIED in seen.message:
+            patience = min(patience, DENIED_SECONDS)
         elif seen.reason == "ImagePull" and NO_ANSWER.search(seen.message) and self._is_pinned(task):
             ending = Observation(TaskState.STOPPED, REGISTRY_AWAY, f"its registry does not answer: {seen.message}")
         elif seen.reason == VOLUME_AWAY:

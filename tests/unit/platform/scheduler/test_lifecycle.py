@@ -214,7 +214,21 @@ def test_a_raised_grace_time_cannot_outlast_the_end_that_the_queue_was_promised(
     assert life.grace == granted
 
 
-@pytest.mark.parametrize(("message", "seconds"), [("trainer:1: not found", 0), ("connection refused", 600)])
+DENIED = "pull access denied, repository does not exist or may require authorization"
+
+
+def test_a_first_pull_that_lacked_its_login_does_not_fail_the_job():
+    life = Life(role())
+    life.container(0, {"waiting": {"reason": "ErrImagePull", "message": DENIED}})
+    life.reconcile()
+    life.reconcile(30)
+    life.run_all()
+    assert (life.reconcile(600), life.status["attempt"]) == ("Running", 1)
+
+
+@pytest.mark.parametrize(
+    ("message", "seconds"), [("trainer:1: not found", 0), (DENIED, 45), ("connection refused", 600)]
+)
 def test_a_failing_pull_is_shown_and_does_not_hold_hardware_for_ever(message, seconds):
     life = Life(role())
     life.container(0, {"waiting": {"reason": "ErrImagePull", "message": message}})
