@@ -141,13 +141,12 @@ def _mistyped_variables(cluster: Facts, settings: Facts) -> Iterator[str]:
     for file in sorted(Path(cluster["roles_dir"]).glob("*/meta/argument_specs.yml")):
         options = yaml.safe_load(file.read_text())["argument_specs"].get("main", {}).get("options", {})
         for name in sorted(options.keys() & set(cluster["variables"])):
-            value, kind = None, options[name].get("type")
-            with suppress(Exception):  # It may refer to something that only its role defines. The role then checks it.
-                value = settings[name] if kind in PLAIN_TYPES else None
-            if value is not None:
-                check, wanted = PLAIN_TYPES[kind]
+            check, wanted = PLAIN_TYPES.get(options[name].get("type"), (None, ""))
+            # A value may refer to something that only its role defines. That role then checks it.
+            with suppress(Exception):
                 try:
-                    check(value)
+                    if check and (value := settings[name]) is not None:
+                        check(value)
                 except TypeError:
                     yield f"{name} is {str(value)[:40]!r}. Write {wanted}."
 
