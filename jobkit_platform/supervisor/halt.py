@@ -134,6 +134,8 @@ class Halt:
         deaf = [trainer for trainer, number in signals.items() if not trainer.catches(number)]
         self._ranks = {trainer.pid for trainer in signals if trainer.variables.keys() & RANK_VARIABLES}
         self._gang = mpi.Gang(self._lease, bool(self._ranks)) if self._daemons else None
+        if self._gang:
+            self._gang.gather()
         self.cut = {Path(file.target) for trainer in deaf for file in trainer.open_files() if file.is_written}
         self._drain_pipes(ending={trainer.pid for trainer in deaf})
         self._relays = {it.pid for it in map(processes.find, self._wrappers) if it and _has_terminal_or_socket(it)}

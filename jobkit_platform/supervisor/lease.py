@@ -131,6 +131,15 @@ class Lease:
     def has_marked(self, stage: str) -> bool:
         return self._notice(f"{self._settings.task}-{self._settings.restart}-{stage}").exists()
 
+    def have_all_marked(self, *stages: str) -> bool:
+        """Return whether each task of this attempt that still runs has marked one of these stages."""
+        names = set(os.listdir(self._folder))
+        return all(
+            any(self._notice(f"{holder.task}-{holder.restart}-{stage}").name in names for stage in stages)
+            for holder in self.holders()
+            if holder.attempt == self._own.attempt and holder.state == "held"
+        )
+
     def _path(self, holder: Holder) -> Path:
         return self._folder / holder.file_name
 

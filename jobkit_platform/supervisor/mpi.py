@@ -27,6 +27,8 @@ DAEMONS = {
 POLL_SECONDS = 0.05
 # The daemons have this long to pass on the last lines of a rank that has ended.
 FLUSH_SECONDS = 0.25
+# Kubelets signal a gang's pods at different moments. The first task waits for the others for at most this long.
+GATHER_SECONDS = 3
 # By then every task has heard of the halt, and has said whether it has ranks.
 ROLL_CALL_SECONDS = 5
 # A frozen daemon is kept for this long, so that none that has yet to be frozen sees it go.
@@ -42,16 +44,27 @@ class Gang:
         self._lease, self._began = lease, time.monotonic()
         self._has_ranks, self._has_ended_here = has_ranks, False
         self._ended_at: float | None = None
+        self._gathered = threading.Event()
         if lease:
             threading.Thread(target=self._exchange, args=[lease], daemon=True).start()
 
     def _exchange(self, lease: Lease) -> None:
+        with suppress(OSError):
+            lease.mark("watching")
         while self._ended_at is None:
             with suppress(OSError):
+                if not self._gathered.is_set() and lease.have_all_marked("watching", "halting"):
+                    self._gathered.set()
                 self._has_ranks = lease.announce("ranks") if self._has_ranks else lease.is_announced("ranks")
                 if lease.announce("end") if self._has_ended_here else lease.is_announced("end"):
                     self._ended_at = time.monotonic()
             time.sleep(POLL_SECONDS)
+        self._gathered.set()
+
+    def gather(self) -> None:
+        """Wait until every task watches its ranks. Once one rank is signalled, any of them may end."""
+        if self._lease:
+            self._gathered.wait(GATHER_SECONDS)
 
     def note_end_of_a_rank(self) -> None:
         self._has_ended_here = True

@@ -250,7 +250,7 @@ class Task:
         # The note goes first, so that the log shows the program's answer after it.
         self._log.note("asked the task to stop (SIGTERM)")
         halt.begin()
-        if self._settings.remote_commands:
+        if self._settings.remote_commands or self._settings.ssh:
             volume.best_effort(lambda: self._lease.mark("halting"), volume.BRIEF_SECONDS)
         self._cut = halt.cut
         # kubelet enforces the grace time. If it kills this process, this report is the one that stands.

@@ -107,6 +107,8 @@ def test_a_rank_that_ends_without_finalizing_neither_cuts_anothers_save_nor_hold
         program.write("if world.rank == 0:\n    signal.raise_signal(signal.SIGKILL)\n")
     job = lab.submit(project, "--image", open_mpi, "--grace", "1h")
     lab.once_it_says(job, "sum 3;", 10)
+    # One kubelet may be well ahead of the others.
+    lab.jobkit("exec", job, "--task", "worker-1", "--", "sh", "-c", "kill -TERM 1")
     lab.jobkit("halt", job)
     lab.jobkit("cp", f"{job}:code", saved := tmp_path / "saved")
     assert (saved / "step-of-0").read_text() == (saved / "step-of-1").read_text()
