@@ -36,3 +36,8 @@
   vars:
     cluster_bundle_dir: "{{ lab_dir }}/../.bundle"
   roles: [scheduler]
+
+- name: Give the clean-up the lab's own list of images again
+  ansible.builtin.import_playbook: ../../playbooks/maintenance.yml
+  vars:
+    cluster_bundle_dir: "{{ lab_dir }}/../.bundle"
