@@ -1,6 +1,7 @@
 """Runs one task from start to end. The scheduler reads the outcome from the container's termination message."""
 
 import json
+import math
 import os
 import re
 import select
@@ -50,6 +51,7 @@ STOPPED_EXIT_CODE = 128 + signal.SIGTERM
 # Kubernetes cuts a termination message at 4,096 bytes.
 MAX_REPORT_BYTES = 4000
 REPORT_SECONDS = 1
+TOGETHER_SECONDS = 1
 ASKED_TO_REQUEUE = Setback(REQUEUED, "it asked to be put back in the queue")
 
 
@@ -70,7 +72,7 @@ class Task:
         self._before_halt: dict[Path, float] | None = None
         self._cut: set[Path] = set()
         self._reaped: dict[int, int] = {}
-        self._waiting = True
+        self._waiting, self._continued_at = True, -math.inf
         self._signalled = self._shutting_down = self._shares_files = self._wants_requeue = False
         self._child: subprocess.Popen[bytes] | None = None
 
@@ -110,13 +112,15 @@ class Task:
 
     def _on_sigcont(self, *_: object) -> None:
         """systemd follows its SIGTERM with this signal when it shuts the host down. The kubelet never does."""
-        self._shutting_down = self._signalled
+        self._shutting_down, self._continued_at = self._signalled, time.monotonic()
 
     def _on_requeue(self, *_: object) -> None:
         self._wants_requeue = True
 
     def _on_sigterm(self, *_: object) -> None:
         self._signalled = True
+        # Two signals that are sent together can reach different threads, and so be handled in either order.
+        self._shutting_down |= time.monotonic() - self._continued_at < TOGETHER_SECONDS
         if self._waiting:
             self._waiting = False
             raise StoppedWhileWaiting

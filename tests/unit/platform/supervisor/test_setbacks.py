@@ -127,9 +127,10 @@ for step in jobkit_task.Checkpoint(state=state).steps(10**6, save_every=1):
     assert "/1-step-1/" in task.report["checkpoint"]
 
 
-def test_a_shutdown_is_told_from_the_kubelets_signal(start):
+@pytest.mark.parametrize("signals", [(signal.SIGTERM, signal.SIGCONT), (signal.SIGCONT, signal.SIGTERM)])
+def test_a_shutdown_is_told_from_the_kubelets_signal(start, signals):
     task = start("python", "train.py", env={"SAVE_SECONDS": "1"}).once_it_says("training")
-    task.signal().signal(signal.SIGCONT)
+    task.signal(signals[0]).signal(signals[1])
     assert setback(task) == ("NodeRestarted", "its host shut down or restarted")
 
 
