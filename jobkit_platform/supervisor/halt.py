@@ -145,7 +145,7 @@ class Halt:
             processes.send({trainer.pid}, number)
 
     def _freeze(self, pids: set[int]) -> None:
-        processes.send(pids - self._frozen, signal.SIGSTOP)
+        processes.freeze(pids - self._frozen)
         self._frozen |= pids
 
     def _drain_pipes(self, ending: set[int]) -> None:
@@ -173,10 +173,10 @@ class Halt:
         if not all(trainers) or not any(trainer and trainer.waits_to_print for trainer in trainers):
             return False
         # The trainers stand still meanwhile, so that no wrapper sees one end and goes on to its next command.
-        processes.send(self._trainers, signal.SIGSTOP)
+        processes.freeze(self._trainers)
         processes.send(self._relays, signal.SIGCONT)
         time.sleep(RELAY_SECONDS)
-        processes.send(self._relays, signal.SIGSTOP)
+        processes.freeze(self._relays)
         processes.send(self._trainers, signal.SIGCONT)
         return True
 

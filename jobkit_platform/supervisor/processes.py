@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 PRINTING_CALLS = ("1 0x1 ", "1 0x2 ", "20 0x1 ", "20 0x2 ")
 # These are nanosleep and clock_nanosleep.
 SLEEPING_CALLS = ("35 ", "230 ")
+FREEZE_SECONDS = 2
 
 
 class OpenFile(NamedTuple):
@@ -67,6 +69,12 @@ class Process:
         return any(call.startswith(PRINTING_CALLS) for call in calls)
 
     @property
+    def can_act(self) -> bool:
+        """Return whether a thread runs or can be woken. One that waits for a disk takes its signals before it acts."""
+        stats = (self._read(f"task/{thread.name}/stat") for thread in self._folder.glob("task/*"))
+        return any(stat.rpartition(") ")[2].startswith(("R", "S")) for stat in stats)
+
+    @property
     def sleeps(self) -> bool:
         return self._read("syscall").startswith(SLEEPING_CALLS)
 
@@ -122,7 +130,19 @@ def own_tree() -> Process:
     return found[os.getpid()]
 
 
-def send(pids: set[int], number: int) -> None:
+def send(pids: set[int], number: int) -> set[int]:
+    """Return those that the signal reached."""
+    reached = set()
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)
+            reached.add(pid)
+    return reached
+
+
+def freeze(pids: set[int]) -> None:
+    """Return once they stand still. Until a busy host has run it again, a parent may collect a child's exit code."""
+    deadline = time.monotonic() + FREEZE_SECONDS
+    for pid in send(pids, signal.SIGSTOP):
+        while (process := find(pid)) and process.can_act and time.monotonic() < deadline:
+            time.sleep(0.001)

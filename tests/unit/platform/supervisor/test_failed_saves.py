@@ -2,9 +2,11 @@
 
 import os
 import signal
+import subprocess
 
 import pytest
 
+from jobkit_platform.supervisor import processes
 from tests.support import eventually
 
 SAVER = """
@@ -23,6 +25,8 @@ signal.signal(signal.SIGTERM, save)
 print("training", flush=True)
 time.sleep(600)
 """
+UNDER_A_SHELL = ("bash", "-c", '"$@"; echo next', "bash")
+SEGFAULT = "os.kill(os.getpid(), 11)"
 
 
 @pytest.fixture
@@ -31,10 +35,8 @@ def halted(start, tmp_path):
     return lambda then, *before: start(*before, "python", "save.py", then).once_it_says("training").signal()
 
 
-@pytest.mark.parametrize("before", [(), ("bash", "-c", '"$@"; echo next', "bash")], ids=["plain", "under a shell"])
-@pytest.mark.parametrize(
-    ("then", "crash"), [("1 / 0", "exited with code 1"), ("os.kill(os.getpid(), 11)", "died of signal 11")]
-)
+@pytest.mark.parametrize("before", [(), UNDER_A_SHELL], ids=["plain", "under a shell"])
+@pytest.mark.parametrize(("then", "crash"), [("1 / 0", "exited with code 1"), (SEGFAULT, "died of signal 11")])
 def test_a_crash_in_the_save_is_reported_and_its_file_is_no_checkpoint(halted, before, then, crash):
     (task := halted(then, *before)).exit_code()
     expected = {"crash": crash, "unfinished": "checkpoints/step-2.pt", "checkpoint": "checkpoints/step-1.pt"}
@@ -64,3 +66,20 @@ def test_a_save_that_outlasts_the_grace_time_is_no_checkpoint(halted):
     eventually(lambda: "unfinished" in task.report)
     task.signal(signal.SIGKILL).exit_code()
     assert (task.report["graceExpired"], task.report["checkpoint"]) == (True, "checkpoints/step-1.pt")
+
+
+@pytest.mark.parametrize("_round", range(4))  # The host is slow enough in about every second round.
+def test_a_crash_is_seen_although_a_busy_host_is_slow_to_freeze_the_shell_above_it(start, tmp_path, _round):
+    (tmp_path / "save.py").write_text(SAVER)
+    task = start(*UNDER_A_SHELL, "python", "save.py", SEGFAULT).once_it_says("training")
+    shell = next(it for it in processes.own_tree().descendants() if it.name == "bash")
+    core = {min(os.sched_getaffinity(0))}
+    with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as rival:
+        try:
+            for pid in (rival.pid, shell.pid):
+                os.sched_setaffinity(pid, core)
+            os.sched_setscheduler(shell.pid, os.SCHED_IDLE, os.sched_param(0))
+            task.signal().exit_code()
+        finally:
+            rival.kill()
+    assert task.report["crash"] == "died of signal 11"
