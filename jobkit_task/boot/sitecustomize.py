@@ -78,6 +78,8 @@ if os.environ.get("JOBKIT_AUTOSAVE_SECONDS", "").strip("0."):
 if os.environ.get("JOBKIT_LAUNCHERS"):
     for library in LAUNCHER_MODULES:
         HOOKS.setdefault(library, []).append("jobkit_task.launchers")
+if os.environ.get("ADAPTDL_SUPERVISOR_URL") and sys.version_info[:2] >= (3, 7):
+    HOOKS.update((name, ["jobkit_task.elastic"]) for name in ("adaptdl.torch", "adaptdl.sched_hints"))
 if os.environ.get("JOBKIT_SHARED_FILES") and sys.version_info[:2] >= (3, 7):
     from jobkit_task import shared_files
 
