@@ -13,6 +13,7 @@ from benchmarks.speed import plane as bare
 from benchmarks.speed.results import Amount, Ratio, Result, in_turns
 from jobkit.model import Json, jobs_path
 from jobkit.model.reports import CONFIG_MAPS, OVERVIEW, from_config_map
+from jobkit_platform.scheduler.leadership import LEASES, NAME
 from tests.api.control_plane import GUEST_NAMESPACE, NAMESPACE, PODS, ControlPlane
 from tests.proxy import Proxy
 from tests.support import eventually
@@ -58,6 +59,20 @@ class Site:
         self.plane.scheduler.send_signal(how)
         self.plane.scheduler.wait()
         self.plane.start_scheduler(JOBKIT_IDENTITY=identity)
+        return self._until_served(pods, began)
+
+    def time_takeover(self) -> float:
+        """The same, with a stand-by that runs already. The kill comes just after a renewal, which is the worst time."""
+        leader = self.plane.scheduler
+        self.plane.start_scheduler(JOBKIT_IDENTITY="stand-by", JOBKIT_METRICS_ADDRESS="")
+        bare.until_quiet(self.plane.scheduler.pid)
+        pods = bare.events(self.api, PODS)
+        next(bare.events(self.api, LEASES, fieldSelector=f"metadata.name={NAME}"))
+        began = time.monotonic()
+        self.plane.stop(leader)
+        return self._until_served(pods, began)
+
+    def _until_served(self, pods: Iterator[Json], began: float) -> float:
         name = self._submit(JOBS, gpus=0)
         _await(pods, lambda event: event["object"]["metadata"]["name"].startswith(f"{name}-"))
         seconds = time.monotonic() - began
@@ -126,6 +141,7 @@ def measure() -> Iterator[Result]:
         ):
             yield Amount(f"Serving again after {what}", large.time_restart(how, identity), "s", 15)
             peak = max(peak, large.peak_mib())
+        yield Amount("Serving again after it is killed, and a stand-by takes over", large.time_takeover(), "s", 15)
         yield Amount("The scheduler's memory, at its peak", peak, "MiB", 500)
         large.plane.stop()
         yield from _idle(small.plane)

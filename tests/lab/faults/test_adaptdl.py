@@ -95,5 +95,6 @@ def test_an_elastic_job_goes_on_from_its_last_save_when_its_host_returns(elastic
     lab.once_it_says(job, "epoch", 10, task="replica-0")
     with powered_off(arena, "worker2"):
         injected("elastic worker reboots")
-    lab.once_it_says(job, "epoch", 2, task="replica-0", attempt=2)
-    assert epochs(lab, job, attempt=2)[0] >= epochs(lab, job, attempt=1)[-1] - 3
+    lab.once_it_says(job, "starting at epoch", task="replica-0", attempt=2)
+    after = eventually(lambda: epochs(lab, job, attempt=2), "an epoch", 120, pause=0.5)
+    assert after[0] >= epochs(lab, job, attempt=1)[-1] - 3
