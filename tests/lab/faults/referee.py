@@ -99,10 +99,17 @@ class Referee:
         self.incarnations = defaultdict(set)
         pods = f"/api/v1/namespaces/{namespace}/pods"
         for arguments in ((jobs_path(namespace), "jobs", self._judge_jobs), (pods, "pods", self._judge_pods)):
-            threading.Thread(target=self._follow, args=arguments, daemon=True).start()
+            threading.Thread(target=self._follow_or_object, args=arguments, daemon=True).start()
 
     def stop(self):
         self._stopped = True
+
+    def _follow_or_object(self, *arguments):
+        """A referee that had died unnoticed would see no rule broken."""
+        try:
+            self._follow(*arguments)
+        except Exception as error:
+            self.violations.append(error)
 
     def _follow(self, path, kind, judge):
         def show(items):
