@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 
 from jobkit.errors import Conflict, JobkitError
 
@@ -28,6 +28,12 @@ class WorkQueue:
 
     def discard(self, key: str) -> None:
         self._wanted.discard(key)
+
+    def put_last(self, keys: Container[str]) -> None:
+        """Move those that wait in the queue behind all the others."""
+        waiting = [self._ready.get_nowait() for _ in range(self._ready.qsize())]
+        for key in sorted(waiting, key=keys.__contains__):
+            self._ready.put_nowait(key)
 
     def add_after(self, key: str, seconds: float) -> None:
         """Only the earliest timer is kept, and only until the key is next reconciled."""

@@ -56,6 +56,8 @@ class Controller:
         self._publisher = Publisher(api, self._cluster, self._health, self._work.add)
         self._events = Events(api)
         self._failing_since: dict[str, float] = {}
+        # At a start, these placed jobs showed nothing new, so the jobs that wait for an answer go before them.
+        self._undisturbed: set[str] = set()
 
     async def run(self, elected: asyncio.Event) -> None:
         """Before it is elected it only reads, so that little is left to do when it is."""
@@ -74,6 +76,8 @@ class Controller:
             self._cluster.admitting = True
             log.info("scheduling %d jobs on %d nodes", len(self._cluster.jobs), len(self._cluster.hardware.machines))
             self._cluster.admit()
+            self._work.put_last(self._undisturbed)
+            self._undisturbed.clear()
             tasks.create_task(self._publisher.run())
             tasks.create_task(self._health.run())
             tasks.create_task(self._events.run())
@@ -106,13 +110,17 @@ class Controller:
     def _put_back(self, job: Job) -> None:
         """A job that merely waits then needs no reconcile, so a long queue does not hold up new jobs after a start."""
         self._pulled.record(job.uid, job.namespace, job.status.pulled_images)
+        self._undisturbed.discard(job.uid)
         if not job.finished and not job.spec.array:
             progress, _ = self._decide(job, admit=False)
             if job.status.queue and (ticket := self._cluster.queue.tickets.get(job.uid)):
                 ticket.keeps_lead = job.status.queue.keeps_lead
             busy = job.phase in PLACED or progress.deadlines or self._cluster.pods_of[job.uid]
-            if progress.status == job.status and not busy and not job.metadata.deletion_timestamp:
-                self._work.discard(job.uid)
+            if progress.status == job.status and not job.metadata.deletion_timestamp:
+                if not busy:
+                    self._work.discard(job.uid)
+                elif job.phase in PLACED:
+                    self._undisturbed.add(job.uid)
 
     async def _reconcile_or_give_way(self, uid: str) -> None:
         try:

@@ -41,6 +41,7 @@ class Election:
         self._lease_api = AsyncApi(api.credentials)
         self._seen: Json = {}
         self._seen_at = 0.0
+        self._has_seen_a_renewal = False
         self._patience = REQUEST * seconds
         api.writes_until = 0
 
@@ -62,16 +63,23 @@ class Election:
                         elected.set()
                     if not working and (elected.is_set() or self._leader_is_silent()):
                         working = asyncio.create_task(_work_or_die(work, elected))
-                    await (self._stay() if elected.is_set() else asyncio.sleep(RETRY * self._seconds))
+                    await (self._stay() if elected.is_set() else asyncio.sleep(self._pause()))
             finally:
                 self._api.writes_until = 0
                 if working:
                     working.cancel()
             log.warning("no longer the leader")
 
+    def _pause(self) -> float:
+        """A stand-by looks again at the very moment when the lease runs out."""
+        left = self._seen_at + self._seen.get("leaseDurationSeconds", 0) - time.monotonic()
+        return float(left if 0 < left < RETRY * self._seconds else RETRY * self._seconds)
+
     def _leader_is_silent(self) -> bool:
+        """A new process often stands in for a dead one, so it takes the leader for silent until it hears from it."""
         holder, seconds = self._seen.get("holderIdentity"), self._seen.get("leaseDurationSeconds", 0)
-        return bool(holder) and holder != self._identity and time.monotonic() > self._seen_at + SILENCE * seconds
+        is_overdue = not self._has_seen_a_renewal or time.monotonic() > self._seen_at + SILENCE * seconds
+        return bool(holder) and holder != self._identity and is_overdue
 
     async def _stay(self) -> None:
         renewed = True
@@ -108,6 +116,7 @@ class Election:
         READY_FILE.touch()
         spec = lease["spec"]
         if spec != self._seen:
+            self._has_seen_a_renewal = bool(self._seen)
             self._seen, self._seen_at = spec, time.monotonic()
         holder = spec.get("holderIdentity")
         if holder and holder != self._identity and time.monotonic() < self._seen_at + spec["leaseDurationSeconds"]:
