@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from ipaddress import IPv4Address
 from pathlib import Path
 
 from jobkit_ops import PROJECT
@@ -17,6 +18,11 @@ RUNC = ("runc", "--root", str(LAB / "runc"))
 CGROUP_PREFIX = f"jobkit-lab-{hashlib.sha256(bytes(LAB)).hexdigest()[:8]}"
 GATEWAY = "10.213.0.1"
 PREFIX_LENGTH = 24
+
+
+def hardware_address(address: str) -> str:
+    """Return one that never changes, as the hosts' ARP caches expect."""
+    return f"02:00:{IPv4Address(address).packed.hex(':')}"
 
 
 @dataclass(frozen=True)

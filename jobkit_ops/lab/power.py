@@ -4,11 +4,10 @@ import json
 import subprocess
 import sys
 from contextlib import suppress
-from ipaddress import IPv4Address
 from pathlib import Path
 
 from jobkit_ops.lab import container
-from jobkit_ops.lab.layout import ALL_HOSTS, GATEWAY, PREFIX_LENGTH, RUNC, Host
+from jobkit_ops.lab.layout import ALL_HOSTS, GATEWAY, PREFIX_LENGTH, RUNC, Host, hardware_address
 from jobkit_ops.system import OpsError, exit_on_error, run
 
 
@@ -26,8 +25,7 @@ def boot(host: Host) -> None:
     run("ip", "link", "set", host.name, "master", "lab0", "up")
     ip = ("nsenter", "--target", pid, "--net", "ip")
     run(*ip, "address", "add", f"{host.address}/{PREFIX_LENGTH}", "dev", "eth0")
-    # The address is the same at every boot, as the other hosts' ARP caches expect.
-    run(*ip, "link", "set", "eth0", "address", f"02:00:{IPv4Address(host.address).packed.hex(':')}", "up")
+    run(*ip, "link", "set", "eth0", "address", hardware_address(host.address), "up")
     run(*ip, "route", "add", "default", "via", GATEWAY)
     run(*RUNC, "exec", host.name, "sh", "-c", container.finishing_script())
     run(*RUNC, "start", host.name)

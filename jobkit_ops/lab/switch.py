@@ -11,7 +11,7 @@ import threading
 from contextlib import suppress
 
 from jobkit_ops.lab import power
-from jobkit_ops.lab.layout import FORWARDS, GATEWAY, LAB, PORTS_FILE, PREFIX_LENGTH, hosts_with_disks
+from jobkit_ops.lab.layout import FORWARDS, GATEWAY, LAB, PORTS_FILE, PREFIX_LENGTH, hardware_address, hosts_with_disks
 from jobkit_ops.system import OpsError, exit_on_error, run, staged
 
 CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
@@ -36,7 +36,8 @@ def isolate() -> None:
     if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNS | CLONE_NEWNET):
         raise OpsError(f"Cannot create namespaces: {os.strerror(ctypes.get_errno())}")
     run("mount", "--make-rprivate", "/")
-    run("ip", "link", "add", "lab0", "type", "bridge")
+    # Left alone, a bridge borrows a port's address, and open connections would stall when that host is switched off.
+    run("ip", "link", "add", "lab0", "address", hardware_address(GATEWAY), "type", "bridge")
     run("ip", "address", "add", f"{GATEWAY}/{PREFIX_LENGTH}", "dev", "lab0")
     run("ip", "link", "set", "lab0", "up")
 
