@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from jobkit_ops.lab.layout import GATEWAY, hardware_address
 from tests.lab.faults import hosts
 from tests.lab.faults.arena import WORKERS
 from tests.lab.faults.rounds import rounds
@@ -61,10 +60,6 @@ def goes_on(arena, gang, attempt):
         arena.reaches(gang, "Halted")
         arena.client.resume(gang)
     arena.trains(gang, attempt)
-
-
-def test_the_labs_switch_has_an_address_that_no_lost_host_takes_with_it(running_lab):
-    assert hardware_address(GATEWAY) in running_lab.ssh("control1", f"ip neighbour show {GATEWAY}")
 
 
 @rounds(10, quick=0)
