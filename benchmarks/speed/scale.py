@@ -142,6 +142,6 @@ def measure() -> Iterator[Result]:
             yield Amount(f"Serving again after {what}", large.time_restart(how, identity), "s", 15)
             peak = max(peak, large.peak_mib())
         yield Amount("Serving again after it is killed, and a stand-by takes over", large.time_takeover(), "s", 15)
-        yield Amount("The scheduler's memory, at its peak", peak, "MiB", 500)
+        yield Amount("The scheduler's memory, at its peak", max(peak, large.peak_mib()), "MiB", 500)
         large.plane.stop()
         yield from _idle(small.plane)
