@@ -28,7 +28,7 @@ PROJECT = Path(__file__).resolve().parent.parent
 FOLDER = PROJECT / "docs/reference"
 CRD = PROJECT / "charts/scheduler/templates/crd.yaml"
 COMMAND = "python -m scripts.references"
-SELF_EXPLAINING_ARGUMENTS = ("JOB", "JOB...", "[-- COMMAND]")
+SELF_EXPLAINING_ARGUMENTS = ("JOB", "-- COMMAND")
 Blocks = Iterator[str]
 
 

@@ -41,7 +41,7 @@ def job_names(incomplete: str) -> list[str]:
 
 
 JobName = Annotated[str, typer.Argument(metavar="JOB", autocompletion=job_names)]
-JobNames = Annotated[list[str], typer.Argument(metavar="JOB...", autocompletion=job_names)]
+JobNames = Annotated[list[str], typer.Argument(metavar="JOB", autocompletion=job_names)]
 Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
 Wait = Annotated[bool, typer.Option(help="Return only when the pods are gone.")]
 

@@ -46,8 +46,10 @@ def volume_path(client: "Client", text: str) -> str | None:
 
 def cp(
     context: typer.Context,
-    source: Annotated[str, typer.Argument(help=f"A file or a folder. {SPELLING}")],
-    target: Annotated[str, typer.Argument(help="A local path if the source is on the volume, and the reverse.")],
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help=f"A file or a folder. {SPELLING}")],
+    target: Annotated[
+        str, typer.Argument(metavar="TARGET", help="A local path if the source is on the volume, and the reverse.")
+    ],
     force: Annotated[
         bool, typer.Option("--force", "-f", help="Replace files that a job needs, or copy during a save.")
     ] = False,

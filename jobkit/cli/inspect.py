@@ -84,7 +84,7 @@ def logs(
 def execute(
     context: typer.Context,
     job: JobName,
-    words: Annotated[list[str] | None, Argument(metavar="[-- COMMAND]", help="[default: a shell]")] = None,
+    words: Annotated[list[str] | None, Argument(metavar="-- COMMAND", help="[default: a shell]")] = None,
     task: Annotated[str | None, Option(help="Such as worker-1. [default: the first]")] = None,
 ) -> None:
     """Run a command in a running task, and exit with its code."""

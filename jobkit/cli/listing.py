@@ -35,7 +35,7 @@ def _recent(jobs: list[Job]) -> list[Job]:
 def ls(
     context: typer.Context,
     names: Annotated[
-        list[str] | None, Argument(metavar="[JOB... | JOB:PATH | :PATH]", help="Names or patterns, or files to list.")
+        list[str] | None, Argument(metavar="JOB | JOB:PATH | :PATH", help="Names or patterns, or files to list.")
     ] = None,
     phases: Phases = None,
     older_than: OlderThan = None,

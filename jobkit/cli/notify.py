@@ -22,7 +22,7 @@ def notify(
     context: typer.Context,
     addresses: Annotated[
         list[str] | None,
-        Argument(metavar="[ADDRESS...]", help="A mail address or a webhook's URL, or - to read them from input."),
+        Argument(metavar="ADDRESS", help="A mail address or a webhook's URL, or - to read them from input."),
     ] = None,
     events: Annotated[
         list[str] | None, Option("--on", metavar="EVENT", help=f"{', '.join(EVENTS)}. Repeatable. [default: end]")

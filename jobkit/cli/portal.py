@@ -35,7 +35,7 @@ def portal(
 
 def login(
     context: typer.Context,
-    url: Annotated[str, Argument(help="The portal's address.")],
+    url: Annotated[str, Argument(metavar="URL", help="The portal's address.")],
     fingerprint: Annotated[
         str | None, Option(metavar="SHA256", help="Of the portal's certificate. Its page Profile shows it.")
     ] = None,

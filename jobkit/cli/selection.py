@@ -23,10 +23,16 @@ if TYPE_CHECKING:
 
 Names = Annotated[
     list[str] | None,
-    Argument(metavar="[JOB...]", autocompletion=job_names, help="Names, patterns such as 'exp-*', or ARRAY.0-5,9."),
+    Argument(metavar="JOB", autocompletion=job_names, help="Names, patterns such as 'exp-*', or ARRAY.0-5,9."),
 ]
 Phases = Annotated[
-    list[Phase] | None, Option("--phase", case_sensitive=False, help="Only jobs in this phase. Repeatable.")
+    list[Phase] | None,
+    Option(
+        "--phase",
+        metavar="PHASE",
+        case_sensitive=False,
+        help=f"Only jobs in this phase: {', '.join(Phase)}. Repeatable.",
+    ),
 ]
 OlderThan = Annotated[
     str | None, Option(metavar="TIME", help="Only jobs that ended, or else were submitted, at least this long ago.")

@@ -61,7 +61,9 @@ def notebook(
     memory: Memory = None,
     image: Image = None,
     vc: Cluster = None,
-    volumes: Annotated[list[str] | None, Option("--volume", help="As for submit. Repeatable.")] = None,
+    volumes: Annotated[
+        list[str] | None, Option("--volume", metavar="NAME[:/PATH][:ro]", help="As for submit. Repeatable.")
+    ] = None,
     requirements: Annotated[
         str | None, Option(metavar="FILE", help="Install the Python packages that it lists. [default: this folder's]")
     ] = None,
@@ -116,7 +118,9 @@ def open_port(
 @app.command()
 def serve(
     context: typer.Context,
-    model: Annotated[str, Argument(help=f"A SavedModel or a .pt2 file, or a folder with one. {SPELLING}")],
+    model: Annotated[
+        str, Argument(metavar="MODEL", help=f"A SavedModel or a .pt2 file, or a folder with one. {SPELLING}")
+    ],
     name: Annotated[str | None, Option(help="Part of the URL. An existing one gets a new version.")] = None,
     replicas: Annotated[int | None, Option(help="How many servers. [default: 1, or as before]")] = None,
     public: Annotated[bool | None, Option("--public/--private", help="Answer without the token.")] = None,

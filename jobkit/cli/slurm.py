@@ -9,7 +9,9 @@ import typer
 from jobkit.cli.common import say
 
 app = typer.Typer(help="Slurm's commands, for your launch scripts.", no_args_is_help=True)
-Folder = Annotated[Path | None, typer.Argument(help="Where the commands are. [default: ~/.local/bin]")]
+Folder = Annotated[
+    Path | None, typer.Argument(metavar="FOLDER", help="Where the commands are. [default: ~/.local/bin]")
+]
 
 
 def _place(folder: Path | None) -> Path:

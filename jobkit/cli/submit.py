@@ -40,10 +40,10 @@ class TakesAProgram(TyperCommand):
 
 @dataclass
 class JobFlags:
-    path: Annotated[Path | None, Argument(help="A project folder or a job file. [default: .]")] = None
+    path: Annotated[Path | None, Argument(metavar="PATH", help="A project folder or a job file. [default: .]")] = None
     words: Annotated[
         list[str] | None,
-        Argument(metavar="[CODE | ARGS...]", help="What to send with a job file, or a Slurm script's arguments."),
+        Argument(metavar="CODE | ARG", help="What to send with a job file, or a Slurm script's arguments."),
     ] = None
     name: Annotated[str | None, Option(help="By default the file's or the folder's, numbered if taken.")] = None
     replicas: Annotated[int | None, Option(help="How many tasks.")] = None

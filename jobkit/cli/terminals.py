@@ -47,7 +47,7 @@ def _start_shell(client: "Client", name: str, folder: Path | None, flags: dict[s
 @app.command()
 def shell(
     context: typer.Context,
-    folder: Annotated[Path | None, Argument(help="The project to work in. [default: .]")] = None,
+    folder: Annotated[Path | None, Argument(metavar="FOLDER", help="The project to work in. [default: .]")] = None,
     name: Annotated[str | None, Option(help="The job's name. [default: FOLDER-shell]")] = None,
     gpus: Gpus = None,
     cpus: Cpus = None,
@@ -59,7 +59,9 @@ def shell(
     env: Annotated[
         list[str] | None, Option("--env", "-e", metavar="NAME=VALUE", help="A variable. Repeatable.")
     ] = None,
-    volumes: Annotated[list[str] | None, Option("--volume", help="As for submit. Repeatable.")] = None,
+    volumes: Annotated[
+        list[str] | None, Option("--volume", metavar="NAME[:/PATH][:ro]", help="As for submit. Repeatable.")
+    ] = None,
     requirements: Annotated[
         str | None, Option(metavar="FILE", help="The Python packages to install. [default: the folder's]")
     ] = None,
@@ -106,7 +108,7 @@ def shell(
 def ssh(
     context: typer.Context,
     job: JobName,
-    words: Annotated[list[str] | None, Argument(metavar="[-- COMMAND]", help="[default: a shell]")] = None,
+    words: Annotated[list[str] | None, Argument(metavar="-- COMMAND", help="[default: a shell]")] = None,
     task: Annotated[str | None, Option(help="Such as worker-1. [default: the first]")] = None,
 ) -> None:
     """Log in to a running task with OpenSSH, and exit with its code."""
@@ -129,7 +131,7 @@ def ssh_config(context: typer.Context) -> None:
 
 
 @app.command(hidden=True)
-def ssh_proxy(context: typer.Context, host: Annotated[str, Argument(help="[TASK.]JOB.jobkit")]) -> None:
+def ssh_proxy(context: typer.Context, host: Annotated[str, Argument(metavar="HOST", help="[TASK.]JOB.jobkit")]) -> None:
     """Carry one SSH connection. It is the ProxyCommand of `ssh-config`."""
     from jobkit_transfer import ssh
 

@@ -44,7 +44,9 @@ def ls(context: typer.Context, output: Output = Format.TEXT) -> None:
 @app.command()
 def check(
     context: typer.Context,
-    file: Annotated[Path, Argument(help="A HiveD config, or an inventory file with scheduler_virtual_clusters.")],
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="A HiveD config, or an inventory file with scheduler_virtual_clusters.")
+    ],
     live: Annotated[bool, Option("--live", help="Compare it with the cluster's nodes too.")] = False,
     output: Output = Format.TEXT,
 ) -> None:

@@ -41,6 +41,7 @@ Inventories = Annotated[
     Option(
         "--inventory",
         "-i",
+        metavar="PATH",
         envvar="JOBKIT_INVENTORY",
         exists=True,
         help="The inventory. By default this folder, if it has a hosts.yml. Repeatable.",
@@ -54,8 +55,8 @@ Verbose = Annotated[bool, Option("--verbose", "-v", help="Show Ansible's own out
 Check = Annotated[bool, Option("--check", help="Say what would change, and change nothing.")]
 Limit = Annotated[str | None, Option(metavar="HOSTS", help="Only these hosts or groups, with commas between them.")]
 Bundle = Annotated[Path | None, Option(exists=True, file_okay=False, help="In place of cluster_bundle_dir.")]
-Nodes = Annotated[list[str], Argument(metavar="NODE...", help="By their names in the inventory.")]
-Users = Annotated[list[str], Argument(metavar="USER...", help="By their names in cluster_users.")]
+Nodes = Annotated[list[str], Argument(metavar="NODE", help="By their names in the inventory.")]
+Users = Annotated[list[str], Argument(metavar="USER", help="By their names in cluster_users.")]
 Force = Annotated[bool, Option("--force", help="Also delete pods that nothing would create again.")]
 Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
 
@@ -90,8 +91,8 @@ def _confirm(word: str, warning: str) -> None:
 
 @app.command()
 def init(
-    folder: Annotated[Path, Argument(help="A new folder for the inventory.")],
-    hosts: Annotated[list[str] | None, Argument(metavar="[NAME=]HOST...", help="The control host comes first.")] = None,
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="A new folder for the inventory.")],
+    hosts: Annotated[list[str] | None, Argument(metavar="[NAME=]HOST", help="The control host comes first.")] = None,
     hosts_file: Annotated[
         Path | None,
         Option(exists=True, dir_okay=False, help="More hosts: a list, or an Ansible inventory in INI or YAML."),
@@ -259,7 +260,7 @@ def backup(
 
 @app.command()
 def restore(
-    name: Annotated[str, Argument(metavar="[BACKUP]", help="A backup's name.")] = "latest",
+    name: Annotated[str, Argument(metavar="BACKUP", help="A backup's name.")] = "latest",
     inventories: Inventories = None,
     bundle: Bundle = None,
     limit: Limit = None,

@@ -1,5 +1,6 @@
 """docs/reference says what the source says."""
 
+import re
 import shutil
 
 import pytest
@@ -19,6 +20,12 @@ def test_the_page_is_up_to_date(page):
 
 def test_the_crd_is_up_to_date():
     assert references.CRD.read_text() == references.render_crd(), f"The CRD is stale. Run `{references.COMMAND}`."
+
+
+def test_usage_lines_bracket_and_repeat_each_argument_once():
+    usages = [block for block in references.cli() if block.startswith("`jobkit")]
+    assert "`jobkit halt [OPTIONS] [JOB]...`" in usages
+    assert [usage for usage in usages if re.search(r"\]\]|\.\.\.[]}]", usage)] == []
 
 
 def test_a_flag_needs_a_description(monkeypatch):
