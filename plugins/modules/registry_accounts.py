@@ -18,12 +18,10 @@ READER = "docker-registry"
 
 
 def create(path: Path) -> None:
-    path.parent.mkdir(mode=0o750, exist_ok=True)
     scratch = path.with_name(".new")
     scratch.touch(mode=0o640)
     scratch.write_text(secrets.token_hex(24))
-    for owned in (path.parent, scratch):
-        shutil.chown(owned, group=READER)
+    shutil.chown(scratch, group=READER)
     scratch.replace(path)
 
 

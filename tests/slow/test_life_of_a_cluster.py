@@ -292,6 +292,8 @@ def test_a_new_install_asks_whose_the_old_folders_are_and_keeps_the_old_backups(
     assert asked.returncode and "jobkit cluster reuse-name demo late --same-person" in " ".join(asked.stderr.split())
     assert not (LAB / "users/demo.kubeconfig").exists()
     assert set(SHARED.glob("jobkit-volumes/user-*")) == folders
+    # No one is admitted and no image was pushed, so this install has made no account at all.
+    assert run("ssh", "-F", SSH_CONFIG, "control1", "ls /etc/jobkit/registry/accounts").stdout == ""
 
     cluster("reuse-name", "demo", "--same-person", check=False)  # It goes on to ask about the other name.
     cluster("reuse-name", "late", "--new-person")

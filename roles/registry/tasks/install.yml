@@ -13,4 +13,6 @@
     mode: "0750"
   loop:
     - {path: "{{ __registry_dir }}", owner: root}
+    # The portal's accounts service mounts this one, even while no one has an account.
+    - {path: "{{ __cluster_accounts_dir }}", owner: root}
     - {path: "{{ registry_data_dir }}", owner: docker-registry}
