@@ -22,10 +22,10 @@ def mounted(host):
 def api(node, tmp_path):
     """A real API server on this machine, and the provisioner from the bundle's image on the NFS client."""
     ssh = ["ssh", "-F", vm.NFS.ssh_config, "node"]
-    _, _, _, python, _, code = manifest.read(PROJECT / ".bundle")["images"]["jobkit"]["blobs"]
-    for layer in (python, code):
+    _manifest, _settings, _debian, *layers = manifest.read(PROJECT / ".bundle")["images"]["jobkit"]["blobs"]
+    for layer in layers:
         with (PROJECT / ".bundle/images/blobs/sha256" / layer).open("rb") as archive:
-            subprocess.run([*ssh, "tar --extract --directory / ./opt/conda"], stdin=archive, check=True)
+            subprocess.run([*ssh, "tar --extract --directory / ./opt"], stdin=archive, check=True)
     plane, provisioner = ControlPlane(tmp_path), None
     try:
         plane.start_bare()
