@@ -155,7 +155,12 @@ class Api:
         try:
             yield from reply.stream(1 << 20)
         except urllib3.exceptions.HTTPError as error:
-            raise self._unreachable(error) from error
+            if _is_stall(error):
+                raise self._unreachable(error) from error
+            raise Unavailable(
+                f"The answer of the cluster at {self.configuration.host} broke off. Check your network or VPN, and "
+                "try again."
+            ) from error
         finally:
             reply.close()
 

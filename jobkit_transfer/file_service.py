@@ -58,6 +58,10 @@ class FileService:
         method, path = route.split()
         url = f"{self._api.namespace_path}/services/{FILE_SERVICE}/proxy{path}"
         headers = {TOKEN_HEADER: self._token, "Content-Length": str(size)}
+        if isinstance(body, bytes):
+            # On a connection that stays open, the API server closes a request's body once the reply begins. If its
+            # proxy has yet to see that body's end, it then cuts the reply off. An upload's reply is too short for that.
+            headers["Connection"] = "close"
         try:
             return self._api.send(method, url, query, body, headers)
         except Forbidden:

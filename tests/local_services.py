@@ -167,7 +167,8 @@ class StraightToTheFileService(Api):
 
     def _send_once(self, method, path, query, body, headers):
         url = f"http://{self._address}{path.partition('/proxy')[2]}?{urlencode(query or {})}"
-        return urllib3.request(method, url, body=body, headers=headers, preload_content=False)
+        forwarded = {name: value for name, value in headers.items() if name != "Connection"}
+        return urllib3.request(method, url, body=body, headers=forwarded, preload_content=False)
 
 
 class Cluster:

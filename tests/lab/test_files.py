@@ -1,6 +1,7 @@
 """A running job's files are safe from `rm`, from `cp` and from other jobs."""
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -55,3 +56,13 @@ def test_one_job_cannot_change_an_archive_under_another(lab, tmp_path):
         job = lab.submit("--no-code", *SMALL, "--archive", f"data={archive}", "--", "/busybox", "sh", "-c", script)
         lab.jobkit("wait", job, check=False)
     assert lab.log(job) == text
+
+
+def test_the_api_server_cuts_no_reply_of_the_file_service_off(lab):
+    """Its proxy has a race that takes about 1 in 300 of the replies which begin at once."""
+
+    def ask(_):
+        return [lab.client.volume.sizes(["absent"]) for _ in range(700)]
+
+    with ThreadPoolExecutor(3) as askers:
+        assert list(askers.map(ask, range(3))) == [[{"absent": 0}] * 700] * 3

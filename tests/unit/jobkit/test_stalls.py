@@ -1,4 +1,4 @@
-"""The client against a server on loopback that stops reading for a while."""
+"""The client against a server on loopback that stops reading for a while, or breaks off its reply."""
 
 import json
 import threading
@@ -6,6 +6,7 @@ import time
 from http.server import ThreadingHTTPServer
 
 import pytest
+from kubernetes.client import Configuration
 
 from jobkit import api
 from jobkit.errors import Unavailable
@@ -50,3 +51,15 @@ def test_a_stall_that_does_not_end_is_not_blamed_on_the_network(upload, monkeypa
         upload(over.wait)
     over.set()
     assert "VPN" not in str(caught.value)
+
+
+def test_a_reply_that_breaks_off_is_not_called_an_unreachable_cluster():
+    class Breaking(Replies):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\n{")
+            self.close_connection = True
+
+    with serving(ThreadingHTTPServer(("127.0.0.1", 0), Breaking)) as address:
+        client = api.Api(Configuration(host=f"http://{address}"))
+        with pytest.raises(Unavailable, match="broke off"):
+            client.call("GET", "/version")
