@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from jobkit_ops.bundle.pins import cache_dir
 from tests.support import PROJECT, eventually
-from tests.trainers.environments import python_with
 
 SCRIPTS = Path(__file__).parent / "scripts"
 
@@ -47,8 +46,8 @@ def free_port():
 
 
 class Job:
-    def __init__(self, folder, libraries, command):
-        self.folder, self.python, self.command = folder, python_with(libraries), command
+    def __init__(self, folder, python, command):
+        self.folder, self.python, self.command = folder, python, command
         self.attempts = []
         folder.mkdir()
 
@@ -91,12 +90,13 @@ class Job:
         return self.attempts[-1]
 
     def _start(self, output, shared, index, tasks):
-        own = {"JOBKIT_INDEX": index}
-        if tasks > 1:
-            own |= {"RANK": index, "NODE_RANK": index, "WORLD_SIZE": tasks, "LOCAL_RANK": 0}
         command = ["bash", "-ec", self.command] if isinstance(self.command, str) else [self.python, *self.command]
-        env = shared | {name: str(value) for name, value in own.items()}
+        env = shared | {name: str(value) for name, value in self._own_variables(index, tasks).items()}
         return subprocess.Popen(command, env=env, cwd=self.folder, stdout=output, stderr=output, start_new_session=True)
+
+    def _own_variables(self, index, tasks):
+        ranks = {"RANK": index, "NODE_RANK": index, "WORLD_SIZE": tasks, "LOCAL_RANK": 0}
+        return {"JOBKIT_INDEX": index, **(ranks if tasks > 1 else {})}
 
     def _variables(self, tasks):
         return {
@@ -117,3 +117,17 @@ class Job:
             "JOBKIT_CHECKPOINT_DIR": str(self.folder / "checkpoints"),
             "JOBKIT_AUTOSAVE_SECONDS": "600",
         }
+
+
+def compare_with_unbroken(new_job, places, ranks=1, **how):
+    """Halts a job at each place in turn, and compares it with a run that has neither halts nor hooks."""
+    unbroken = new_job().finish(env={"JOBKIT_AUTOSAVE_SECONDS": "0"}, **how)
+    job = new_job()
+    for place in places:
+        job.halt_at(place, rank=ranks - 1, **how)
+    job.finish(**how)
+    for rank in range(ranks):
+        assert job.steps(rank) == unbroken.steps(rank) != []
+    assert job.attempts[-1].results == unbroken.results != []
+    assert all(len(attempt.results) < len(unbroken.results) for attempt in job.attempts[:-1])
+    return job

@@ -16,5 +16,8 @@ def reached(place, rank=0):
 
 
 def fingerprint(model):
-    weights = b"".join(value.cpu().numpy().tobytes() for value in model.state_dict().values())
+    """Of a sharded model, this covers the rank's own share, which ZeRO-3 keeps beside each parameter."""
+    values = [*model.state_dict().values(), *(it.ds_tensor for it in model.parameters() if hasattr(it, "ds_tensor"))]
+    shares = (it.to_local() if hasattr(it, "to_local") else it for it in values)
+    weights = b"".join(it.detach().double().cpu().numpy().tobytes() for it in shares)
     return hashlib.sha256(weights).hexdigest()[:16]
