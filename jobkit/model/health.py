@@ -92,6 +92,7 @@ class Card(ApiStruct):
     use_percent: int | None = None
     memory_use_percent: int | None = None
     memory_bytes: int | None = None
+    memory_free_bytes: int | None = None
     memory_total_bytes: int | None = None
     watts: float | None = None
     limit_watts: float | None = None
@@ -104,10 +105,6 @@ class Card(ApiStruct):
     last_xid: int = 0
     # Whether the kubelet may give it to a new pod.
     is_offered: bool = True
-
-    @property
-    def memory_free_bytes(self) -> int | None:
-        return self.memory_total_bytes and self.memory_total_bytes - (self.memory_bytes or 0)
 
 
 class TaskReport(ApiStruct):

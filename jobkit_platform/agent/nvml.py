@@ -62,12 +62,15 @@ def _errors(card: object) -> Fields:
 
 
 def _use(card: object) -> Fields:
-    rates, memory = _ask(pynvml.nvmlDeviceGetUtilizationRates, card), _ask(pynvml.nvmlDeviceGetMemoryInfo, card)
-    power = _ask(pynvml.nvmlDeviceGetPowerUsage, card)
+    rates, power = _ask(pynvml.nvmlDeviceGetUtilizationRates, card), _ask(pynvml.nvmlDeviceGetPowerUsage, card)
+    # Before 510, a driver has only the first form, which counts what the driver itself reserves as used.
+    memory = _ask(pynvml.nvmlDeviceGetMemoryInfo, card, pynvml.nvmlMemory_v2)
+    memory = memory or _ask(pynvml.nvmlDeviceGetMemoryInfo, card)
     return {
         "usePercent": rates and rates.gpu,
         "memoryUsePercent": rates and rates.memory,
         "memoryBytes": memory and memory.used,
+        "memoryFreeBytes": memory and memory.free,
         "memoryTotalBytes": memory and memory.total,
         "watts": power and power / 1000,
         "celsius": _ask(pynvml.nvmlDeviceGetTemperature, card, pynvml.NVML_TEMPERATURE_GPU),

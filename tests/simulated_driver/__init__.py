@@ -57,7 +57,7 @@ class SimulatedDriver:
         self._beside("new").replace(self._beside("cards"))
 
     def set_state(self, state, on=True):
-        """The driver can be `blocked` or `unloaded`."""
+        """The driver can be `blocked`, `unloaded` or `old`."""
         self._beside(state).touch() if on else self._beside(state).unlink()
 
     def say(self, text, level=4, seconds_ago=0):

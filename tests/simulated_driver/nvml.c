@@ -1,12 +1,12 @@
 /* A simulated NVML, with the functions that the agent calls. It reads its cards from the file beside it, LIBRARY.cards.
- * It blocks while LIBRARY.blocked exists, and has no driver while LIBRARY.unloaded does. */
+ * It blocks while LIBRARY.blocked exists, has no driver while LIBRARY.unloaded does, and lacks newer functions while LIBRARY.old does. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { SUCCESS, NOT_SUPPORTED = 3, DRIVER_NOT_LOADED = 9, GPU_IS_LOST = 15, RESET_REQUIRED = 16, MAX_CARDS = 16 };
+enum { SUCCESS, NOT_SUPPORTED = 3, DRIVER_NOT_LOADED = 9, FUNCTION_NOT_FOUND = 13, GPU_IS_LOST = 15, RESET_REQUIRED = 16, MAX_CARDS = 16 };
 typedef unsigned long long big;
 typedef struct {
   char uuid[64], bus[32];
@@ -49,7 +49,11 @@ int nvmlDeviceGetEnforcedPowerLimit(card *c, unsigned *out) ANSWER(*out = 400000
 int nvmlDeviceGetPowerUsage(card *c, unsigned *out) ANSWER(*out = c->milliwatts)
 int nvmlDeviceGetTemperature(card *c, unsigned sensor, unsigned *out) ANSWER(*out = c->celsius)
 int nvmlDeviceGetUtilizationRates(card *c, unsigned *out) ANSWER(out[0] = c->use; out[1] = c->memory_use)
-int nvmlDeviceGetMemoryInfo(card *c, big *out) ANSWER(out[0] = 80ULL << 30; out[1] = out[0] - c->used; out[2] = c->used)
+/* An H100's driver reserves this much. Only the second form tells it apart from what is used. */
+static const big TOTAL = 80ULL << 30, RESERVED = 480 << 20;
+int nvmlDeviceGetMemoryInfo(card *c, big *out) ANSWER(out[0] = TOTAL; out[2] = RESERVED + c->used; out[1] = TOTAL - out[2])
+int nvmlDeviceGetMemoryInfo_v2(card *c, big *out) ANSWER(if (!access(beside("old"), F_OK)) return FUNCTION_NOT_FOUND;
+  out[1] = TOTAL; out[2] = RESERVED; out[3] = TOTAL - RESERVED - c->used; out[4] = c->used)
 int nvmlDeviceGetCurrentClocksThrottleReasons(card *c, big *out) ANSWER(*out = c->slowdowns)
 int nvmlDeviceGetTotalEccErrors(card *c, unsigned kind, unsigned counter, big *out)
   ANSWER(if (c->errors < 0) return NOT_SUPPORTED; *out = c->errors)

@@ -52,6 +52,14 @@ def test_it_reads_each_card_and_what_a_card_cannot_tell_is_no_fault(host):
     assert report.faults == []
 
 
+@pytest.mark.parametrize(("is_old", "used"), [(False, 0), (True, 480 << 20)])
+def test_what_the_driver_reserves_is_not_free_and_is_used_only_if_it_cannot_tell(host, is_old, used):
+    if is_old:
+        host.driver.set_state("old")
+    card = host.start().until(lambda report: report.cards and report).cards[0]
+    assert (card.memory_bytes, card.memory_free_bytes) == (used, (80 << 30) - (480 << 20))
+
+
 @pytest.mark.parametrize(("code", "text", "response"), ROWS)
 def test_each_xid_gets_its_response(host, code, text, response):
     host.driver.xid(2, code, text)
