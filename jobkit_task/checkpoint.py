@@ -10,7 +10,8 @@ from .autosave import Autosave
 from .halt import EXIT_CODE
 from .optimizer_settings import OptimizerSettings, groups_of
 from .ranks import Ranks
-from .saves import dump, load
+from .saves import Save, dump, load
+from .shares import savable, states_and_shares
 
 OBJECTS = "objects.pt"
 
@@ -18,8 +19,9 @@ OBJECTS = "objects.pt"
 class Checkpoint:
     """Restores the named objects from the newest save, if there is one, and saves them while `steps` runs.
 
-    An object has `state_dict` and `load_state_dict`, and rank 0 saves it for all ranks. Each rank saves its own copy
-    of a dict, and of the objects in `per_rank`. Every rank makes its Checkpoint, after `init_process_group`.
+    An object has `state_dict` and `load_state_dict`, and rank 0 saves it for all ranks. Each rank saves its own share
+    of a sharded object, and its own copy of a dict and of the objects in `per_rank`. Every rank makes its Checkpoint,
+    after `init_process_group`.
     """
 
     def __init__(self, *, per_rank: Mapping[str, Any] | None = None, **objects: Any) -> None:
@@ -40,9 +42,10 @@ class Checkpoint:
         self._optimizer_settings = OptimizerSettings(groups_of(optimizers), schedulers)
         save = self._autosave.newest
         if save:
+            shares = self._shares_in(save)
             self._autosave.announce_resume()
             own = save.state_of(self._ranks.rank)
-            _restore(self._objects, load(save.folder / OBJECTS))
+            _restore(self._objects, {**load(save.folder / OBJECTS), **shares})
             _restore(self._per_rank, own["objects"])
             self._optimizer_settings.apply_changes(
                 own.get("in_force"), groups_of(optimizers), schedulers, self._ranks.say
@@ -78,11 +81,22 @@ class Checkpoint:
         finally:
             autosave.close()
 
+    def _shares_in(self, save: Save) -> dict[str, Any]:
+        if not any(save.folder.glob("share-*.pt")):
+            return {}
+        if save.world_size != self._ranks.size:
+            raise SystemExit(
+                f"jobkit: the save holds the shares of {save.world_size} ranks, which do not fit {self._ranks.size}. "
+                f"Resume with the earlier size, or delete {save.folder.parent} to start anew."
+            )
+        return dict(load(save.folder / f"share-{self._ranks.rank}.pt"))
+
     def _write(self, folder: Path) -> dict[str, Any]:
-        # Every rank asks for the states, since some are gathered by a collective.
-        states = _states(self._objects)
+        states, shares = states_and_shares({name: savable(it) for name, it in self._objects.items()}, self._ranks)
         if self._ranks.rank == 0:
             dump(states, folder / OBJECTS)
+        if shares:
+            dump(shares, folder / f"share-{self._ranks.rank}.pt")
         return {
             "objects": _states(self._per_rank),
             "random": random_state.capture(),
@@ -96,13 +110,15 @@ def _is_scheduler(value: object) -> bool:
 
 
 def _states(objects: dict[str, Any]) -> dict[str, Any]:
-    return {name: value.state_dict() if hasattr(value, "state_dict") else value for name, value in objects.items()}
+    return {
+        name: savable(value).state_dict() if hasattr(value, "state_dict") else value for name, value in objects.items()
+    }
 
 
 def _restore(objects: dict[str, Any], states: dict[str, Any]) -> None:
     for name, value in objects.items():
         if hasattr(value, "load_state_dict"):
-            value.load_state_dict(states[name])
+            savable(value).load_state_dict(states[name])
         else:
             value.clear()
             value.update(states[name])

@@ -14,6 +14,8 @@ PATIENCE = timedelta(hours=2)
 
 # The keys are weak, so that destroying the default group also ends ours and its threads.
 _cpu_groups: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+# Whoever drops a collective last frees its tensor, and a thread of Gloo's that does so while Python exits aborts it.
+_latest_work: list[Any] = []
 
 
 class Ranks:
@@ -35,7 +37,9 @@ class Ranks:
             return list(numbers)
         torch = sys.modules["torch"]
         values = torch.tensor(numbers, dtype=torch.float64, device="cpu" if self._group else "cuda")
-        self._dist.all_reduce(values, self._dist.ReduceOp.MAX, self._group)
+        work = self._dist.all_reduce(values, self._dist.ReduceOp.MAX, self._group, async_op=True)
+        _latest_work[:] = [work]
+        work.wait()
         return list(values.tolist())
 
     def wait_for_all(self) -> None:

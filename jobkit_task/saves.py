@@ -16,6 +16,8 @@ from .ranks import Ranks
 
 NAME = re.compile(r"(\d+)-(step|finished)-(\d+)")
 KEPT = 2
+# PyTorch numbers no more devices than this.
+MOST_GPUS = 128
 
 
 class SaveFailed(Exception):
@@ -123,7 +125,9 @@ def load(path: Path, onto_own_gpu: bool = False) -> Any:
             return pickle.load(file)
         import torch
 
-        def place(storage: Any, origin: str) -> Any:
-            return storage.cuda() if onto_own_gpu and origin != "cpu" and torch.cuda.is_available() else storage
-
-        return torch.load(file, map_location=place, weights_only=False)
+        # With a function here, PyTorch would refuse its own subclasses of Tensor, such as sharded and quantised ones.
+        places: Any = "cpu"
+        if onto_own_gpu and torch.cuda.device_count():
+            gpus = [torch.device("cuda", index) for index in range(MOST_GPUS)]
+            places = dict.fromkeys([*gpus, *map(str, gpus)], "cuda")
+        return torch.load(file, map_location=places, weights_only=False)

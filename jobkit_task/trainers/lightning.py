@@ -24,6 +24,7 @@ from ..halt import EXIT_CODE, HeldSignal, exit_now
 from ..optimizer_settings import OptimizerSettings, groups_of
 from ..ranks import Ranks
 from ..saves import Save, dump, load
+from ..shares import class_names
 from . import say_autosave_is_off, zero
 from .data_position import Epoch
 from .layers import checksums_of, layers_of
@@ -46,7 +47,7 @@ def install(module: ModuleType) -> None:
 
     @functools.wraps(original_fit)
     def fit(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if "_MultiProcessingLauncher" not in _class_names(self.strategy.launcher):
+        if "_MultiProcessingLauncher" not in class_names(self.strategy.launcher):
             return original_fit(self, *args, **kwargs)
         return _wait_for_spawned_ranks(self.strategy.launcher, lambda: original_fit(self, *args, **kwargs))
 
@@ -67,14 +68,10 @@ def install(module: ModuleType) -> None:
     module.Trainer.fit, module.Trainer._run = fit, run
 
 
-def _class_names(value: object) -> set[str]:
-    return {kind.__name__ for kind in type(value).__mro__}
-
-
 def _can_autosave(trainer: Any, model: Any) -> bool:
     global _rate_was_tuned
-    tuners = [callback for callback in trainer.callbacks if _class_names(callback) & TUNING_CALLBACKS]
-    _rate_was_tuned |= any("LearningRateFinder" in _class_names(callback) for callback in tuners)
+    tuners = [callback for callback in trainer.callbacks if class_names(callback) & TUNING_CALLBACKS]
+    _rate_was_tuned |= any("LearningRateFinder" in class_names(callback) for callback in tuners)
     # These are short trials, which a resumed job simply makes again.
     if trainer.fast_dev_run or any(callback._early_exit for callback in tuners):
         return False
@@ -118,7 +115,7 @@ class _FitCall:
     def __init__(self, package: str, trainer: Any, model: Any, patches: Patches) -> None:
         self._trainer, self._patches = trainer, patches
         self._fit_loop, self._epoch_loop = trainer.fit_loop, trainer.fit_loop.epoch_loop
-        self._sharded = bool(_class_names(trainer.strategy) & SHARDING_STRATEGIES)
+        self._sharded = bool(class_names(trainer.strategy) & SHARDING_STRATEGIES)
         self._model = (type(model).__name__, layers_of(model))
         self._settings = _settings(trainer, model)
         self._epoch = Epoch([])
@@ -172,7 +169,7 @@ class _FitCall:
         if not save:
             restore(theirs, *args, **kwargs)
             return
-        if "DeepSpeedStrategy" in _class_names(trainer.strategy):
+        if "DeepSpeedStrategy" in class_names(trainer.strategy):
             zero.load_what_fits(save, self._ranks, self._patches)
         self._saved = save.state_of(self._ranks.rank)
         # Each attempt logs to a new version_N, where ModelCheckpoint would forget its best models.

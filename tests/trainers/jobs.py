@@ -128,6 +128,7 @@ def compare_with_unbroken(new_job, places, ranks=1, **how):
     job.finish(**how)
     for rank in range(ranks):
         assert job.steps(rank) == unbroken.steps(rank) != []
+        assert job.attempts[-1].places("result: .*", rank) == unbroken.places("result: .*", rank)
     assert job.attempts[-1].results == unbroken.results != []
     assert all(len(attempt.results) < len(unbroken.results) for attempt in job.attempts[:-1])
     return job

@@ -1,10 +1,11 @@
-"""The example that uses jobkit_task.Checkpoint, as two ranks."""
+"""Loops that use jobkit_task.Checkpoint, mostly as two ranks."""
 
 import re
 
 import pytest
 
 from tests.support import PROJECT
+from tests.trainers.jobs import script
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
@@ -29,6 +30,71 @@ def test_the_ddp_example_halts_on_all_ranks_and_ends_as_if_it_had_never_stopped(
         assert resumed.places("starting .*", rank) == [f"starting after step {step}"]
         assert job.steps(rank) == unbroken.steps(rank)
         assert resumed.places("finished .*", rank) == unbroken.places("finished .*", rank) != []
+
+
+def loop(sharing):
+    return script("loop.py", device="cpu", sharing=sharing)
+
+
+@pytest.mark.parametrize("sharing", ["fsdp2", "zero", "apart"])
+def test_each_rank_gets_its_own_share_back(same_as_unbroken, sharing):
+    same_as_unbroken("newest", loop(sharing), ["step 20"], ranks=2, tasks=2)
+
+
+def test_shares_are_refused_to_another_number_of_ranks_and_stay(new_job):
+    job = new_job("newest", loop("fsdp2"))
+    done = len(job.halt_at("step 20", tasks=2).steps())
+    refused = job.attempt()
+    assert refused.codes == [1] and refused.steps() == []
+    assert refused.said[0].startswith("the save holds the shares of 2 ranks, which do not fit 1. Resume with")
+    assert job.finish(tasks=2).said == [f"resuming from step {done}."]
+
+
+def test_replicas_are_saved_once_though_their_batch_statistics_differ_and_fit_any_size(new_job):
+    job = new_job("newest", loop("ddp"))
+    done = len(job.halt_at("step 20", tasks=2).steps())
+    assert list(job.folder.glob("checkpoints/**/share-*")) == []
+    assert job.finish().steps()[0] == f"step {done + 1}"
+
+
+ONE_RANK_FAILS = """
+import torch, jobkit_task
+torch.distributed.init_process_group("gloo")
+model = torch.nn.Linear(1, 1)
+if torch.distributed.get_rank():
+    model.state_dict = lambda: 1 / 0
+list(jobkit_task.Checkpoint(model=model).steps(1))
+"""
+
+
+def test_a_rank_that_cannot_give_its_state_fails_the_save_and_leaves_no_rank_waiting(new_job):
+    attempt = new_job("newest", ["-c", ONE_RANK_FAILS]).finish(tasks=2)
+    assert attempt.said == ["could not save at step 1: ZeroDivisionError: division by zero"]
+
+
+# On one core, and with the lowest priority, Gloo's threads are still at work as Python exits.
+EXITS_AFTER_A_VOTE = """
+import gc, os, torch
+from jobkit_task.ranks import Ranks
+
+def be_rank(rank, store):
+    torch.distributed.init_process_group("gloo", f"file://{os.getcwd()}/{store}", rank=rank, world_size=2)
+    Ranks().wait_for_all()
+    for thread in set(map(int, os.listdir("/proc/self/task"))) - {os.getpid()}:
+        os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+    Ranks().wait_for_all()
+    raise SystemExit(143)
+
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+gc.freeze()
+for store in range(15):
+    for pid in [os.fork() or be_rank(rank, store) for rank in (0, 1)]:
+        print("rank 0: result:", os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+"""
+
+
+def test_a_rank_that_exits_just_after_a_vote_does_not_abort(new_job):
+    assert new_job("newest", ["-c", EXITS_AFTER_A_VOTE]).finish().results == ["result: 143"] * 30
 
 
 SCHEDULES = """

@@ -71,7 +71,9 @@ def on_sigterm(number, frame):
     sys.exit(0)
 
 
-config = BertConfig(vocab_size=50, hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8)
+# An 8-bit optimizer leaves small layers as they are.
+inner = 512 if "wide" in use else 8
+config = BertConfig(vocab_size=50, hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=inner)
 model = BertForSequenceClassification(config)
 if "lora" in use:
     from peft import LoraConfig, get_peft_model
@@ -114,3 +116,6 @@ for stage in ("first ", "second ") if "twice" in use else ("",):
     summary = (stage, fingerprint(model), result.global_step, round(result.training_loss, 4), history)
     reached(f"result: {summary}", trainer.args.process_index)
     reached(f"{stage}trained", trainer.args.process_index)
+if "predict" in use:
+    trainer.data_collator = torch.utils.data.default_collate
+    reached(f"answers {trainer.predict(rows[:4]).predictions.flatten().tolist()}", trainer.args.process_index)
