@@ -6,10 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from jobkit.api import Api
-from jobkit.errors import InvalidJob, JobkitError
+from jobkit.errors import JobkitError
 from jobkit.model import Json
 from jobkit.model.job import Job
-from jobkit.model.status import TaskState
 from jobkit.model.volume import STATS_SUFFIX, SUPERVISOR
 from jobkit_transfer import tasks
 from jobkit_transfer.file_service import FileService
@@ -23,13 +22,8 @@ def ask(api: Api, job: Job, question: str, task: str | None = None) -> list[Json
     """Ask each running task for its `reading` or its `stacks`. One that cannot answer has an `error`."""
     from jobkit_transfer.terminal import output_of
 
-    if job.spec.array:
-        raise InvalidJob(f"{job.name} is an array. Name one of its elements, as in {job.name}.INDEX.")
-    running = [it for it in job.status.tasks if it.state == TaskState.RUNNING and task in (None, it.name, it.role)]
-    pods = {tasks.task_of(pod): pod for pod in tasks.pods_of(api, job)} if running else {}
-
-    def answer(name: str) -> Json:
-        place = pods[name]["metadata"]["name"], pods[name]["spec"]["containers"][0]["name"]
+    def answer(pod: Json) -> Json:
+        place = pod["metadata"]["name"], pod["spec"]["containers"][0]["name"]
         try:
             return json.loads(output_of(api, *place, [*SUPERVISOR, question])) or {"error": NO_AGENT}
         except JobkitError as error:
@@ -37,10 +31,10 @@ def ask(api: Api, job: Job, question: str, task: str | None = None) -> list[Json
         except ValueError:
             return {"error": "It did not answer. It may be ending, or its volume may be away."}
 
-    running = [it for it in running if it.name in pods]
+    running = tasks.running_tasks(api, job, task)
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        answers = pool.map(answer, [it.name for it in running])
-        return [{"name": it.name, "node": it.node} | found for it, found in zip(running, answers, strict=True)]
+        answers = pool.map(answer, [pod for _, pod in running])
+        return [{"name": it.name, "node": it.node} | found for (it, _), found in zip(running, answers, strict=True)]
 
 
 def history(volume: FileService, job: Job, task: str | None = None) -> list[Json]:

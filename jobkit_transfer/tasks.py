@@ -1,29 +1,51 @@
 """Reaches a job's tasks through their pods: to run a command in one, or to forward one of its ports."""
 
+import time
+
 from jobkit.api import Api
 from jobkit.errors import Conflict, InvalidJob
 from jobkit.model import INDEX_LABEL, ROLE_LABEL, Json
 from jobkit.model.job import Job
-from jobkit.model.status import TaskState
+from jobkit.model.status import LIVE, TaskState, TaskStatus
 from jobkit.model.volume import SUPERVISOR
+
+# A task's first lines can be in its log some seconds before its kubelet says that it runs.
+START_SECONDS, POLL_SECONDS = 10, 0.25
 
 
 def pods_of(api: Api, job: Job, **query: str) -> list[Json]:
     return list(api.call("GET", f"{api.namespace_path}/pods", None, labelSelector=job.pod_selector, **query)["items"])
 
 
-def running_pod(api: Api, job: Job, task: str | None) -> Json:
-    """Return the pod of a running task. A role's name means its first task, and None the job's first."""
+def running_tasks(api: Api, job: Job, task: str | None) -> list[tuple[TaskStatus, Json]]:
+    """Return the running tasks of that name or role, with their pods. A pod is ahead of its job's status."""
     if job.spec.array:
         raise InvalidJob(f"{job.name} is an array. Name one of its elements, as in {job.name}.INDEX.")
-    running = [each for each in job.status.tasks if each.state == TaskState.RUNNING]
-    pods = {task_of(pod): pod for pod in pods_of(api, job)}
-    chosen = next((each.name for each in running if task in (None, each.name, each.role)), "")
-    if chosen not in pods:
-        names = ", ".join(each.name for each in running[:8])
-        state = f"Its running tasks are {names}" if running else f"It is {job.phase}"
-        raise Conflict(f"{job.title} has no running task{f' {task}' if task else ''}. {state}.")
-    return pods[chosen]
+    live = _live(job, task)
+    pods = {task_of(pod): pod for pod in pods_of(api, job)} if live else {}
+    found = [(it, pods[it.name]) for it in live if it.name in pods]
+    return [(it, pod) for it, pod in found if it.state == TaskState.RUNNING or _runs(pod)]
+
+
+def _runs(pod: Json) -> bool:
+    return pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"]
+
+
+def running_pod(api: Api, job: Job, task: str | None) -> Json:
+    """Return the pod of a running task. A role's name means its first task, and None the job's first."""
+    is_starting = any(it.state == TaskState.PENDING and not it.reason for it in _live(job, task))
+    deadline = time.monotonic() + START_SECONDS * is_starting
+    while not (found := running_tasks(api, job, task)):
+        if time.monotonic() >= deadline:
+            names = ", ".join([each.name for each in job.status.tasks if each.state == TaskState.RUNNING][:8])
+            state = f"Its running tasks are {names}" if names else f"It is {job.phase}"
+            raise Conflict(f"{job.title} has no running task{f' {task}' if task else ''}. {state}.")
+        time.sleep(POLL_SECONDS)
+    return found[0][1]
+
+
+def _live(job: Job, task: str | None) -> list[TaskStatus]:
+    return [it for it in job.status.tasks if it.state in LIVE and task in (None, it.name, it.role)]
 
 
 def execute(api: Api, job: Job, task: str | None, command: list[str]) -> int:
