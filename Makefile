@@ -17,7 +17,7 @@ SLOW_life = tests/slow/test_life_of_a_cluster.py
 SLOW_releases = tests/slow/test_release.py tests/slow/test_upgrade.py
 
 .PHONY: setup system-packages bundle lock lab-check lab-bundle lab-up lab-down demo lint
-.PHONY: test test-quick test-unit test-api test-adaptdl test-lab test-running-lab test-faults test-vms bench
+.PHONY: test test-quick test-unit test-api test-adaptdl test-lab test-running-lab test-faults test-vms test-gpu bench
 .PHONY: setup-slow test-slow $(SLOW_PARTS)
 
 setup: .venv/installed
@@ -100,6 +100,13 @@ test-faults: setup lab-bundle
 test-vms: setup lab-bundle
 	@scripts/system-packages --slow
 	@$(BLOCKING) pytest tests/vms --capture=no --timeout=7200 --durations=0 </dev/null
+
+# The agent's tests need the card to themselves. docs/gpus.md says what GPU_PYTHON must hold.
+test-gpu: export JOBKIT_GPU_PYTHON = $(GPU_PYTHON)
+test-gpu: setup
+	@test -x "$(GPU_PYTHON)" || { echo "Name a Python with PyTorch for CUDA: make test-gpu GPU_PYTHON=PATH" >&2; exit 2; }
+	pytest tests/gpu/test_agent.py
+	pytest tests/gpu --ignore=tests/gpu/test_agent.py --numprocesses=auto --maxprocesses=12 --dist=worksteal
 
 # It takes hours, so a part that fails does not keep the later ones from running.
 test-slow: setup-slow

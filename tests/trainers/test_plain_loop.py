@@ -36,7 +36,7 @@ def loop(sharing):
     return script("loop.py", device="cpu", sharing=sharing)
 
 
-@pytest.mark.parametrize("sharing", ["fsdp2", "zero", "apart"])
+@pytest.mark.parametrize("sharing", ["fsdp1", "fsdp2", "zero", "apart"])
 def test_each_rank_gets_its_own_share_back(same_as_unbroken, sharing):
     same_as_unbroken("newest", loop(sharing), ["step 20"], ranks=2, tasks=2)
 

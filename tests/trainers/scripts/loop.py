@@ -23,7 +23,7 @@ model = nn.Sequential(nn.Linear(4, 16), nn.BatchNorm1d(16), nn.Dropout(0.2), nn.
 if sharing == "fsdp2":
     fully_shard(model, mesh=init_device_mesh(device, (ranks,)))
 elif sharing == "fsdp1":
-    model = FullyShardedDataParallel(model, device_id=torch.device(device, 0), use_orig_params=True)
+    model = FullyShardedDataParallel(model, device_id=model[0].weight.device, use_orig_params=True)
 elif sharing != "apart":
     model = nn.parallel.DistributedDataParallel(model)
 if sharing == "zero":
