@@ -61,16 +61,20 @@ class Gauge:
 
 
 def answer_probes(gauge: Gauge, address: str, port: int) -> None:
-    """Tell the kubelet's readiness probe whether the volume answers. The scheduler reads that from the pod."""
+    """Tell the kubelet's readiness probe whether the volume answers. The scheduler reads that from the pod.
+
+    The first probe always passes, since a pod that has never been ready looks like one that is still starting.
+    """
 
     def keep_answering(listener: socket.socket) -> None:
+        has_passed = False
         while True:
             with suppress(OSError), listener.accept()[0] as caller:
                 caller.settimeout(1)
                 caller.recv(4096)
-                caller.sendall(
-                    b"HTTP/1.0 %b\r\n\r\n" % (b"503 The volume does not answer" if gauge.is_away else b"200 OK")
-                )
+                answer = b"503 The volume does not answer" if has_passed and gauge.is_away else b"200 OK"
+                caller.sendall(b"HTTP/1.0 %b\r\n\r\n" % answer)
+                has_passed = True
 
     with suppress(OSError):  # Another container of the pod may have the port.
         listener = socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET)

@@ -111,7 +111,8 @@ def test_an_upload_to_a_full_volume_is_refused_and_leaves_no_job(arena, injected
 
 @pytest.mark.slow
 def test_a_task_whose_volume_hangs_is_fenced_and_its_gang_goes_on_at_no_cost(arena, injected):
-    arena.trains(gang := arena.submit(tasks=2, gpus=1))
+    # The hang takes up to three probes, 15 s, to show, and the peer's crash would then replace its message.
+    arena.trains(gang := arena.submit("--peer-seconds=20", tasks=2, gpus=1))
     with hosts.hanging(arena.job(gang)):
         injected("volume hangs")
         arena.until(lambda: arena.job(gang).status.message.startswith("The volume does not answer"), "the hang to show")

@@ -19,13 +19,13 @@ parser = argparse.ArgumentParser()
 parser.add_argument("--deaf", action="store_true", help="ignore SIGTERM")
 parser.add_argument("--die-saving", type=int, default=0, help="in this many attempts")
 parser.add_argument("--print-mib", type=int, default=0)
+parser.add_argument("--peer-seconds", type=int, default=15, help="for which a peer may be silent")
 given = parser.parse_args()
 
 ATTEMPT, RANK, SIZE = (int(os.environ[name]) for name in ("JOBKIT_ATTEMPT", "RANK", "WORLD_SIZE"))
 CONTROL = Path(os.environ["JOBKIT_VOLUME"], "faults", os.environ["JOBKIT_JOB"])
 CHECKPOINT = jobkit_task.checkpoint_dir() / f"rank-{RANK}"
 GO_ON, HALT, FINISH = range(3)
-PEER_SECONDS = 15
 journal = os.open(CONTROL / "journal", os.O_WRONLY | os.O_APPEND)
 
 
@@ -90,7 +90,7 @@ def main():
     note("start", step := last[1])
     peers = connect()
     for peer in peers:
-        peer.settimeout(PEER_SECONDS)
+        peer.settimeout(given.peer_seconds)
     if given.deaf:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     for _ in range(given.print_mib):

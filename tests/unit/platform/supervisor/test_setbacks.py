@@ -4,11 +4,13 @@ import os
 import signal
 import socket
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import urllib3
 
 from jobkit_platform.supervisor import memory
+from jobkit_platform.supervisor.gauges import answer_probes
 from tests.support import cannot_run, eventually
 
 SMALL_DISK = "mkdir job; mount -t tmpfs -o size=1m small job"
@@ -61,6 +63,14 @@ def test_a_hang_shows_in_the_probe_and_a_failure_just_after_it_is_not_the_progra
     assert task.process.poll() is None
     (tmp_path / "fail").touch()
     assert setback(task) == ("VolumeUnavailable", "the shared volume had stopped answering")
+
+
+def test_a_hang_before_the_first_probe_lets_the_pod_be_ready_once_so_that_it_shows():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    answer_probes(SimpleNamespace(is_away=True), "127.0.0.1", port)
+    answers = [urllib3.request("GET", f"http://127.0.0.1:{port}/", retries=False).status for _ in range(3)]
+    assert answers == [200, 503, 503]
 
 
 @pytest.mark.parametrize(
