@@ -1,7 +1,6 @@
 """Runs one task from start to end. The scheduler reads the outcome from the container's termination message."""
 
 import json
-import math
 import os
 import re
 import select
@@ -46,12 +45,12 @@ from .log import Log
 from .monitor import Monitor
 from .setbacks import Setback, Volumes
 from .settings import Settings
+from .termination import Termination
 
 STOPPED_EXIT_CODE = 128 + signal.SIGTERM
 # Kubernetes cuts a termination message at 4,096 bytes.
 MAX_REPORT_BYTES = 4000
 REPORT_SECONDS = 1
-TOGETHER_SECONDS = 1
 ASKED_TO_REQUEUE = Setback(REQUEUED, "it asked to be put back in the queue")
 
 
@@ -72,15 +71,15 @@ class Task:
         self._before_halt: dict[Path, float] | None = None
         self._cut: set[Path] = set()
         self._reaped: dict[int, int] = {}
-        self._waiting, self._continued_at = True, -math.inf
-        self._signalled = self._shutting_down = self._shares_files = self._wants_requeue = False
+        self._waiting, self._termination = True, Termination()
+        self._shares_files = self._wants_requeue = False
         self._child: subprocess.Popen[bytes] | None = None
 
     def run(self, command: list[str]) -> int:
         wakeups, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.signal(signal.SIGCONT, self._on_sigcont)
+        signal.signal(signal.SIGCONT, self._termination.note_sigcont)
         signal.signal(REQUEUE_SIGNAL, self._on_requeue)
         try:
             signal.signal(signal.SIGTERM, self._on_sigterm)
@@ -110,17 +109,11 @@ class Task:
         if setback:
             self._report.update(stopped=True, setback=setback.reason, fenced=setback.message)
 
-    def _on_sigcont(self, *_: object) -> None:
-        """systemd follows its SIGTERM with this signal when it shuts the host down. The kubelet never does."""
-        self._shutting_down, self._continued_at = self._signalled, time.monotonic()
-
     def _on_requeue(self, *_: object) -> None:
         self._wants_requeue = True
 
     def _on_sigterm(self, *_: object) -> None:
-        self._signalled = True
-        # Two signals that are sent together can reach different threads, and so be handled in either order.
-        self._shutting_down |= time.monotonic() - self._continued_at < TOGETHER_SECONDS
+        self._termination.note_sigterm()
         if self._waiting:
             self._waiting = False
             raise StoppedWhileWaiting
@@ -214,7 +207,7 @@ class Task:
         while (exit_code := self._reap()) is None:
             if self._fenced():
                 return STOPPED_EXIT_CODE
-            if self._signalled:
+            if self._termination.is_asked:
                 return self._halt()
             if self._wants_requeue:
                 self._blame(ASKED_TO_REQUEUE)
@@ -296,7 +289,7 @@ class Task:
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 status = os.waitstatus_to_exitcode(ended[1])
-                if self._signalled:
+                if self._termination.is_asked:
                     self._reaped[ended[0]] = status
                 if ended[0] == self._child.pid:
                     self._child.returncode = status if status >= 0 else 128 - status
@@ -318,7 +311,8 @@ class Task:
         self._memory_kills.check()
         self._report["lastLines"] = self._log.close(volume.PATIENCE_SECONDS)
         # A host that shuts down signals every process, so the program may have ended before this one heard.
-        if self._signalled and (exit_code == STOPPED_EXIT_CODE or (exit_code and self._shutting_down)):
+        ended_by_sigterm = self._termination.is_asked and exit_code == STOPPED_EXIT_CODE
+        if ended_by_sigterm or (exit_code and self._termination.is_shutdown):
             self._report["stopped"] = True
         if exit_code and self._memory_kills.has_seen_any:
             self._report["outOfMemory"] = self._memory_kills.explains_failure
@@ -336,10 +330,10 @@ class Task:
         self._write_report()
 
     def _write_report(self) -> None:
-        if self._shutting_down and self._report.get("stopped"):
+        if self._termination.is_shutdown and self._report.get("stopped"):
             self._blame(Setback(NODE_RESTARTED, "its host shut down or restarted"))
         report = self._report | self._checkpoints | self._monitor.history.totals()
-        report |= {"signalled": True} if self._signalled else {}
+        report |= {"signalled": True} if self._termination.is_asked else {}
         while len(text := json.dumps(report)) > MAX_REPORT_BYTES:
             longest = max(("lastLines", "unfinished", "checkpoint"), key=lambda key: len(report.get(key, "")))
             report[longest] = report[longest][50:]
