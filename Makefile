@@ -10,11 +10,13 @@ BLOCKING = $(PYTHON) -c 'import os; [os.set_blocking(stream, True) for stream in
 TOGETHER = $(MAKE) --no-print-directory --jobs=2 --output-sync=target
 ADAPTDL_TESTS = tests/api/test_adaptdl_webhook.py tests/api/test_elastic.py
 SLOW_PARTS = $(addprefix test-slow-,unit trainers training formats services operations life releases systems)
-SLOW_training = $(patsubst %,tests/lab/test_%.py,stock_code sweeps packages changes halt_and_resume watching)
+SLOW_training = $(patsubst %,tests/lab/test_%.py,stock_code sweeps packages changes halt_and_resume watching gpus)
 SLOW_formats = $(patsubst %,tests/lab/test_%.py,formats kubernetes_jobs slurm slurm_judge elastic)
 SLOW_services = $(patsubst %,tests/lab/test_%.py,workflow terminals notifications manual) tests/lab/portal
 SLOW_life = tests/slow/test_life_of_a_cluster.py
 SLOW_releases = tests/slow/test_release.py tests/slow/test_upgrade.py
+# A test's bundles take up to 13 GiB, and pytest would keep those of three runs.
+TIDY = --override-ini=tmp_path_retention_policy=failed
 
 .PHONY: setup system-packages bundle lock lab-check lab-bundle lab-up lab-down demo lint
 .PHONY: test test-quick test-unit test-api test-adaptdl test-lab test-running-lab test-faults test-vms test-gpu bench
@@ -135,10 +137,10 @@ test-slow-life: setup-slow lab-bundle
 	@$(BLOCKING) pytest $(SLOW_life) </dev/null
 
 test-slow-releases: setup-slow lab-bundle
-	@$(BLOCKING) pytest $(SLOW_releases) </dev/null
+	@$(BLOCKING) pytest $(TIDY) $(SLOW_releases) </dev/null
 
 test-slow-systems: setup-slow lab-bundle
-	@$(BLOCKING) pytest tests/slow $(addprefix --ignore=,$(SLOW_life) $(SLOW_releases)) </dev/null
+	@$(BLOCKING) pytest $(TIDY) tests/slow $(addprefix --ignore=,$(SLOW_life) $(SLOW_releases)) </dev/null
 
 bench: lab-check bundle
 	python -m jobkit_ops.lab down

@@ -1,23 +1,8 @@
 """An operator with no clone, who provisions the lab from an installed release."""
 
-import shutil
-from contextlib import contextmanager
-
 import yaml
 
 from jobkit_ops.lab.layout import HOSTS, LAB
-
-BUNDLE = "state/bundle"
-
-
-@contextmanager
-def inventory_in(folder):
-    """Its bundle is removed afterwards: each takes 4 GiB, and pytest keeps the folders of three runs."""
-    inventory = folder / "room"
-    try:
-        yield inventory
-    finally:
-        shutil.rmtree(inventory / BUNDLE, ignore_errors=True)
 
 
 def lab_settings(source):
@@ -32,5 +17,5 @@ def describe_the_lab(install, source, inventory):
 
 
 def bring_up(install, inventory):
-    install.run("python", "-m", "jobkit_ops.bundle", "build", "--folder", inventory / BUNDLE)
+    install.run("python", "-m", "jobkit_ops.bundle", "build", "--folder", inventory / "state/bundle")
     install.run("jobkit", "cluster", "up", "--inventory", inventory)

@@ -9,7 +9,7 @@ from jobkit_ops.lab.layout import LAB
 from tests.installs import Install, copy_of_the_source, requirement
 from tests.lab.portal.visiting import gateway
 from tests.lab.shell import Lab
-from tests.slow.releases import bring_up, describe_the_lab, inventory_in
+from tests.slow.releases import bring_up, describe_the_lab
 from tests.visitor import Visitor
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(2700)]
@@ -61,15 +61,9 @@ def fine_tunes_and_shows_it_in_the_portal(lab, install, source):
     assert "finished 5 steps" in jobkit("logs", job)
 
 
-@pytest.fixture
-def inventory(tmp_path):
-    with inventory_in(tmp_path) as folder:
-        yield folder
-
-
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_the_ops_extra_provisions_the_lab(bare_lab, tmp_path, inventory, way):
-    source = copy_of_the_source(tmp_path / "source")
+def test_the_ops_extra_provisions_the_lab(bare_lab, tmp_path, way):
+    source, inventory = copy_of_the_source(tmp_path / "source"), tmp_path / "room"
     install = Install(tmp_path / "operator", requirement(way, source, "[ops]"))
     describe_the_lab(install, source, inventory)
     bring_up(install, inventory)

@@ -19,7 +19,7 @@ from jobkit_ops.lab.layout import LAB
 from tests.installs import Install, copy_of_the_source, requirement, source_of_the_first_release
 from tests.lab.portal.visiting import visitor_for
 from tests.lab.shell import Lab
-from tests.slow.releases import bring_up, describe_the_lab, inventory_in, lab_settings
+from tests.slow.releases import bring_up, describe_the_lab, lab_settings
 from tests.support import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(2700)]
@@ -118,8 +118,7 @@ def start_work(old, folder):
 
 @pytest.fixture(scope="module")
 def inventory(tmp_path_factory):
-    with inventory_in(tmp_path_factory.mktemp("upgrade")) as folder:
-        yield folder
+    return tmp_path_factory.mktemp("upgrade") / "room"
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 """A whole bundle from the upstream source, by its command line. The server is on loopback, and kubeadm is real."""
 
-import shutil
 import sys
 
 import pytest
@@ -14,21 +13,14 @@ BUNDLE = (sys.executable, "-m", "jobkit_ops.bundle")
 EXTRA = "registry.k8s.io/team/tool:1"
 
 
-@pytest.fixture
-def scratch(tmp_path):
-    """It is removed afterwards: the bundle's three forms take 13 GiB, and pytest keeps the folders of three runs."""
-    yield tmp_path
-    shutil.rmtree(tmp_path)
-
-
 @pytest.mark.slow
-def test_it_has_all_that_the_packages_source_gives_and_travels_as_one_file(scratch):
+def test_it_has_all_that_the_packages_source_gives_and_travels_as_one_file(tmp_path):
     if obstacle := requirements.obstacle():
         cannot_run(obstacle)
     kubeadm = packages_source.tools() / "kubeadm"
     tag = run(kubeadm, "version", "--output=short").stdout.strip().partition("-")[0].partition("+")[0]
     images = run(kubeadm, "config", "images", "list", f"--kubernetes-version={tag}").stdout.split()
-    built, file, arrived = (scratch / name for name in ("built", "bundle.tar", "arrived"))
+    built, file, arrived = (tmp_path / name for name in ("built", "bundle.tar", "arrived"))
     with Upstream() as upstream:
         small = dict.fromkeys(["kubelet", "kubectl", "helm"], b"a program")
         upstream.publish_kubernetes(tag, {"kubeadm": kubeadm.read_bytes(), **small}, images)
