@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import os
 import sys
 from datetime import timedelta
 from typing import Any, Callable, TypeVar
@@ -14,8 +16,6 @@ PATIENCE = timedelta(hours=2)
 
 # The keys are weak, so that destroying the default group also ends ours and its threads.
 _cpu_groups: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
-# Whoever drops a collective last frees its tensor, and a thread of Gloo's that does so while Python exits aborts it.
-_latest_work: list[Any] = []
 
 
 class Ranks:
@@ -37,9 +37,7 @@ class Ranks:
             return list(numbers)
         torch = sys.modules["torch"]
         values = torch.tensor(numbers, dtype=torch.float64, device="cpu" if self._group else "cuda")
-        work = self._dist.all_reduce(values, self._dist.ReduceOp.MAX, self._group, async_op=True)
-        _latest_work[:] = [work]
-        work.wait()
+        self._dist.all_reduce(values, self._dist.ReduceOp.MAX, self._group)
         return list(values.tolist())
 
     def wait_for_all(self) -> None:
@@ -83,4 +81,16 @@ def _cpu_group(dist: Any) -> Any:
     """Return a Gloo group, which waits for no GPU and cannot get between the collectives of the training."""
     if dist.group.WORLD not in _cpu_groups and dist.is_gloo_available():
         _cpu_groups[dist.group.WORLD] = dist.new_group(backend="gloo", timeout=PATIENCE)
+        atexit.register(_end_cpu_groups, dist, os.getpid())
     return _cpu_groups.get(dist.group.WORLD)
+
+
+def _end_cpu_groups(dist: Any, owner: int) -> None:
+    """End our groups' threads. One that frees a collective's tensor once Python is shutting down aborts the process."""
+    # A forked child shares the connections, and has none of the threads.
+    if os.getpid() != owner:
+        return
+    if dist.is_initialized() and dist.group.WORLD in _cpu_groups:
+        dist.destroy_process_group(_cpu_groups[dist.group.WORLD])
+    # The threads are joined when the last reference goes.
+    _cpu_groups.clear()

@@ -73,28 +73,37 @@ def test_a_rank_that_cannot_give_its_state_fails_the_save_and_leaves_no_rank_wai
 
 
 # On one core, and with the lowest priority, Gloo's threads are still at work as Python exits.
-EXITS_AFTER_A_VOTE = """
-import gc, os, torch
+EXITS_AFTER_AN_EXCHANGE = """
+import gc, os, sys, torch
 from jobkit_task.ranks import Ranks
 
 def be_rank(rank, store):
+    global held
     torch.distributed.init_process_group("gloo", f"file://{os.getcwd()}/{store}", rank=rank, world_size=2)
-    Ranks().wait_for_all()
+    ranks = Ranks()
+    ranks.wait_for_all()
     for thread in set(map(int, os.listdir("/proc/self/task"))) - {os.getpid()}:
         os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
-    Ranks().wait_for_all()
+    exec(sys.argv[1])
+    if store % 2:
+        # A model under DDP keeps the default group alive like this.
+        held = torch.distributed.group.WORLD
+        torch.distributed.destroy_process_group()
     raise SystemExit(143)
 
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 gc.freeze()
-for store in range(15):
+for store in range(30):
     for pid in [os.fork() or be_rank(rank, store) for rank in (0, 1)]:
         print("rank 0: result:", os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 """
 
 
-def test_a_rank_that_exits_just_after_a_vote_does_not_abort(new_job):
-    assert new_job("newest", ["-c", EXITS_AFTER_A_VOTE]).finish().results == ["result: 143"] * 30
+@pytest.mark.parametrize("exchange", ["ranks.wait_for_all()", "ranks.gather(1)", "ranks.from_first(int)"])
+def test_a_rank_that_exits_just_after_an_exchange_does_not_abort(new_job, exchange):
+    attempt = new_job("newest", ["-c", EXITS_AFTER_AN_EXCHANGE, exchange]).finish()
+    assert attempt.results == ["result: 143"] * 60
+    assert "Traceback" not in attempt.log
 
 
 SCHEDULES = """
