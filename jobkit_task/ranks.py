@@ -15,7 +15,7 @@ T = TypeVar("T")
 PATIENCE = timedelta(hours=2)
 
 # The keys are weak, so that destroying the default group also ends ours and its threads.
-_cpu_groups: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+_cpu_groups: WeakKeyDictionary[Any, _CpuGroup] = WeakKeyDictionary()
 
 
 class Ranks:
@@ -77,12 +77,27 @@ def say(text: str) -> None:
     sys.stderr.flush()
 
 
+class _CpuGroup:
+    """A Gloo group, which waits for no GPU and cannot get between the collectives of the training."""
+
+    def __init__(self, dist: Any) -> None:
+        self.group = dist.new_group(backend="gloo", timeout=PATIENCE)
+        # Before PyTorch 2, a group is its own backend.
+        if hasattr(self.group, "_get_backend"):
+            self._backend = self.group._get_backend(sys.modules["torch"].device("cpu"))
+
+    def __del__(self) -> None:
+        # Whichever goes last joins the threads, and in older PyTorch only the backend lets them have the GIL meanwhile.
+        self.group = None
+
+
 def _cpu_group(dist: Any) -> Any:
-    """Return a Gloo group, which waits for no GPU and cannot get between the collectives of the training."""
-    if dist.group.WORLD not in _cpu_groups and dist.is_gloo_available():
-        _cpu_groups[dist.group.WORLD] = dist.new_group(backend="gloo", timeout=PATIENCE)
+    if not dist.is_gloo_available():
+        return None
+    if dist.group.WORLD not in _cpu_groups:
+        _cpu_groups[dist.group.WORLD] = _CpuGroup(dist)
         atexit.register(_end_cpu_groups, dist, os.getpid())
-    return _cpu_groups.get(dist.group.WORLD)
+    return _cpu_groups[dist.group.WORLD].group
 
 
 def _end_cpu_groups(dist: Any, owner: int) -> None:
@@ -91,6 +106,5 @@ def _end_cpu_groups(dist: Any, owner: int) -> None:
     if os.getpid() != owner:
         return
     if dist.is_initialized() and dist.group.WORLD in _cpu_groups:
-        dist.destroy_process_group(_cpu_groups[dist.group.WORLD])
-    # The threads are joined when the last reference goes.
+        dist.destroy_process_group(_cpu_groups[dist.group.WORLD].group)
     _cpu_groups.clear()

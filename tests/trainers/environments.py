@@ -15,13 +15,13 @@ LIBRARIES = {
 
 
 @cache
-def pytorch():
-    """The default image's own PyTorch, which is built for CPUs."""
+def pytorch(pinned="pytorch"):
+    """A PyTorch that is built for CPUs, by default that of the default image."""
 
     def install(folder):
-        conda.install("pytorch", folder / "conda", runs_at=str(folder / "conda"))
+        conda.install(pinned, folder / "conda", runs_at=str(folder / "conda"))
 
-    return built("trainers-pytorch", locked_files("conda", "pytorch"), install) / "conda/bin/python"
+    return built(f"trainers-{pinned}", locked_files("conda", pinned), install) / "conda/bin/python"
 
 
 @cache

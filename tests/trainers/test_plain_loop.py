@@ -5,7 +5,8 @@ import re
 import pytest
 
 from tests.support import PROJECT
-from tests.trainers.jobs import script
+from tests.trainers.environments import pytorch
+from tests.trainers.jobs import Job, script
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
@@ -85,9 +86,9 @@ def be_rank(rank, store):
     for thread in set(map(int, os.listdir("/proc/self/task"))) - {os.getpid()}:
         os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
     exec(sys.argv[1])
-    if store % 2:
-        # A model under DDP keeps the default group alive like this.
-        held = torch.distributed.group.WORLD
+    # A script leaves its group alone, destroys it, or destroys it while a model under DDP still holds it.
+    if store % 3:
+        held = torch.distributed.group.WORLD if store % 3 == 2 else None
         torch.distributed.destroy_process_group()
     raise SystemExit(143)
 
@@ -99,9 +100,10 @@ for store in range(30):
 """
 
 
+@pytest.mark.parametrize("pinned", ["pytorch", "pytorch-older"])
 @pytest.mark.parametrize("exchange", ["ranks.wait_for_all()", "ranks.gather(1)", "ranks.from_first(int)"])
-def test_a_rank_that_exits_just_after_an_exchange_does_not_abort(new_job, exchange):
-    attempt = new_job("newest", ["-c", EXITS_AFTER_AN_EXCHANGE, exchange]).finish()
+def test_a_rank_that_exits_just_after_an_exchange_neither_aborts_nor_hangs(tmp_path, pinned, exchange):
+    attempt = Job(tmp_path / "job", pytorch(pinned), ["-c", EXITS_AFTER_AN_EXCHANGE, exchange]).finish()
     assert attempt.results == ["result: 143"] * 60
     assert "Traceback" not in attempt.log
 
