@@ -1,5 +1,6 @@
 """The platform's other programs are killed while jobs come and go."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -33,6 +34,13 @@ def killing(dice, injected):
     kills.result()
 
 
+def all_pods_are_ready(lab):
+    """`kubectl wait` fails if a pod goes away meanwhile, as the former scheduler's does after a change of settings."""
+    pods = json.loads(lab.admin("--namespace=jobkit-system", "get", "pods", "--output=json"))["items"]
+    conditions = [{it["type"]: it["status"] for it in pod["status"].get("conditions", [])} for pod in pods]
+    return {it.get("Ready") for it in conditions} == {"True"}
+
+
 def test_no_job_message_or_session_is_lost_with_them(lab, arena, dice, injected, tmp_path):
     visitor = visitor_for(lab)
     with allowed(lab), receiving(tmp_path):
@@ -50,4 +58,4 @@ def test_no_job_message_or_session_is_lost_with_them(lab, arena, dice, injected,
 
         eventually(lambda: succeeded <= titles(), "a message for each job", 300, pause=0.5)
     eventually(lambda: bystander in visitor.get("/jobs").words, "the portal to list the jobs", 300, pause=1)
-    lab.admin("--namespace=jobkit-system", "wait", "--for=condition=Ready", "--timeout=5m", "pods", "--all")
+    eventually(lambda: all_pods_are_ready(lab), "the platform's pods to be ready", 300, pause=1)
