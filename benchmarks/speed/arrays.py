@@ -37,7 +37,6 @@ def _end_one(plane: ControlPlane) -> None:
 def measure() -> Iterator[Result]:
     with bare.control_plane(NODES) as plane:
         client, guest, pid = Client(plane.user_kubeconfig), Client(plane.guest_kubeconfig), plane.scheduler.pid
-        eventually(lambda: f"node{NODES - 1}" in str(client.sharing.overview()), "the nodes to be known")
         for number in range(NODES):
             client.submit(Submission(bare.training_job(f"earlier{number}", 1, 8)))
         many, one = partial(_submit, plane, client, "--array", f"1-{ELEMENTS}"), partial(_submit, plane, client)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from jobkit.api import Api
+from jobkit.client.sharing import Sharing
 from jobkit.model import GPU, VOLUME_CLAIM, Json
 from tests.api.control_plane import NAMESPACE, ControlPlane
 from tests.support import eventually
@@ -27,7 +28,7 @@ def control_plane(nodes: int) -> Iterator[ControlPlane]:
             plane.start()
             for name in ("a", "b"):
                 plane.api.call("DELETE", f"/api/v1/nodes/{name}")
-            add_nodes(plane.api, range(nodes))
+            _add_nodes(plane, {f"node{number}" for number in range(nodes)})
             yield plane
         finally:
             plane.stop()
@@ -38,11 +39,14 @@ def together(action: Callable[[Any], object], items: Iterable[Any]) -> None:
         list(pool.map(action, items))
 
 
-def add_nodes(api: Api, numbers: Iterable[int]) -> None:
+def _add_nodes(plane: ControlPlane, names: set[str]) -> None:
     room = {"cpu": "64", "memory": "512Gi", "pods": "110", GPU: "8"}
     status = {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}
-    nodes = ({"metadata": {"name": f"node{number}"}, "status": status} for number in numbers)
-    together(lambda node: api.call("POST", "/api/v1/nodes", node), nodes)
+    nodes = ({"metadata": {"name": name}, "status": status} for name in sorted(names))
+    together(lambda node: plane.api.call("POST", "/api/v1/nodes", node), nodes)
+    # `jobkit submit` judges a job by the scheduler's report, which follows the nodes after a moment.
+    overview = Sharing(plane.api).overview
+    eventually(lambda: {node["name"] for node in overview()["nodes"]} == names, "the nodes to be known")
 
 
 def start_stock_controllers(plane: ControlPlane) -> None:
