@@ -4,7 +4,7 @@ import json
 import tempfile
 from collections.abc import Iterator
 
-from benchmarks.speed.install import run_playbook
+from benchmarks.speed.install import remove, run_playbook
 from benchmarks.speed.results import Amount, Ratio, Result
 from jobkit_ops.lab import control
 from jobkit_ops.lab.layout import LAB, SPARES
@@ -24,6 +24,4 @@ def measure() -> Iterator[Result]:
         many = [run_playbook(*inventories, "site.yml") for _ in range(RERUNS)]
         yield Ratio("A rerun with 12 hosts, against 3", [run[0] for run in many], [run[0] for run in few], 2.5)
         yield Amount("Those reruns' changes", sum(changes for _, changes in few + many), "in all", 0)
-        names = ",".join(host.name for host in SPARES)
-        run_playbook(*inventories, "playbooks/remove_node.yml", "-e", f"node_names={names}")
-    control.destroy(list(SPARES))
+        remove(inventories, list(SPARES))

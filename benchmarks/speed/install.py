@@ -11,7 +11,7 @@ import ansible_runner
 from benchmarks.speed.results import Amount, Result
 from jobkit_ops import PROJECT
 from jobkit_ops.lab import control
-from jobkit_ops.lab.layout import SPARE
+from jobkit_ops.lab.layout import SPARE, Host
 
 RERUNS = 3
 
@@ -35,6 +35,13 @@ def run_playbook(*words: str) -> tuple[float, int]:
     return seconds, sum(int(word.removeprefix("changed=")) for word in output.split() if word.startswith("changed="))
 
 
+def remove(inventories: list[str], hosts: list[Host]) -> None:
+    run_playbook(*inventories, "playbooks/remove_node.yml", "-e", f"node_names={','.join(it.name for it in hosts)}")
+    control.destroy(hosts)
+    # This drops the routes to them, which a later part would count as a rerun's changes.
+    run_playbook("site.yml")
+
+
 def measure() -> Iterator[Result]:
     control.down()
     control.up()
@@ -47,5 +54,4 @@ def measure() -> Iterator[Result]:
     inventories = ["-i", "inventories/lab", "-i", "inventories/lab-spare"]
     added, _ = run_playbook(*inventories, "playbooks/add_node.yml", "-e", f"node_names={SPARE.name}")
     yield Amount("Adding a node", added / first, "of the first run", 0.333)
-    run_playbook(*inventories, "playbooks/remove_node.yml", "-e", f"node_names={SPARE.name}")
-    control.destroy([SPARE])
+    remove(inventories, [SPARE])
