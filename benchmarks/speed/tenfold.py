@@ -54,7 +54,9 @@ def _elements(count: int) -> Costs:
 
 
 def _files(count: int) -> Costs:
-    jobkit = partial(_cost, Lab().kubeconfig)
+    jobkit, clean = partial(_cost, Lab().kubeconfig), ("clean", "--older-than", "0", "--yes")
+    # What earlier parts left would count against the usual size, and so flatter the ratio.
+    jobkit(*clean)
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "source")
         for number in range(count):
@@ -67,7 +69,7 @@ def _files(count: int) -> Costs:
         yield "du", jobkit("du")
         yield "rm :PATH", jobkit("rm", f":{NAME}")
         yield "rm --purge", jobkit("rm", "--purge", NAME)
-        yield "clean", jobkit("clean", "--older-than", "0", "--yes")
+        yield "clean", jobkit(*clean)
 
 
 def _log(megabytes: int) -> Costs:
